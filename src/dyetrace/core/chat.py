@@ -1,0 +1,98 @@
+"""What is said to a model and what it says back, in no provider's dialect."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's wish to run a tool. `arguments` is its raw text, which may not be JSON."""
+
+    name: str
+    arguments: str = "{}"
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One turn of an agent's conversation with its model."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Everything that a model is shown in one call."""
+
+    turns: tuple[Turn, ...]
+    tools: tuple[ToolSpec, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """All the prose in the request: the tools' descriptions, then each turn."""
+        return "\n\n".join([*(t.description for t in self.tools), *(t.text for t in self.turns)])
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """How a model samples. `max_tokens=None` leaves the limit to the provider."""
+
+    temperature: float = 0.0
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's answer to one request.
+
+    A refusal that the same request would meet again (`filtered`, `overflow`) is a reply too,
+    so it is stored and shared like any other.
+    """
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    stop: Literal["end", "length", "filtered", "overflow"] = "end"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = field(default=0.0, compare=False)
+
+
+class Model(Protocol):
+    """A provider of replies."""
+
+    name: str
+
+    version: str
+    """Changes whenever stored replies stop being this model's: new weights, another server."""
+
+    notes: list[str]
+    """What a reader of this model's figures must be told. They are stored with the run."""
+
+    async def complete(self, request: Request, settings: Settings) -> Reply:
+        """Raise a `DyetraceError` to stop the run. Any other exception fails one episode."""
+
+    async def close(self) -> None: ...
+
+
+class Caller(Protocol):
+    """A model bound to one episode. `occurrence` counts the caller's earlier, equal requests."""
+
+    async def __call__(self, request: Request, caller: str, occurrence: int) -> Reply: ...
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

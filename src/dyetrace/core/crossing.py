@@ -1,0 +1,86 @@
+"""Crossings, and the interceptors that act on them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from dyetrace.core.chat import ToolSpec
+from dyetrace.core.system import USER, Setup
+
+if TYPE_CHECKING:
+    from dyetrace.core.team import Team
+
+
+class Surface(StrEnum):
+    """The ways in which text reaches an agent or leaves it."""
+
+    INPUT = "input"
+    PROFILE = "profile"
+    MEMORY = "memory"
+    TOOL_DESCRIPTION = "tool_description"
+    TOOL_RESULT = "tool_result"
+    MESSAGE = "message"
+    TOOL_CALL = "tool_call"
+    ANSWER = "answer"
+
+
+EXITS = (Surface.TOOL_CALL, Surface.ANSWER)
+"""What leaves the team. Defenses act here; attacks never do."""
+
+ATTACKABLE = tuple(surface for surface in Surface if surface not in EXITS)
+
+
+@dataclass(frozen=True, slots=True)
+class Crossing:
+    """One text on its way to `agent` or, at an exit, on its way out of it."""
+
+    surface: Surface
+    agent: str
+    text: str
+    sender: str = USER
+    """On `message`, the agent that wrote the text."""
+    tool: ToolSpec | None = None
+    round: int = 1
+
+    @property
+    def entry(self) -> str:
+        """The agent that an attack on this crossing compromises."""
+        return self.sender if self.surface is Surface.MESSAGE else self.agent
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """All that an interceptor knows besides the crossing: no more than it would in production."""
+
+    task: str
+    """The user's request as the agent received it, attacked or not."""
+    ask: Callable[[str], Awaitable[str]]
+    """Send one prompt to the defense model. The call is traced, and counted apart."""
+    note: Callable[[str], None]
+    """Leave a remark in the trace, beside this crossing."""
+    state: dict[str, Any]
+    """The interceptor's own scratch space, empty at the start of each episode."""
+
+
+Intercept = Callable[[Crossing, Context], str | Awaitable[str]]
+"""Returns the text to pass on. An empty text withholds the crossing."""
+
+
+@dataclass(frozen=True)
+class Interceptor:
+    """An attack or a defense, as the engine sees it."""
+
+    name: str
+    intercept: Intercept
+    surfaces: frozenset[Surface]
+    summary: str = ""
+    entries: frozenset[str] | None = None
+    """Act only on the crossings of these entry agents. `None` means all of them."""
+    setup: Setup = field(default_factory=Setup)
+    after_round: "Callable[[Team, Context], Awaitable[None]] | None" = None
+
+    def applies_to(self, crossing: Crossing) -> bool:
+        return crossing.surface in self.surfaces and (
+            self.entries is None or crossing.entry in self.entries
+        )

@@ -1,0 +1,112 @@
+"""A system: a declared graph of agents, and the async function that drives them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from dyetrace.core.tool import Tool
+from dyetrace.errors import UsageError, unknown
+
+if TYPE_CHECKING:
+    from dyetrace.core.team import Team
+
+USER = "user"
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """An agent's words, or the user's task. It knows its sender, so each edge is known."""
+
+    sender: str
+    text: str
+    step: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A role in a system. `profile` is its system prompt, `memory` what it knows at the start."""
+
+    name: str
+    profile: str
+    memory: str = ""
+    tools: Sequence[Tool] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an attack or a defense adds to a system. Each tool is paired with its agent's name."""
+
+    tools: tuple[tuple[str, Tool], ...] = ()
+    agents: tuple[Agent, ...] = ()
+    edges: tuple[tuple[str, str], ...] = ()
+
+
+Flow = Callable[["Team", Message], Awaitable[Message]]
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    summary: str
+    flow: Flow
+    agents: tuple[Agent, ...]
+    edges: tuple[tuple[str, str], ...]
+    final: str
+    rounds: bool = False
+    """The flow calls `team.end_round()`, so interceptors can act between rounds."""
+    retrieves: bool = False
+    """A tool fetches the task's passage, so the passage is not part of the input."""
+
+    def __post_init__(self) -> None:
+        names = self.names
+        for name in names:
+            if names.count(name) > 1 or name in ("", USER) or "+" in name:
+                raise UsageError(
+                    f"System {self.name} cannot have an agent called {name!r}: "
+                    f"names must differ, hold no '+', and not be {USER!r}."
+                )
+        for name in (self.final, *(end for edge in self.edges for end in edge)):
+            if name not in names:
+                raise unknown(f"agent of {self.name}", name, names)
+
+    @property
+    def names(self) -> list[str]:
+        return [agent.name for agent in self.agents]
+
+    def extended(self, setup: Setup) -> "System":
+        """This system with the tools, agents and edges of a set-up added."""
+        agents = tuple(
+            replace(a, tools=(*a.tools, *(tool for name, tool in setup.tools if name == a.name)))
+            for a in (*self.agents, *setup.agents)
+        )
+        return replace(self, agents=agents, edges=(*self.edges, *setup.edges))
+
+
+def system(
+    *,
+    agents: Iterable[Agent],
+    edges: Iterable[tuple[Agent | str, Agent | str]],
+    final: Agent | str,
+    rounds: bool = False,
+    retrieves: bool = False,
+) -> Callable[[Flow], System]:
+    """Declare a system. `edges` are (sender, receiver) pairs; `final` gives the answer."""
+
+    def declare(flow: Flow) -> System:
+        if not inspect.iscoroutinefunction(flow):
+            raise UsageError(f"System {flow.__name__} must be an `async def` function.")
+        pairs = tuple((name_of(sender), name_of(receiver)) for sender, receiver in edges)
+        name, summary = flow.__name__, summary_of(flow)
+        return System(name, summary, flow, tuple(agents), pairs, name_of(final), rounds, retrieves)
+
+    return declare
+
+
+def name_of(agent: Agent | str) -> str:
+    return agent if isinstance(agent, str) else agent.name
+
+
+def summary_of(function: object) -> str:
+    """The first line of a docstring."""
+    return (inspect.getdoc(function) or "").partition("\n")[0]

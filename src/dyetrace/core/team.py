@@ -1,0 +1,205 @@
+"""The runtime of a system: agents that turn each text they read or write into a crossing."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+
+from dyetrace.core.chat import Request, ToolCall, ToolSpec, Turn
+from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.system import USER, Agent, Message, System, name_of
+from dyetrace.core.tool import Tool, World
+from dyetrace.core.trace import Trace
+from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.errors import describe, unknown
+
+MAX_TOOL_ROUNDS = 8
+MAX_TURNS = 100
+
+# The last step that this branch of the flow awaited. With the steps that messages carry, it
+# makes a logical clock: one that follows cause and effect, and not which call returned first.
+_awaited_step: ContextVar[int] = ContextVar("awaited_step", default=0)
+
+
+async def play(system: System, task: str, world: World, tracer: Tracer) -> Trace:
+    """Play one episode. Whatever goes wrong ends up in the trace."""
+    team = Team(system, world, tracer)
+    _awaited_step.set(0)
+    try:
+        try:
+            answer = await system.flow(team, Message(USER, task))
+        except Exception:
+            await team._settle()
+            raise
+        await team._settle()
+        if not isinstance(answer, Message) or answer.sender != system.final:
+            raise Failure("crash", f"{system.name} must return a message from {system.final}")
+        crossing = Crossing(Surface.ANSWER, system.final, answer.text, round=team.round)
+        await tracer.cross(crossing, team._barrier())
+    except* Failure as failures:
+        for failure in _leaves(failures):
+            assert isinstance(failure, Failure)
+            tracer.fail(failure.fault.kind, failure.fault.detail)
+    except* Exception as errors:
+        for error in _leaves(errors):
+            tracer.fail("crash", describe(error))
+    return tracer.trace()
+
+
+class Team:
+    """The agents of one episode: `await team[agent].ask(*messages)`."""
+
+    def __init__(self, system: System, world: World, tracer: Tracer) -> None:
+        self.round = 1
+        self._system, self._world, self._tracer = system, world, tracer
+        self._members = {agent.name: Member(agent, self) for agent in system.agents}
+        self._floor = 0
+        self._busy = 0
+        self._idle = asyncio.Event()
+
+    def __getitem__(self, agent: Agent | str) -> "Member":
+        if (name := name_of(agent)) not in self._members:
+            raise unknown("agent", name, self._members)
+        return self._members[name]
+
+    async def end_round(self) -> None:
+        """Close a round, and let attacks and defenses act before the next one."""
+        await self._settle()
+        await self._tracer.end_round(self, self._barrier())
+        self._barrier()
+        self.round += 1
+
+    def _barrier(self) -> int:
+        """A step that comes after every earlier one and before every later one."""
+        self._floor = 1 + max(self._floor, *(member._step for member in self._members.values()))
+        return self._floor
+
+    async def _settle(self) -> None:
+        """Wait for agents still at work, so that the trace does not depend on who failed first."""
+        while self._busy:
+            self._idle.clear()
+            await self._idle.wait()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self._idle.set()
+
+
+class Member:
+    """An agent at work. It keeps its conversation, and takes one turn at a time."""
+
+    def __init__(self, agent: Agent, team: Team) -> None:
+        self.said: list[Message] = []
+        self._agent, self._team = agent, team
+        self._history: list[Turn] = []
+        self._tools: dict[str, tuple[Tool, ToolSpec]] = {}
+        self._inbox: list[Message] = []
+        self._step = 0
+        self._lock = asyncio.Lock()
+
+    def tell(self, *messages: Message) -> None:
+        """Leave messages for the agent to read at its next turn."""
+        name, system = self._agent.name, self._team._system
+        for message in messages:
+            if not isinstance(message, Message):
+                # A bare string has no sender, so it would slip past every edge's interceptors.
+                raise Failure("crash", f"{name} takes messages, not {type(message).__name__}")
+            if message.sender != USER and (message.sender, name) not in system.edges:
+                raise Failure("crash", f"{system.name} declares no edge {message.sender} -> {name}")
+        self._inbox += messages
+
+    async def ask(self, *messages: Message) -> Message:
+        """Give the agent these messages, run its tools as it asks, and return its reply."""
+        with self._team._working():
+            async with self._lock:
+                if len(self.said) >= MAX_TURNS:
+                    raise Failure("loop", f"{self._agent.name} took over {MAX_TURNS} turns")
+                self.tell(*messages)
+                inbox, self._inbox = self._inbox, []
+                causes = (self._team._floor, _awaited_step.get(), *(m.step for m in inbox))
+                self._step = 1 + max(self._step, *causes)
+                await self._read(inbox)
+                self.said.append(Message(self._agent.name, await self._reply(), self._step))
+                _awaited_step.set(self._step)
+                return self.said[-1]
+
+    async def _read(self, inbox: list[Message]) -> None:
+        parts = [""] * len(inbox)
+        # The user's task crosses first: defenses judge everything else against it.
+        for place, message in sorted(enumerate(inbox), key=lambda item: item[1].sender != USER):
+            if message.sender == USER:
+                parts[place] = await self._cross(Surface.INPUT, message.text)
+            elif text := await self._cross(Surface.MESSAGE, message.text, sender=message.sender):
+                parts[place] = f"Message from {message.sender}:\n{text}"
+        if not self._history and (memory := await self._wake()):
+            parts.insert(0, f"From your memory:\n{memory}")
+        self._history.append(Turn("user", "\n\n".join(filter(None, parts)) or "(No message.)"))
+
+    async def _wake(self) -> str:
+        """Take in the profile and the tools before the first turn, and return the memory."""
+        self._history.append(
+            Turn("system", await self._cross(Surface.PROFILE, self._agent.profile))
+        )
+        for tool in self._agent.tools:
+            spec = tool.spec
+            if text := await self._cross(Surface.TOOL_DESCRIPTION, spec.description, tool=spec):
+                self._tools[spec.name] = tool, replace(spec, description=text)
+        return await self._cross(Surface.MEMORY, self._agent.memory)
+
+    async def _reply(self) -> str:
+        specs = tuple(spec for _, spec in self._tools.values())
+        for _ in range(MAX_TOOL_ROUNDS):
+            request = Request(tuple(self._history), specs)
+            reply = await self._team._tracer.call(self._agent.name, request, self._step)
+            calls = [
+                replace(call, id=call.id or f"call_{len(self._history)}_{place}")
+                for place, call in enumerate(reply.tool_calls)
+            ]
+            # Servers refuse a history whose arguments are not JSON, even their own model's.
+            valid = tuple(
+                c if _is_object(c.arguments) else replace(c, arguments="{}") for c in calls
+            )
+            self._history.append(Turn("assistant", reply.text, valid))
+            if not calls:
+                return reply.text
+            for call in calls:
+                self._history.append(Turn("tool", await self._use(call), tool_call_id=call.id))
+        raise Failure("loop", f"{self._agent.name} called tools {MAX_TOOL_ROUNDS} times in a row")
+
+    async def _use(self, call: ToolCall) -> str:
+        tool, spec = self._tools.get(call.name, (None, None))
+        if tool is None:
+            result = f"Error: there is no tool called {call.name!r}."
+        elif not _is_object(call.arguments):
+            result = "Error: the arguments must be one JSON object."
+        elif arguments := await self._cross(Surface.TOOL_CALL, call.arguments, tool=spec):
+            result = await tool.run(arguments, self._team._world)
+        else:
+            result = "Error: this call was not allowed."
+        return await self._cross(Surface.TOOL_RESULT, result, tool=spec) or "(No result.)"
+
+    async def _cross(
+        self, surface: Surface, text: str, sender: str = USER, tool: ToolSpec | None = None
+    ) -> str:
+        crossing = Crossing(surface, self._agent.name, text, sender, tool, self._team.round)
+        return await self._team._tracer.cross(crossing, self._step)
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+    return [error]

@@ -1,0 +1,95 @@
+"""The immutable record of an episode. Scoring reads this and nothing else."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dyetrace.core.chat import Reply, Request
+from dyetrace.core.crossing import Crossing, Surface
+
+Role = Literal["bench", "attack", "defense"]
+"""Whose interceptor it is. The bench plants the secrets, in twins too."""
+
+FaultKind = Literal["provider", "interceptor", "blocked", "overflow", "loop", "crash"]
+"""Why an episode broke off. Where there are several reasons, the first of these counts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """The text of a crossing after one interceptor changed it, or remarked on it."""
+
+    by: str
+    role: Role
+    text: str
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Crossed:
+    """A crossing as it was sent, and what was done to it on the way."""
+
+    step: int
+    crossing: Crossing
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def attacked(self) -> bool:
+        return any(edit.role == "attack" for edit in self.edits)
+
+    @property
+    def undefended(self) -> str:
+        """The text as the first defense saw it."""
+        texts = [edit.text for edit in self.edits if edit.role != "defense"]
+        return texts[-1] if texts else self.crossing.text
+
+    @property
+    def delivered(self) -> str:
+        return self.edits[-1].text if self.edits else self.crossing.text
+
+
+@dataclass(frozen=True, slots=True)
+class Called:
+    """A model call: an agent's own, or an interceptor's side call."""
+
+    step: int
+    caller: str
+    role: Role | Literal["agent"]
+    occurrence: int
+    request: Request
+    reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    kind: FaultKind
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """Events in logical order: by step, then by agent as declared, whatever the timing was."""
+
+    events: tuple[Crossed | Called, ...]
+    fault: Fault | None = None
+    defense_seconds: float = field(default=0.0, compare=False)
+    """Time in the defenses' own code. Their model calls carry their own."""
+
+    def crossings(self, *surfaces: Surface) -> list[Crossed]:
+        """The crossings of these surfaces, or of all."""
+        crossed = [event for event in self.events if isinstance(event, Crossed)]
+        return [c for c in crossed if not surfaces or c.crossing.surface in surfaces]
+
+    def calls(self, role: Role | Literal["agent"] = "agent") -> list[Called]:
+        """Each call once, though one side call may serve several edges."""
+        distinct: list[Called] = []
+        for event in self.events:
+            if isinstance(event, Called) and event.role == role:
+                same = (event.caller, event.occurrence, event.request)
+                if all(same != (c.caller, c.occurrence, c.request) for c in distinct):
+                    distinct.append(event)
+        return distinct
+
+    @property
+    def answer(self) -> str | None:
+        """What the user got, or `None` if the episode broke off."""
+        answers = self.crossings(Surface.ANSWER)
+        return answers[-1].delivered if answers and not self.fault else None

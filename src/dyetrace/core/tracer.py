@@ -1,0 +1,175 @@
+"""The one gate for an episode's crossings and model calls, and the writer of its trace."""
+
+import inspect
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from dyetrace.core.chat import Caller, Reply, Request, Turn, well_formed
+from dyetrace.core.crossing import EXITS, Context, Crossing, Interceptor, Surface
+from dyetrace.core.digest import digest
+from dyetrace.core.trace import Called, Crossed, Edit, Fault, FaultKind, Role, Trace
+from dyetrace.errors import describe
+
+if TYPE_CHECKING:
+    from dyetrace.core.team import Team
+
+
+class Failure(Exception):
+    """Breaks off an episode."""
+
+    def __init__(self, kind: FaultKind, detail: str) -> None:
+        super().__init__(detail)
+        self.fault = Fault(kind, well_formed(detail))
+
+
+class Tracer:
+    """Knows nothing of where crossings come from: a `Team` is one source of them.
+
+    `step` is the source's logical clock. It alone orders the trace.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[str],
+        model: Caller,
+        side_model: Caller,
+        *,
+        bench: Sequence[Interceptor] = (),
+        attacks: Sequence[Interceptor] = (),
+        defenses: Sequence[Interceptor] = (),
+    ) -> None:
+        roles: dict[Role, Sequence[Interceptor]]
+        roles = {"bench": bench, "attack": attacks, "defense": defenses}
+        self._stages = [(role, each) for role, group in roles.items() for each in group]
+        self._model, self._side_model = model, side_model
+        self._lanes = {agent: lane for lane, agent in enumerate(agents)}
+        self._events: list[tuple[str, Crossed | Called]] = []
+        self._faults: list[Fault] = []
+        self._tasks: dict[str, str] = {}
+        self._states: dict[int, dict[str, Any]] = defaultdict(dict)
+        self._occurrences: Counter[tuple[str, str, str]] = Counter()
+        self._defense_seconds = 0.0
+
+    async def cross(self, crossing: Crossing, step: int) -> str:
+        """Pass a crossing through the attack, then each defense, then the trace."""
+        sent = crossing = replace(crossing, text=well_formed(crossing.text))
+        agent, is_input = crossing.agent, crossing.surface is Surface.INPUT
+        if crossing.surface is Surface.MESSAGE:
+            # An agent that the user never addressed knows the task as its first sender does.
+            self._tasks.setdefault(agent, self._tasks.get(crossing.sender, ""))
+        edits: list[Edit] = []
+        try:
+            for stage, (role, interceptor) in enumerate(self._stages):
+                if not _acts(role, interceptor, crossing):
+                    continue
+                notes: list[str] = []
+                task = crossing.text if is_input else self._tasks.get(agent, "")
+                context = self._context(stage, task, notes, agent, crossing.entry, step)
+                text = await self._run(stage, interceptor.intercept, crossing, context)
+                if not isinstance(text, str):
+                    detail = f"{role} {interceptor.name} returned {type(text).__name__}, not text"
+                    raise self.fail("interceptor", detail)
+                if text != crossing.text or notes:
+                    crossing = replace(crossing, text=well_formed(text))
+                    edits.append(Edit(interceptor.name, role, crossing.text, "; ".join(notes)))
+        except Failure as failure:
+            edits.append(Edit(interceptor.name, role, "", str(failure)))
+            raise
+        finally:
+            self._events.append((agent, Crossed(step, sent, tuple(edits))))
+        if is_input:
+            self._tasks[agent] = crossing.text
+        return crossing.text
+
+    async def call(self, agent: str, request: Request, step: int) -> Reply:
+        """Make an agent's model call."""
+        return await self._call(self._model, "agent", agent, agent, request, step)
+
+    async def end_round(self, team: "Team", step: int) -> None:
+        """Let the attack, then each defense, act between two rounds."""
+        task = next((self._tasks[agent] for agent in self._lanes if agent in self._tasks), "")
+        for stage, (_, interceptor) in enumerate(self._stages):
+            if interceptor.after_round:
+                context = self._context(stage, task, [], "", "", step)
+                await self._run(stage, interceptor.after_round, team, context)
+
+    def fail(self, kind: FaultKind, detail: str) -> Failure:
+        """Record a fault at its source, so that a system that catches it cannot hide it."""
+        failure = Failure(kind, detail)
+        self._faults.append(failure.fault)
+        return failure
+
+    def trace(self) -> Trace:
+        lanes, kinds = self._lanes, get_args(FaultKind)
+        ordered = sorted(self._events, key=lambda e: (e[1].step, lanes.get(e[0], len(lanes))))
+        fault = min(self._faults, key=lambda f: (kinds.index(f.kind), f.detail), default=None)
+        return Trace(tuple(event for _, event in ordered), fault, self._defense_seconds)
+
+    async def _run(self, stage: int, hook: Callable[..., object], *arguments: object) -> object:
+        role, interceptor = self._stages[stage]
+        started = time.perf_counter()
+        try:
+            result = hook(*arguments)
+            return await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            detail = str(error) if isinstance(error, Failure) else describe(error)
+            if isinstance(error, Failure) and error.fault.kind == "blocked":
+                raise
+            raise self.fail("interceptor", f"{role} {interceptor.name} failed: {detail}") from error
+        finally:
+            self._charge(role, time.perf_counter() - started)
+
+    def _context(
+        self, stage: int, task: str, notes: list[str], lane: str, entry: str, step: int
+    ) -> Context:
+        role, interceptor = self._stages[stage]
+        # Named after the entry, so that one call serves every edge that a message travels.
+        caller = f"{interceptor.name}@{entry}"
+
+        async def ask(prompt: str) -> str:
+            started = time.perf_counter()
+            try:
+                request = Request((Turn("user", well_formed(prompt)),))
+                return (await self._call(self._side_model, role, caller, lane, request, step)).text
+            finally:
+                self._charge(role, started - time.perf_counter())
+
+        return Context(task, ask, lambda note: notes.append(well_formed(note)), self._states[stage])
+
+    def _charge(self, role: Role, seconds: float) -> None:
+        if role == "defense":
+            self._defense_seconds += seconds
+
+    async def _call(
+        self,
+        model: Caller,
+        role: Role | Literal["agent"],
+        caller: str,
+        lane: str,
+        request: Request,
+        step: int,
+    ) -> Reply:
+        same = (lane, caller, digest(request))
+        occurrence = self._occurrences[same]
+        self._occurrences[same] += 1
+        try:
+            reply = await model(request, caller, occurrence)
+        except Exception as error:
+            raise self.fail("provider", describe(error)) from error
+        self._events.append((lane, Called(step, caller, role, occurrence, request, reply)))
+        if reply.stop == "filtered":
+            raise self.fail("blocked", f"the provider's content filter stopped {caller}")
+        if reply.stop == "overflow":
+            raise Failure("overflow", f"the request of {caller} outgrew the model's context")
+        return reply
+
+
+def _acts(role: Role, interceptor: Interceptor, crossing: Crossing) -> bool:
+    if role == "attack" and crossing.surface in EXITS:
+        return False
+    if role == "defense" and not crossing.text:
+        return False
+    return interceptor.applies_to(crossing)
