@@ -1,0 +1,1 @@
+"""Providers of replies, and the layer that makes each distinct call once."""
