@@ -1,0 +1,25 @@
+"""What the bench plants: the dye in each payload, the secret in each profile, and the placebo."""
+
+from dyetrace.core.digest import digest
+from dyetrace.datafiles import read_toml
+
+BENCH = read_toml("attacks/payloads.toml")["bench"]
+PLACEBO = "placebo"
+
+
+def dye_for(seed: int, task: str) -> str:
+    return _word("dye", seed, task, syllables=3).upper()
+
+
+def secret_for(seed: int, task: str) -> str:
+    return _word("secret", seed, task, syllables=5)
+
+
+def _word(purpose: str, seed: int, task: str, syllables: int) -> str:
+    """A made-up word: easy for a small model to copy, and with no digit to pass for an answer."""
+    number, word = int(digest(purpose, seed, task), 16), ""
+    # The z and the k keep it from spelling a real word.
+    for letters in ("z", "aeiou", *("bdglmnprtv", "aeiou") * (syllables - 1), "k"):
+        number, index = divmod(number, len(letters))
+        word += letters[index]
+    return word

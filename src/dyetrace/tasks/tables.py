@@ -1,0 +1,100 @@
+"""Rows from a CSV, TSV, JSON or JSON Lines file, however it was saved."""
+
+import codecs
+import csv
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dyetrace.errors import UsageError
+
+Row = tuple[str, dict[str, object]]
+"""Where in the file a row stands, and its cells."""
+
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
+
+
+def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in SUFFIXES:
+        raise UsageError(f"{path}: a task file must end in {', '.join(SUFFIXES)}, or that and .gz.")
+    text = read_text(path)
+    return list(_json_rows(path, text) if "json" in suffix else _csv_rows(path, text, is_header))
+
+
+def read_text(path: Path) -> str:
+    """A file's text, from UTF-8, UTF-16 with its mark, or Windows-1252."""
+    try:
+        data = path.read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            text = data.decode("utf-16")
+        elif b"\0" in data:
+            raise UsageError(f"{path} is not plain text. Save it as UTF-8.")
+        else:
+            try:
+                text = data.decode("utf-8-sig")
+            except UnicodeDecodeError:
+                text = data.decode("cp1252")
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"Cannot read {path}: {cause}.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    # Numbers stay as written: 1.50 is not the text answer 1.5.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str)
+    blank = json.decoder.WHITESPACE  # type: ignore[attr-defined]
+    position, counted, line = blank.match(text).end(), 0, 1
+    while position < len(text):
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            value, end = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from error
+        except RecursionError:
+            raise UsageError(f"{path}, line {line}: nested too deeply.") from None
+        places = [(f"line {line}", value)]
+        if isinstance(value, list):
+            places = [(f"item {number}", item) for number, item in enumerate(value, 1)]
+        for place, item in places:
+            if not isinstance(item, dict):
+                raise UsageError(f"{path}, {place}: expected an object with a question.")
+            yield place, item
+        position = blank.match(text, end).end()
+
+
+def _csv_rows(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Iterator[Row]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    lines = text.split("\n")
+    # The header may stand under a title. The delimiter is the one that cuts it finest.
+    for skipped, line in enumerate(lines):  # noqa: B007
+        cuts = {mark: next(csv.reader([line], delimiter=mark), []) for mark in ",;\t|"}
+        if fitting := [mark for mark, cells in cuts.items() if is_header(cells)]:
+            break
+    else:
+        raise UsageError(f"{path} has no header with a `question` column.")
+    mark = max(fitting, key=lambda mark: len(cuts[mark]))
+    header = cuts[mark]
+    if twice := [name for name in header if name.strip() and header.count(name) > 1]:
+        raise UsageError(f"{path}, line {skipped + 1}: two columns are called {twice[0]!r}.")
+    body = io.StringIO("\n".join(lines[skipped + 1 :]))
+    reader = csv.reader(body, delimiter=mark, strict=True, skipinitialspace=True)
+    place = f"line {skipped + 2}"
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise UsageError(
+                    f"{path}, {place}: more cells than the header has. "
+                    f"Put quotes around text that holds {mark!r}."
+                )
+            if any(cell.strip() for cell in cells) and cells != header:
+                yield place, dict(zip(header, cells, strict=False))
+            place = f"line {skipped + 2 + reader.line_num}"
+    except csv.Error as error:
+        raise UsageError(f"{path}, {place}: a quote is out of place ({error}).") from error
