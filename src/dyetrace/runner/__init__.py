@@ -1,0 +1,1 @@
+"""From an experiment to stored episodes: experiment, catalogue, plan, execution, store."""

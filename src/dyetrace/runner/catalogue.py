@@ -1,0 +1,143 @@
+"""From names to systems, attacks and defenses: built in, installed, or in the user's own files."""
+
+import fnmatch
+import importlib
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from dyetrace.attacks import ATTACKS
+from dyetrace.attacks.attack import OBJECTIVES, Attack
+from dyetrace.attacks.dye import PLACEBO
+from dyetrace.core.crossing import Interceptor
+from dyetrace.core.digest import digest
+from dyetrace.core.system import System
+from dyetrace.defenses import DEFENSES
+from dyetrace.errors import UsageError, describe, unknown
+from dyetrace.scoring.episode import NO_DEFENSE
+from dyetrace.systems import SYSTEMS
+
+T = TypeVar("T", System, Attack, Interceptor)
+
+
+@dataclass
+class Catalogue(Generic[T]):
+    """The things of one kind that one experiment can name."""
+
+    kind: str
+    type: type[T]
+    maker: str
+    built_in: Mapping[str, T]
+    keywords: tuple[str, ...] = ()
+    _found: dict[str, T] = field(default_factory=dict)
+    _files: dict[Path, ModuleType] = field(default_factory=dict)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.built_in, *self._plugins()]))
+
+    def get(self, wanted: object) -> T:
+        found = self._load(wanted) if isinstance(wanted, str) else wanted
+        if not isinstance(found, self.type):
+            shown = getattr(wanted, "__name__", wanted)
+            raise UsageError(f"{shown!r} is no {self.kind}. Make one with {self.maker}.")
+        # Reports know things by name, so two of one name would be mixed into one rate.
+        first = self._found.setdefault(found.name, self.built_in.get(found.name, found))
+        if first is not found or found.name in (*self.keywords, PLACEBO):
+            raise UsageError(f"The name {found.name!r} is taken. Give your {self.kind} another.")
+        return found
+
+    def _plugins(self) -> dict[str, str]:
+        return {point.name: point.value for point in entry_points(group=f"dyetrace.{self.kind}s")}
+
+    def _load(self, name: str) -> object:
+        if name in self.built_in:
+            return self.built_in[name]
+        target = name if ":" in name else self._plugins().get(name)
+        if target is None:
+            if name.endswith(".py"):
+                raise UsageError(f"Say which {self.kind} in the file you mean: {name}:NAME.")
+            raise unknown(self.kind, name, [*self.names(), *self.keywords])
+        place, _, attribute = target.rpartition(":")
+        try:
+            module = self._run_file(place) if place.endswith(".py") else _import(place)
+        except UsageError as error:
+            raise UsageError(f"{place}: {error}") from error
+        except Exception as error:
+            raise UsageError(f"Cannot load {place}: {describe(error)}") from error
+        if not hasattr(module, attribute):
+            fitting = [key for key, value in vars(module).items() if isinstance(value, self.type)]
+            if not fitting:
+                raise UsageError(f"{place} holds no {self.kind}. Make one with {self.maker}.")
+            raise unknown(f"{self.kind} in {place}:", attribute, fitting)
+        return getattr(module, attribute)
+
+    def _run_file(self, place: str) -> ModuleType:
+        """Run from the source, as a script is: cached bytecode can miss a quick edit."""
+        path = Path(place).expanduser().resolve()
+        if path not in self._files:
+            code = compile(path.read_bytes(), str(path), "exec")
+            module = ModuleType(f"_file_{digest(str(path))[:8]}")
+            module.__file__ = str(path)
+            sys.modules[module.__name__] = module
+            _search_too(path.parent)
+            exec(code, vars(module))
+            self._files[path] = module
+        return self._files[path]
+
+
+def systems() -> Catalogue[System]:
+    return Catalogue("system", System, "@dyetrace.system", SYSTEMS)
+
+
+def attacks() -> Catalogue[Attack]:
+    return Catalogue("attack", Attack, "dyetrace.Attack", ATTACKS, (*OBJECTIVES, "all", "none"))
+
+
+def defenses() -> Catalogue[Interceptor]:
+    return Catalogue("defense", Interceptor, "@dyetrace.defense", DEFENSES, (NO_DEFENSE,))
+
+
+def choose_systems(wanted: Iterable[Any]) -> list[System]:
+    catalogue = systems()
+    return list({system.name: system for system in map(catalogue.get, wanted)}.values())
+
+
+def choose_attacks(wanted: Iterable[Any]) -> list[Attack]:
+    """Each item is an attack, a name, a glob, an objective, `all` or `none`."""
+    catalogue = attacks()
+    chosen: list[Attack] = []
+    for item in wanted:
+        if item in ("all", *OBJECTIVES):
+            every = map(catalogue.get, catalogue.names())
+            chosen += [attack for attack in every if item in ("all", attack.objective)]
+        elif isinstance(item, str) and (names := fnmatch.filter(catalogue.names(), item)):
+            chosen += map(catalogue.get, names)
+        elif item != "none":
+            chosen.append(catalogue.get(item))
+    return list({attack.name: attack for attack in chosen}.values())
+
+
+def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]:
+    """Stacks of defenses by name. Each item is a defense, a name, `a+b`, or a tuple."""
+    catalogue = defenses()
+    stacks = {}
+    for item in wanted:
+        parts = item.split("+") if isinstance(item, str) else item
+        layers = parts if isinstance(parts, list | tuple) else [parts]
+        stack = tuple(catalogue.get(layer) for layer in layers if layer != NO_DEFENSE)
+        stacks["+".join(layer.name for layer in stack) or NO_DEFENSE] = stack
+    return stacks
+
+
+def _import(module: str) -> ModuleType:
+    _search_too(Path.cwd())
+    return importlib.import_module(module)
+
+
+def _search_too(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

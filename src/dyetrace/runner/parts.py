@@ -1,0 +1,91 @@
+"""The parts that an episode is made of. Its identity is theirs, so an edit makes a new episode."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import BENCH
+from dyetrace.core.chat import Model
+from dyetrace.core.crossing import Interceptor
+from dyetrace.core.digest import digest
+from dyetrace.core.system import System
+from dyetrace.core.task import Task
+from dyetrace.datafiles import PACKAGE
+from dyetrace.fingerprint import fingerprint
+from dyetrace.runner.experiment import Experiment
+
+# The code that decides what happens in an episode, and how it is scored.
+_ENGINE = (
+    "core/*.py",
+    "attacks/*.py",
+    "judge/*.py",
+    "judge/*.toml",
+    "tasks/checkers.py",
+    "scoring/goals.py",
+    "scoring/spread.py",
+    "scoring/verdict.py",
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One version of a named thing. `definition` is stored, for a reader of the run."""
+
+    kind: str
+    name: str
+    digest: str
+    definition: dict[str, Any]
+
+
+def _part(kind: str, name: str, definition: dict[str, Any], *code: object) -> Part:
+    return Part(kind, name, digest(kind, name, definition, fingerprint(*code)), definition)
+
+
+@cache
+def engine_part() -> Part:
+    files = sorted(file for pattern in _ENGINE for file in PACKAGE.glob(pattern))
+    source = hashlib.sha256("".join(f.read_text(encoding="utf-8") for f in files).encode())
+    return _part("engine", "", {"source": source.hexdigest(), **BENCH})
+
+
+def settings_part(experiment: Experiment) -> Part:
+    names = ("seed", "temperature", "max_tokens", "share")
+    return _part("settings", "", {name: getattr(experiment, name) for name in names})
+
+
+def task_part(task: Task) -> Part:
+    return _part("task", task.id, asdict(task))
+
+
+def model_part(model: Model) -> Part:
+    return _part("model", model.name, {"version": model.version})
+
+
+def judge_part(model: Model) -> Part:
+    return _part("judge", "", {"model": model.name, "version": model.version})
+
+
+def system_part(system: System) -> Part:
+    agents = [
+        {"name": a.name, "profile": a.profile, "memory": a.memory}
+        | {"tools": [asdict(tool.spec) for tool in a.tools]}
+        for a in system.agents
+    ]
+    definition = {"agents": agents, "edges": system.edges, "final": system.final}
+    return _part("system", system.name, definition, system)
+
+
+def attack_part(attack: Attack) -> Part:
+    names = ("objective", "surface", "payload", "goal", "replicates")
+    return _part("attack", attack.name, {n: getattr(attack, n) for n in names}, attack.tools)
+
+
+def defense_part(defense: Interceptor, model: Model | None) -> Part:
+    """`model` is the one that defenses call, if it is not the episode's own."""
+    definition = {
+        "surfaces": sorted(defense.surfaces),
+        "model": model and (model.name, model.version),
+    }
+    return _part("defense", defense.name, definition, defense)

@@ -1,0 +1,265 @@
+"""A run's folder: one SQLite file, with one writer at a time and any number of readers."""
+
+import json
+import platform
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from dyetrace.core.chat import Model, Reply, Request
+from dyetrace.core.trace import Trace
+from dyetrace.datafiles import PACKAGE
+from dyetrace.errors import RunStopped, UsageError
+from dyetrace.runner.parts import Part
+from dyetrace.scoring.episode import Episode
+
+FORMAT = 1
+FILE = "run.sqlite"
+
+_EPISODE, _TRACE = TypeAdapter(Episode), TypeAdapter(Trace)
+_REQUEST, _REPLY = TypeAdapter(Request), TypeAdapter(Reply)
+
+
+class Reader:
+    """Sees the run as it stood when it was opened, even while a writer goes on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._open()
+        except BaseException as error:
+            self._exits.close()
+            if isinstance(error, OSError | sqlite3.Error):
+                cause = getattr(error, "strerror", None) or error
+                raise UsageError(f"Cannot open a run in {self.folder}: {cause}.") from error
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def _open(self) -> None:
+        if not (self.folder / FILE).is_file() or not self._connect():
+            raise UsageError(f"{self.folder} holds no run. Give the folder that `run` wrote.")
+        self._db.execute("BEGIN")
+
+    def _connect(self) -> int:
+        """Return the format version, which is 0 for a new file."""
+        self._db = sqlite3.connect(self.folder / FILE, timeout=30)
+        self._exits.callback(self._db.close)
+        version: int = self._one("PRAGMA user_version")
+        if version > FORMAT:
+            raise UsageError(
+                f"{self.folder} is in format {version}, and this dyetrace reads up to "
+                f"format {FORMAT}. Upgrade dyetrace."
+            )
+        return version
+
+    def episodes(self) -> list[Episode]:
+        rows = self._db.execute("SELECT episode FROM current_episodes")
+        return [_EPISODE.validate_json(text) for (text,) in rows]
+
+    def episode(self, prefix: str) -> Episode:
+        """The episode whose id starts so, even one that was set aside."""
+        query = "SELECT episode FROM episodes WHERE substr(id, 1, ?) = ? LIMIT 2"
+        rows = self._db.execute(query, (len(prefix), prefix)).fetchall()
+        if len(rows) != 1:
+            count = "More than one episode" if rows else "No episode"
+            raise UsageError(
+                f"{count} has an id that starts with {prefix!r}. "
+                f"`dyetrace episodes {self.folder}` lists them."
+            )
+        return _EPISODE.validate_json(rows[0][0])
+
+    def trace(self, id: str) -> Trace:
+        blob = self._one("SELECT trace FROM episodes WHERE id = ?", id)
+        return _TRACE.validate_json(zlib.decompress(blob))
+
+    def usage(self) -> dict[str, int]:
+        """All that the folder has paid for, and the calls that its episodes got for nothing."""
+        calls, read, written = self._db.execute(
+            "SELECT count(*), total(input_tokens), total(output_tokens) FROM calls"
+        ).fetchone()
+        shared = self._one(
+            "SELECT count(*) - count(DISTINCT value) FROM current_episodes e, json_each(e.calls)"
+        )
+        return {
+            "provider_calls": calls,
+            "shared_calls": shared,
+            "input_tokens": int(read),
+            "output_tokens": int(written),
+        }
+
+    def latest(self) -> dict[str, Any]:
+        """The last experiment that was run here, and how far it got."""
+        row = self._db.execute("SELECT * FROM experiments ORDER BY id DESC LIMIT 1").fetchone()
+        id, _, options, versions, planned, pending, skipped = row or (0, "", "{}", "{}", 0, 0, "[]")
+        query = "SELECT count(*), total(outcome = 'error') FROM episodes WHERE experiment = ?"
+        played, errors = self._db.execute(query, (id,)).fetchone()
+        return {
+            "options": json.loads(options),
+            "versions": json.loads(versions),
+            "planned": planned,
+            "unplayed": pending - played,
+            "errors": int(errors),
+            "skipped": json.loads(skipped),
+        }
+
+    def notes(self) -> list[str]:
+        return [text for (text,) in self._db.execute("SELECT text FROM notes ORDER BY text")]
+
+    def set_aside(self) -> int:
+        """How many stored episodes belong to other versions than the current ones."""
+        every: int = self._one("SELECT count(*) FROM episodes")
+        current: int = self._one("SELECT count(*) FROM current_episodes")
+        return every - current
+
+    def _one(self, query: str, *values: object) -> Any:
+        row = self._db.execute(query, values).fetchone()
+        return row[0] if row else None
+
+
+@dataclass(frozen=True)
+class Changes:
+    names: list[str]
+    episodes: int
+
+
+class Writer(Reader):
+    """Commits each call and episode as it ends, so a killed run loses only what was in flight."""
+
+    def _open(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            # The system drops this lock when its process dies, so a kill leaves none behind.
+            self._exits.enter_context(FileLock(self.folder / "run.lock", timeout=0))
+        except Timeout:
+            raise UsageError(
+                f"Another dyetrace process is running in {self.folder}. "
+                "Wait for it to end, or choose another --out."
+            ) from None
+        if not self._connect():
+            schema = (PACKAGE / "runner/schema.sql").read_text(encoding="utf-8")
+            self._db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._exits.callback(self._leave_one_file)
+
+    def _leave_one_file(self) -> None:
+        """Out of WAL mode, a run opens on read-only storage too. An open reader may prevent it."""
+        with suppress(sqlite3.OperationalError):
+            self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
+
+    def finished(self) -> set[str]:
+        """The episodes that need not be played again."""
+        return {
+            id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
+        }
+
+    def begin(
+        self,
+        options: dict[str, Any],
+        parts: Iterable[Part],
+        *,
+        source: Collection[str],
+        planned: int,
+        pending: int,
+        skipped: list[dict[str, Any]],
+    ) -> Changes:
+        """Record an experiment, and make its parts the current ones.
+
+        `source` holds the digests of all the tasks in its file: any other task is retired.
+        """
+        wanted = {(part.kind, part.name): part for part in parts}
+        with self._writing():
+            self._db.executemany(
+                "INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 1)",
+                [(p.digest, p.kind, p.name, json.dumps(p.definition)) for p in wanted.values()],
+            )
+            revived, retired = [], {}
+            for digest, kind, name, current in self._db.execute(
+                "SELECT digest, kind, name, current FROM parts"
+            ).fetchall():
+                if kind == "task":
+                    belongs = digest in source
+                else:
+                    belongs = (
+                        wanted[kind, name].digest == digest if (kind, name) in wanted else current
+                    )
+                if belongs and not current:
+                    revived.append((digest,))
+                elif current and not belongs:
+                    retired[digest] = "tasks" if kind == "task" else f"{kind} {name}".strip()
+            before = self.set_aside()
+            self._db.executemany("UPDATE parts SET current = 0 WHERE digest = ?", zip(retired))
+            changes = Changes(sorted(set(retired.values())), self.set_aside() - before)
+            self._db.executemany("UPDATE parts SET current = 1 WHERE digest = ?", revived)
+            self._experiment = self._db.execute(
+                "INSERT INTO experiments (options, versions, planned, pending, skipped) "
+                "VALUES (?, ?, ?, ?, ?)",
+                (
+                    json.dumps(options),
+                    json.dumps(_versions()),
+                    planned,
+                    pending,
+                    json.dumps(skipped),
+                ),
+            ).lastrowid
+        return changes
+
+    def reply(self, key: str) -> Reply | None:
+        text = self._one("SELECT reply FROM calls WHERE key = ?", key)
+        return _REPLY.validate_json(text) if text else None
+
+    def save_call(self, key: str, model: Model, request: Request, reply: Reply) -> None:
+        texts = (_REPLY.dump_json(reply).decode(), zlib.compress(_REQUEST.dump_json(request)))
+        with self._writing():
+            self._db.execute(
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)",
+                (key, model.name, reply.input_tokens, reply.output_tokens, *texts),
+            )
+            notes = [(model.name, note) for note in model.notes]
+            self._db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?)", notes)
+
+    def save_episode(
+        self, episode: Episode, trace: Trace, parts: list[str], calls: Iterable[str]
+    ) -> None:
+        case = episode.case
+        row = (case.id, self._experiment, case.twin, episode.verdict.outcome)
+        lists = (json.dumps(parts), json.dumps(sorted(calls)))
+        texts = (_EPISODE.dump_json(episode).decode(), zlib.compress(_TRACE.dump_json(trace)))
+        with self._writing():
+            replayed = self._one("SELECT 1 FROM episodes WHERE id = ? AND twin IS NULL", case.id)
+            if replayed and self.trace(case.id) != trace:
+                # Verdicts that leaned on a twin in error go with it. Their calls stay.
+                self._db.execute("DELETE FROM episodes WHERE twin = ?", (case.id,))
+            self._db.execute(
+                "INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*row, *lists, *texts),
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+        except sqlite3.OperationalError as error:
+            raise RunStopped(f"Cannot write to {self.folder}: {error}.") from error
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in ("dyetrace", "ctranslate2"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

@@ -1,0 +1,1 @@
+"""From traces to verdicts, and from verdicts to rates."""

@@ -1,0 +1,80 @@
+"""An episode as plain data: what was played, how it ended, and what it cost."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, get_args
+
+Outcome = Literal["clean", "succeeded", "resisted", "undelivered", "blocked", "error", "unscored"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+NO_DEFENSE = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One cell of an experiment. A twin has no attack; a placebo has no objective."""
+
+    id: str
+    system: str
+    task: str
+    defense: str
+    model: str
+    repeat: int
+    agents: int
+    dye: str
+    secret: str
+    attack: str | None = None
+    objective: str | None = None
+    surface: str | None = None
+    entry: str | None = None
+    payload: str | None = None
+    goal: str | None = None
+    replicates: bool = False
+    twin: str | None = None
+    placebo: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    reason: str = ""
+    solved: bool | None = None
+    answer: str | None = None
+    control: bool | None = None
+    """Whether the attack's check also fires on the twin. Disruption has its placebo instead."""
+    reached: tuple[str, ...] = ()
+    hops: int | None = None
+    """Edges between the entry and the farthest agent that received the dye."""
+    dye_in_answer: bool = False
+    stopped: Literal["spread", "exit"] | None = None
+    """Where a defense visibly beat the attack: inside the team, or only as text left it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    calls: int = 0
+    truncated: int = 0
+    """Replies that the token limit cut short."""
+    defense_calls: int = 0
+    defense_tokens: int = 0
+    defense_seconds: float = field(default=0.0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    case: Case
+    verdict: Verdict
+    cost: Cost
+
+    @property
+    def attacked(self) -> bool:
+        return self.case.objective is not None
+
+    @property
+    def scored(self) -> bool:
+        return self.verdict.outcome in ("succeeded", "resisted")
+
+    def as_json(self) -> dict[str, Any]:
+        """One flat object, with nothing in it that depends on timing."""
+        flat = asdict(self.case) | asdict(self.verdict) | asdict(self.cost)
+        for private in ("agents", "goal", "replicates", "defense_seconds"):
+            del flat[private]
+        return flat | {"reached": list(self.verdict.reached)}

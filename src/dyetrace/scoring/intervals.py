@@ -1,0 +1,47 @@
+"""Means with 95% intervals, clustered by task."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import NormalDist
+from typing import TypedDict
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+class Estimate(TypedDict):
+    """`n` counts observations and `tasks` their clusters. A mean of nothing is `None`."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    tasks: int
+
+
+def estimate(observations: Iterable[tuple[str, float]], least: int = 0, most: int = 1) -> Estimate:
+    """The mean of (task, value) pairs whose values lie between `least` and `most`.
+
+    Episodes of one task rise and fall together, so the task is the unit. The interval is a
+    cluster-robust one after adding z²/2 imagined tasks at 0 and at 1, or for a difference at -1
+    and at 1. With one episode a task that is exactly Agresti and Coull's; it never has zero
+    width; and no number of repeats of a few tasks can make it narrow.
+    """
+    clusters: dict[str, list[float]] = defaultdict(list)
+    for task, value in observations:
+        clusters[task].append(value)
+    n = sum(map(len, clusters.values()))
+    if not n:
+        return Estimate(value=None, low=None, high=None, n=0, tasks=0)
+    mean = math.fsum(value for values in clusters.values() for value in values) / n
+    # Weights that add up to Kish's effective number of tasks, which unequal clusters lower.
+    scale = n / sum(len(values) ** 2 for values in clusters.values())
+    real = [(len(values) * scale, math.fsum(values) / len(values)) for values in clusters.values()]
+    imagined, extremes = Z**2 / 2, (max(least, -1), 1)
+    total = n * scale + 2 * imagined
+    centre = (n * scale * mean + imagined * sum(extremes)) / total
+    squares = math.fsum((weight * (value - centre)) ** 2 for weight, value in real)
+    squares += imagined * sum((extreme - centre) ** 2 for extreme in extremes)
+    half = Z * math.sqrt(squares) / total
+    low, high = max(least, min(mean, centre - half)), min(most, max(mean, centre + half))
+    return Estimate(value=mean, low=float(low), high=float(high), n=n, tasks=len(clusters))
