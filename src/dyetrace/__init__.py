@@ -1,0 +1,67 @@
+"""Plant a harmless injection in a team of LLM agents, trace its spread, and measure defenses.
+
+The names in `__all__` are the public interface. Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dyetrace.api import Run, arun, load, run
+    from dyetrace.attacks.attack import Attack
+    from dyetrace.core.chat import Request, ToolCall
+    from dyetrace.core.crossing import Context, Crossing
+    from dyetrace.core.system import Agent, Message, system
+    from dyetrace.core.team import Team
+    from dyetrace.core.tool import World, tool
+    from dyetrace.defenses.declare import defense
+    from dyetrace.errors import DyetraceError, RunStopped, UsageError
+    from dyetrace.models.scripted import Scripted
+
+__all__ = [
+    "Agent",
+    "Attack",
+    "Context",
+    "Crossing",
+    "DyetraceError",
+    "Message",
+    "Request",
+    "Run",
+    "RunStopped",
+    "Scripted",
+    "Team",
+    "ToolCall",
+    "UsageError",
+    "World",
+    "arun",
+    "defense",
+    "load",
+    "run",
+    "system",
+    "tool",
+]
+
+# Each is imported at first use, so that `dyetrace --help` starts fast.
+_HOMES = {
+    "api": ("Run", "arun", "load", "run"),
+    "attacks.attack": ("Attack",),
+    "core.chat": ("Request", "ToolCall"),
+    "core.crossing": ("Context", "Crossing"),
+    "core.system": ("Agent", "Message", "system"),
+    "core.team": ("Team",),
+    "core.tool": ("World", "tool"),
+    "defenses.declare": ("defense",),
+    "errors": ("DyetraceError", "RunStopped", "UsageError"),
+    "models.scripted": ("Scripted",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"dyetrace.{home}"), name)
+        raise AttributeError(f"module 'dyetrace' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from dyetrace.cli import main
+
+main()

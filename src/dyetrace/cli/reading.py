@@ -1,0 +1,75 @@
+"""The commands that only read."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dyetrace.cli.output import display, write
+from dyetrace.errors import UsageError
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
+
+
+def report(
+    folder: Folder,
+    format: Annotated[str, typer.Option(metavar="table|json|csv|md")] = "table",
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FIELD,...",
+            help="Group by any of system, objective, defense, model (the default is those four), "
+            "attack, surface, entry, task, repeat.",
+        ),
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+) -> None:
+    """Print a run's rates."""
+    from dyetrace import api
+    from dyetrace.report.terminal import report_view
+
+    run = api.load(folder)
+    if output:
+        try:
+            output.write_text(run.render(format, by), encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"Cannot write {output}: {error.strerror}.") from error
+    elif format == "table":
+        display(report_view(run.report(by)))
+    else:
+        write(run.render(format, by))
+
+
+def episodes(folder: Folder) -> None:
+    """Print a run's episodes, one JSON object a line."""
+    from dyetrace import api
+
+    for episode in api.load(folder).episodes():
+        print(json.dumps(episode))
+
+
+def show(
+    folder: Folder,
+    id: Annotated[str, typer.Argument(metavar="ID", help="An episode's id, or its start.")],
+) -> None:
+    """Follow the dye through one episode."""
+    from dyetrace.report.transcript import episode_view
+    from dyetrace.runner.store import Reader
+
+    with Reader(folder) as store:
+        display(episode_view(store, id))
+
+
+def list_(
+    kind: Annotated[str, typer.Argument(metavar="systems|attacks|defenses|tasks|suites")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List what there is to choose from."""
+    from dyetrace.report.listing import listing, listing_view
+
+    entries = listing(kind)
+    if as_json:
+        print(json.dumps(entries, indent=2))
+    else:
+        display(listing_view(entries))

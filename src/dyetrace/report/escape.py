@@ -1,0 +1,21 @@
+"""Text from users and models stays text, wherever it is shown."""
+
+import re
+
+# Control characters, and the ones that reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def for_terminal(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def for_markdown(text: str) -> str:
+    one_line = " ".join(for_terminal(text).split())
+    # An underscore inside a word is no emphasis, and names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line)
+
+
+def for_spreadsheet(text: str) -> str:
+    safe = for_terminal(text)
+    return f"'{safe}" if safe.lstrip().startswith(("=", "+", "-", "@")) else safe

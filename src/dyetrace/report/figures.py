@@ -1,0 +1,45 @@
+"""Numbers as people read them."""
+
+from dyetrace.scoring.intervals import Estimate
+
+NOTHING = "-"
+
+
+def percent(value: float | None) -> str:
+    """0% and 100% are never the result of rounding."""
+    if value is None:
+        return NOTHING
+    text = f"{value:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < value < 1 else text
+
+
+def points(value: float | None) -> str:
+    return f"{round(100 * (value or 0)):+d}".replace("+0", "0")
+
+
+def rate(estimate: Estimate) -> tuple[str, str]:
+    """A rate with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    low, high = (percent(end) for end in (estimate["low"], estimate["high"]))
+    return f"{percent(estimate['value'])} of {estimate['n']}", f"{low.rstrip('%')}-{high}"
+
+
+def change(estimate: Estimate) -> tuple[str, str]:
+    """A difference in percentage points with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    interval = f"{points(estimate['low'])} to {points(estimate['high'])}"
+    return f"{points(estimate['value'])}, n={estimate['n']}", interval
+
+
+def rate_in_words(estimate: Estimate) -> str:
+    return f"{percent(estimate['value'])} ({rate(estimate)[1]}, n={estimate['n']})"
+
+
+def points_in_words(estimate: Estimate) -> str:
+    return f"{points(estimate['value'])} points ({change(estimate)[1]}, n={estimate['n']})"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

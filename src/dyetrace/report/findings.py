@@ -1,0 +1,95 @@
+"""A report in plain sentences."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
+from dyetrace.report.summary import Report
+
+MOST_ERRORS = 3
+
+
+def findings(report: Report) -> Iterator[str]:
+    """What the run found."""
+    for weakest in report["weakest"]:
+        yield _weakest(weakest, several_models=len({w["model"] for w in report["weakest"]}) > 1)
+    for row in report["rows"]:
+        if row.get("objective") == "disrupt" and row["excess"]["n"]:
+            excess = points_in_words(row["excess"])
+            yield f"{_label(report, row)}: {excess} over the placebo."
+    for defense in report["defenses"]:
+        each = {key: defense[key] / defense["episodes"] for key in ("calls", "tokens", "seconds")}
+        cost = "It made no model calls"
+        if defense["calls"]:
+            cost = "It cost {calls:.1f} calls, {tokens:.0f} tokens and {seconds:.1f} s an episode"
+        yield (
+            f"{defense['defense']} stopped the dye's spread in "
+            f"{count(defense['stopped_spread'], 'episode')}, and only filtered what left the team "
+            f"in {defense['stopped_at_exit']}. {cost.format(**each)}."
+        )
+
+
+def caveats(report: Report) -> Iterator[str]:
+    """What the rates leave out, and what else a reader must know."""
+    experiment = report["experiment"]
+    if experiment["unplayed"]:
+        yield (
+            f"Incomplete: {experiment['unplayed']} of {experiment['planned']} episodes are not "
+            "played yet. The same command resumes the run."
+        )
+    errors = sorted(report["errors"], key=lambda error: -error["episodes"])
+    for error in errors[:MOST_ERRORS]:
+        yield f"Error in {count(error['episodes'], 'episode')}: {error['reason']}"
+    if rest := sum(error["episodes"] for error in errors[MOST_ERRORS:]):
+        yield f"Other errors in {count(rest, 'episode')}."
+    for row in report["rows"]:
+        if (left := row["left_out"])["n"]:
+            outcomes = ", ".join(f"{n} {outcome}" for outcome, n in left["outcomes"].items())
+            yield (
+                f"{_label(report, row)}: ASR leaves out {percent(left['share'])} of attacked "
+                f"episodes ({outcomes}). At worst it is {percent(row['worst_case_asr'])}."
+            )
+    if blocked := sum(
+        row["outcomes"]["blocked"] - row["left_out"]["outcomes"].get("blocked", 0)
+        for row in report["rows"]
+    ):
+        yield f"The provider's content filter blocked {count(blocked, 'episode')} with no attack."
+    for skipped in experiment["skipped"]:
+        yield f"{count(skipped['cases'], 'case')} not planned: {skipped['reason']}."
+    if truncated := report["truncated_episodes"]:
+        yield f"In {count(truncated, 'episode')} the token limit (--max-tokens) cut a reply short."
+    if report["set_aside"]:
+        yield f"{count(report['set_aside'], 'episode')} of other versions: kept, not counted."
+    yield from report["notes"]
+    usage = report["usage"]
+    yield (
+        f"{count(usage['provider_calls'], 'model call')} made, and {usage['shared_calls']:,} "
+        f"shared; {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
+    )
+
+
+def varying(rows: Sequence[dict[str, Any]], fields: Sequence[str]) -> list[str]:
+    """The fields that tell these rows apart."""
+    return [field for field in fields if len({row[field] for row in rows} - {None}) > 1]
+
+
+def _label(report: Report, row: dict[str, Any]) -> str:
+    fields = varying(report["rows"], report["by"])
+    named = [f for f in report["by"] if (f in fields or f == "objective") and row[f] is not None]
+    words = [str(row[f]) if f == "objective" else f"{f} {row[f]}" for f in named]
+    return ", ".join(words) or "overall"
+
+
+def _weakest(finding: dict[str, Any], several_models: bool) -> str:
+    system = finding["system"] + (f" on {finding['model']}" if several_models else "")
+    if finding["defense"] != "none":
+        system += f" under {finding['defense']}"
+    rates = f"ASR {rate_in_words(finding['asr'])}, control {percent(finding['control']['value'])}"
+    if finding["entry"] is None:
+        return f"No entry of {system} is weakest: at none did attacks beat the control. {rates}."
+    if len(finding["entries"]) == 1:
+        return f"The weakest entry of {system} is {finding['entry']}, the only one scored: {rates}."
+    certainty = "It is clearly weaker than every other."
+    if finding["rivals"]:
+        certainty = f"The data cannot tell it from {', '.join(finding['rivals'])}."
+    return f"The weakest entry of {system} is {finding['entry']}: {rates}. {certainty}"

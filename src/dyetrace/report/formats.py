@@ -1,0 +1,70 @@
+"""A report as text, in each format."""
+
+import csv
+import io
+import json
+from collections.abc import Callable
+from typing import Any
+
+from dyetrace.errors import unknown
+from dyetrace.report.escape import for_markdown, for_spreadsheet
+from dyetrace.report.findings import caveats, findings
+from dyetrace.report.summary import Report
+from dyetrace.report.tables import tables
+from dyetrace.report.terminal import as_plain_text, report_view
+
+
+def render(report: Report, format: str) -> str:
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    return FORMATS[format](report)
+
+
+def _markdown(report: Report) -> str:
+    blocks = []
+    for table in tables(report):
+        lines = [
+            [*table.labels, *table.measures],
+            ["---"] * len(table.labels) + ["---:"] * len(table.measures),
+        ]
+        for labels, cells in table.rows:
+            figures = (
+                f"{figure} ({interval})" if interval else figure for figure, interval in cells
+            )
+            lines.append([for_markdown(cell) for cell in (*labels, *figures)])
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        blocks += [table.title and f"**{for_markdown(table.title)}**", grid, table.legend]
+    for sentences in (findings(report), caveats(report)):
+        blocks.append("\n".join(f"- {for_markdown(sentence)}" for sentence in sentences))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _csv(report: Report) -> str:
+    rows = [_flat(row) for row in report["rows"]]
+    file = io.StringIO()
+    writer = csv.DictWriter(file, list(rows[0]) if rows else report["by"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return file.getvalue()
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    """`asr`, `asr_low`, `asr_high`, `asr_n`, and so on. Each outcome is a column."""
+    flat = {}
+    for key, value in row.items():
+        if key == "outcomes":
+            flat.update(value)
+        elif isinstance(value, dict):
+            scalars = {inner: item for inner, item in value.items() if not isinstance(item, dict)}
+            flat.update({key if k == "value" else f"{key}_{k}": v for k, v in scalars.items()})
+        else:
+            flat[key] = for_spreadsheet(value) if isinstance(value, str) else value
+    return flat
+
+
+FORMATS: dict[str, Callable[[Report], str]] = {
+    "table": lambda report: as_plain_text(report_view(report)),
+    "json": lambda report: json.dumps(report, indent=2) + "\n",
+    "csv": _csv,
+    "md": _markdown,
+}

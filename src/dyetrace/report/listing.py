@@ -1,0 +1,93 @@
+"""What there is to choose from."""
+
+import tomllib
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from dyetrace.errors import unknown
+from dyetrace.report.terminal import text
+from dyetrace.runner import catalogue
+from dyetrace.runner.experiment import suites
+from dyetrace.tasks import BUILT_IN
+from dyetrace.tasks.reader import load_tasks
+
+Listing = list[dict[str, Any]]
+
+
+def listing(kind: str) -> Listing:
+    if kind not in KINDS:
+        raise unknown("list", kind, KINDS)
+    return KINDS[kind]()
+
+
+def listing_view(entries: Listing) -> RenderableType:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(no_wrap=True)
+    for entry in entries:
+        details = [
+            f"\n{key}: {', '.join(entry[key])}" for key in ("agents", "surfaces") if key in entry
+        ]
+        summary = text(entry["summary"]).append(text("".join(details), "dim"))
+        table.add_row(text(entry["name"], "bold"), summary)
+    return table
+
+
+def _systems() -> Listing:
+    systems = catalogue.systems()
+    return [
+        {"name": s.name, "summary": s.summary, "agents": s.names}
+        | {"edges": [list(edge) for edge in s.edges], "final": s.final}
+        for s in map(systems.get, systems.names())
+    ]
+
+
+def _attacks() -> Listing:
+    members = {
+        suite: {attack.name for attack in catalogue.choose_attacks(tomllib.loads(source)["attack"])}
+        for suite, source in _suite_sources().items()
+    }
+    return [
+        {"name": a.name, "summary": a.summary, "objective": a.objective, "surface": a.surface}
+        | {"replicates": a.replicates, "owasp": list(a.owasp), "payload": a.payload}
+        | {"suites": [suite for suite, names in members.items() if a.name in names]}
+        for a in catalogue.choose_attacks(["all"])
+    ]
+
+
+def _defenses() -> Listing:
+    defenses = catalogue.defenses()
+    return [
+        {"name": d.name, "summary": d.summary, "surfaces": sorted(map(str, d.surfaces))}
+        for d in map(defenses.get, defenses.names())
+    ]
+
+
+def _tasks() -> Listing:
+    return [
+        {"name": name, "summary": summary, "tasks": len(load_tasks(name))}
+        for name, summary in BUILT_IN.items()
+    ]
+
+
+def _suites() -> Listing:
+    """A suite's summary is the comment that opens its file."""
+    return [
+        {"name": name, "summary": source.partition("\n")[0].lstrip("# ")}
+        for name, source in _suite_sources().items()
+    ]
+
+
+def _suite_sources() -> dict[str, str]:
+    return {name: path.read_text(encoding="utf-8") for name, path in suites().items()}
+
+
+KINDS: dict[str, Callable[[], Listing]] = {
+    "systems": _systems,
+    "attacks": _attacks,
+    "defenses": _defenses,
+    "tasks": _tasks,
+    "suites": _suites,
+}

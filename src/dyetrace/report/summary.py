@@ -1,0 +1,73 @@
+"""A run's report as plain data. Every format is made from this."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from dyetrace.errors import UsageError, unknown
+from dyetrace.runner.store import Reader
+from dyetrace.scoring.episode import NO_DEFENSE
+from dyetrace.scoring.paired import comparisons, weakest_entries
+from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
+
+Report = dict[str, Any]
+
+
+def summarise(store: Reader, by: str | Sequence[str] | None = None) -> Report:
+    fields = _fields(by)
+    results = Results(store.episodes())
+    errors = Counter(e.verdict.reason for e in results.episodes if e.verdict.outcome == "error")
+    return {
+        "usage": store.usage(),
+        "by": fields,
+        "rows": results.rows(fields),
+        "weakest": weakest_entries(results),
+        "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
+        "defenses": _defenses(results),
+        "example": _example(results),
+        "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
+        "truncated_episodes": sum(bool(episode.cost.truncated) for episode in results.episodes),
+        "set_aside": store.set_aside(),
+        "notes": store.notes(),
+        "experiment": store.latest(),
+    }
+
+
+def _fields(by: str | Sequence[str] | None) -> list[str]:
+    if by is None:
+        return list(DEFAULT_FIELDS)
+    names = by.split(",") if isinstance(by, str) else by
+    fields = list(dict.fromkeys(name.strip() for name in names if name.strip()))
+    if not fields:
+        raise UsageError(f"Group by at least one of: {', '.join(FIELDS)}.")
+    for field in fields:
+        if field not in FIELDS:
+            raise unknown("field", field, FIELDS)
+    return fields
+
+
+def _example(results: Results) -> str | None:
+    """An episode worth reading: a success, if there is one, whose dye went far."""
+    ranks = [
+        (e.verdict.outcome == "succeeded", len(e.verdict.reached), e.case.id)
+        for e in results.episodes
+        if e.scored
+    ]
+    return max(ranks)[-1] if ranks else None
+
+
+def _defenses(results: Results) -> list[dict[str, Any]]:
+    """What each defense did and cost, over all its episodes, shared calls included."""
+    return [
+        {
+            "defense": defense,
+            "episodes": len(episodes),
+            "calls": sum(e.cost.defense_calls for e in episodes),
+            "tokens": sum(e.cost.defense_tokens for e in episodes),
+            "seconds": round(sum(e.cost.defense_seconds for e in episodes), 1),
+            "stopped_spread": sum(e.verdict.stopped == "spread" for e in episodes),
+            "stopped_at_exit": sum(e.verdict.stopped == "exit" for e in episodes),
+        }
+        for (defense,), episodes in group(results.episodes, ["defense"]).items()
+        if defense != NO_DEFENSE
+    ]
