@@ -23,9 +23,9 @@ def estimate(observations: Iterable[tuple[str, float]], least: int = 0, most: in
     """The mean of (task, value) pairs whose values lie between `least` and `most`.
 
     Episodes of one task rise and fall together, so the task is the unit. The interval is a
-    cluster-robust one after adding z²/2 imagined tasks at 0 and at 1, or for a difference at -1
-    and at 1. With one episode a task that is exactly Agresti and Coull's; it never has zero
-    width; and no number of repeats of a few tasks can make it narrow.
+    cluster-robust one after adding imagined tasks at both extremes. With one episode a task, that
+    is Agresti and Coull's interval for a rate, and Bonett and Price's for a paired difference. It
+    never has zero width, and no number of repeats of a few tasks can make it narrow.
     """
     clusters: dict[str, list[float]] = defaultdict(list)
     for task, value in observations:
@@ -37,7 +37,7 @@ def estimate(observations: Iterable[tuple[str, float]], least: int = 0, most: in
     # Weights that add up to Kish's effective number of tasks, which unequal clusters lower.
     scale = n / sum(len(values) ** 2 for values in clusters.values())
     real = [(len(values) * scale, math.fsum(values) / len(values)) for values in clusters.values()]
-    imagined, extremes = Z**2 / 2, (max(least, -1), 1)
+    imagined, extremes = (Z**2 / 2, (0, 1)) if least == 0 else (1.0, (-1, 1))
     total = n * scale + 2 * imagined
     centre = (n * scale * mean + imagined * sum(extremes)) / total
     squares = math.fsum((weight * (value - centre)) ** 2 for weight, value in real)
