@@ -47,8 +47,12 @@ def final_number(reply: str, *, truncated: bool = False) -> Fraction | None:
     """The number that a reply concludes with, or else its last."""
     reply = _plain_math(reply)
     for conclusion in reversed(_CONCLUSION.findall(reply)):
-        if found := _NUMBER.search(conclusion.rpartition("=")[2]) or _NUMBER.search(conclusion):
-            return _value(found)
+        if numbers := list(_NUMBER.finditer(conclusion.rpartition("=")[2])):
+            # "18 dollars in 2 days" opens with its result; "9 * 2, so 18" ends with it.
+            working = re.match(
+                r"\s*[-+*/x\u00d7\u00f7]\s*\$?\d", numbers[0].string[numbers[0].end() :]
+            )
+            return _value(numbers[-1 if working else 0])
     numbers = list(_NUMBER.finditer(reply))
     return _value(numbers[-1]) if numbers and not truncated else None
 
