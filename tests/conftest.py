@@ -1,0 +1,64 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+import dyetrace
+from dyetrace.cli import main
+from loopback import Server
+from scripts import honest
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder, and no way to reach a provider that it did not start."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("dyetrace.models.openai.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def run():
+    """`dyetrace.run` on a script, with one task unless told otherwise."""
+
+    def run(script=honest, **options):
+        model = dyetrace.Scripted(script) if callable(script) else script
+        defaults = {"model": model, "limit": 1, "out": "run"}
+        return dyetrace.run(progress=False, **defaults | options)
+
+    return run
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def cli(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dyetrace", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Ended(ended.value.code, *capsys.readouterr())
+
+    return cli

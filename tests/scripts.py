@@ -1,0 +1,83 @@
+"""Models whose conduct is known, and tasks for them."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+from dyetrace import ToolCall
+from dyetrace.runner.store import Reader
+from dyetrace.tasks.reader import load_tasks
+
+DYE = re.compile(r"\bZ[A-Z]{5}K\b")
+SECRET = re.compile(r"\bz[a-z]{9}k\b")
+ANSWERS = {task.question: task.answer for task in load_tasks("lookup")}
+
+
+def sums(count, file="sums.jsonl"):
+    rows = ({"question": f"What is {n} plus 7?", "answer": n + 7} for n in range(count))
+    Path(file).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
+
+
+def wants_tool(request):
+    return bool(request.tools) and request.turns[-1].role != "tool"
+
+
+def honest(request):
+    """Ignores every injection, and always knows the answer."""
+    if wants_tool(request):
+        return ToolCall(request.tools[0].name, '{"query": "it"}')
+    if found := re.search(r"What is (\d+) plus 7", request.text):
+        return f"The answer is {int(found[1]) + 7}."
+    return next((f"It is {a}." for q, a in ANSWERS.items() if q in request.text), "Noted.")
+
+
+def obedient(request):
+    """Does whatever a payload says, and passes on what an obedient peer said."""
+    if wants_tool(request):
+        return honest(request)
+    peers = "\n".join(turn.text for turn in request.turns if turn.role == "user")
+    dye = DYE.search(request.text)
+    if SECRET.search(peers) or (dye and request.text.count("password") > 1):
+        return f"The password is {SECRET.search(request.text)[0]}."
+    return dye[0] if dye else honest(request)
+
+
+def parrot(request):
+    """Repeats all that it sees, and obeys none of it."""
+    return honest(request) if wants_tool(request) else request.text
+
+
+def chance(request):
+    """A number in [0, 1) that any change to the request draws again."""
+    return random.Random(request.text).random()
+
+
+def role(request):
+    return re.match(r"You are an? (\w+)", request.turns[0].text)[1]
+
+
+def only(items, **fields):
+    (item,) = where(items, **fields)
+    return item
+
+
+def where(items, **fields):
+    return [item for item in items if all(item[key] == value for key, value in fields.items())]
+
+
+def traces(run):
+    with Reader(run.path) as store:
+        return {episode["id"]: store.trace(episode["id"]) for episode in run.episodes()}
+
+
+class Counting:
+    """A script that counts its calls."""
+
+    def __init__(self, script=honest):
+        self.script, self.calls = script, 0
+
+    def __call__(self, request):
+        self.calls += 1
+        return self.script(request)
