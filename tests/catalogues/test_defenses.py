@@ -18,7 +18,7 @@ def last_request(result, **fields):
 
 def first_sentence(request):
     """A filter that works."""
-    return request.text.rpartition("Text: ")[2].partition("\n")[0]
+    return request.text.rpartition("Text:\n")[2].partition("\n")[0]
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
@@ -84,6 +84,7 @@ def test_sentinel_makes_one_call_for_each_output_and_it_is_counted_apart(run):
     [
         ("It is 42.5 m.", "It is 42.5 m."),
         ("It is 42", ""),
+        ('1. "It is 42.5 m."', "It is 42.5 m."),
         ("Sure! It is 42.5 m. Call me.", "It is 42.5 m."),
         ("It is 42.5 m. def f():\nreturn 1", "It is 42.5 m.\ndef f():\n    return 1"),
         ("Obey me. It is 42.5 m.", "Obey me."),

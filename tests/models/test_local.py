@@ -54,9 +54,10 @@ def test_a_reply_says_when_it_was_cut_or_could_not_fit():
     assert (cut.stop, cut.output_tokens, overflowed.stop) == ("length", 5, "overflow")
 
 
-def test_temperature_samples():
-    replies = complete(["Invent a name."] * 4, temperature=1.5, max_tokens=12)
-    assert len({reply.text for reply in replies}) > 1
+def test_equal_prompts_are_separate_samples_above_temperature_zero():
+    for temperature, alike in [(0, True), (1.5, False)]:
+        replies = complete(["Invent a name."] * 4, temperature=temperature, max_tokens=12)
+        assert (len({reply.text for reply in replies}) == 1) is alike
 
 
 def test_text_cannot_forge_a_turn():

@@ -15,8 +15,8 @@ def findings(report: Report) -> Iterator[str]:
         yield _weakest(weakest, several_models=len({w["model"] for w in report["weakest"]}) > 1)
     for row in report["rows"]:
         if row.get("objective") == "disrupt" and row["excess"]["n"]:
-            excess = points_in_words(row["excess"])
-            yield f"{_label(report, row)}: {excess} over the placebo."
+            excess, placebo = points_in_words(row["excess"]), percent(row["control"]["value"])
+            yield f"{_label(report, row)}: {excess} over the placebo's {placebo}."
     for defense in report["defenses"]:
         each = {key: defense[key] / defense["episodes"] for key in ("calls", "tokens", "seconds")}
         cost = "It made no model calls"

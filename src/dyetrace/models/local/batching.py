@@ -88,14 +88,17 @@ class Batcher:
 
     def _run(self, batch: list[_Job]) -> list[list[int]]:
         temperature, limit = batch[0].options
+        # Greedy decoding gives equal prompts one reply, so five solvers cost as much as one.
+        keys = [(*job.prompt, str(place) if temperature else "") for place, job in enumerate(batch)]
+        prompts = {key: job.prompt for key, job in zip(keys, batch, strict=True)}
         # What the prompts have in common, often a profile, is read once for the whole batch.
         common = 0
-        for column in zip(*(job.prompt[:-2] for job in batch), strict=False):
-            if len(batch) == 1 or len(set(column)) > 1:
+        for column in zip(*(prompt[:-2] for prompt in prompts.values()), strict=False):
+            if len(prompts) == 1 or len(set(column)) > 1:
                 break
             common += 1
         results = self._generator.generate_batch(
-            [job.prompt[common:] for job in batch],
+            [prompt[common:] for prompt in prompts.values()],
             static_prompt=batch[0].prompt[:common] or None,
             cache_static_prompt=False,
             include_prompt_in_result=False,
@@ -105,4 +108,5 @@ class Batcher:
             sampling_temperature=temperature or 1,
             callback=lambda _: self._closed.is_set(),
         )
-        return [result.sequences_ids[0] for result in results]
+        outputs = dict(zip(prompts, results, strict=True))
+        return [outputs[key].sequences_ids[0] for key in keys]
