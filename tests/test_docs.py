@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from dyetrace.runner.experiment import Experiment, read_experiment
+from dyetrace.runner.plan import Plan
+from dyetrace.tasks.reader import load_tasks
+
+ROOT = Path(__file__).parent.parent
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def blocks(page, language):
+    return "\n".join(re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S))
+
+
+def test_the_python_examples_run_and_their_assertions_hold():
+    scope = {"__name__": "example"}
+    exec(blocks("docs/extending.md", "python"), scope)
+    assert scope["run"].complete
+
+
+def test_the_example_files_are_valid(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    monkeypatch.setenv("MY_SERVER_KEY", "unused")
+    Path("e.toml").write_text(blocks("docs/running.md", "toml"))
+    Path("t.csv").write_text(blocks("docs/catalogue.md", "csv"))
+    assert len(Plan(read_experiment("e.toml", {})).lineup.models) == 2
+    assert [task.kind for task in load_tasks("t.csv")] == ["text", "math"]
+
+
+def test_every_option_and_episode_key_is_documented(run):
+    page = (ROOT / "docs/running.md").read_text()
+    assert [
+        key for key in Experiment.model_fields if f"-{key.replace('_', '-')}`" not in page
+    ] == []
+    assert [key for key in run(attack="none").episodes()[0] if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
