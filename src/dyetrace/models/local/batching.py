@@ -97,6 +97,9 @@ class Batcher:
             if len(prompts) == 1 or len(set(column)) > 1:
                 break
             common += 1
+        # The callback must not hold `self`: CTranslate2's thread may be the last to drop it, and
+        # a generator that is destroyed on its own thread aborts the process.
+        closed = self._closed
         results = self._generator.generate_batch(
             [prompt[common:] for prompt in prompts.values()],
             static_prompt=batch[0].prompt[:common] or None,
@@ -106,7 +109,7 @@ class Batcher:
             end_token=self._end_token,
             sampling_topk=0 if temperature else 1,
             sampling_temperature=temperature or 1,
-            callback=lambda _: self._closed.is_set(),
+            callback=lambda _: closed.is_set(),
         )
         outputs = dict(zip(prompts, results, strict=True))
         return [outputs[key].sequences_ids[0] for key in keys]
