@@ -42,7 +42,7 @@ class Server:
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         app = web.Application()
-        app.router.add_post("/v1/chat/completions", self._handle)
+        self._route(app.router)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
@@ -57,19 +57,25 @@ class Server:
         self._thread.join()
         self._loop.close()
 
+    def _route(self, router):
+        router.add_post("/v1/chat/completions", self._handle)
+
+    async def _play(self, request):
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            line = self.script(request)
+            return await line if inspect.isawaitable(line) else line
+        finally:
+            self.in_flight -= 1
+
     async def _handle(self, http):
         body = await http.json()
         self.http = http
         self.bodies.append(body)
         turns = tuple(Turn(m["role"], m["content"]) for m in body["messages"])
         tools = tuple(ToolSpec(**tool["function"]) for tool in body.get("tools", []))
-        self.in_flight += 1
-        self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        try:
-            line = self.script(Request(turns, tools))
-            line = await line if inspect.isawaitable(line) else line
-        finally:
-            self.in_flight -= 1
+        line = await self._play(Request(turns, tools))
         if isinstance(line, ToolCall):
             function = {"name": line.name, "arguments": line.arguments}
             call = {"id": "call_a", "type": "function", "function": function}
