@@ -130,6 +130,7 @@ class Plan:
             payload=attack.payload.replace("{dye}", twin.dye),
             goal=attack.goal.replace("{dye}", twin.dye) or None,
             replicates=attack.replicates,
+            owasp=tuple(attack.owasp),
             placebo=placebo,
         )
         yield case, extra

@@ -28,6 +28,7 @@ class Case:
     payload: str | None = None
     goal: str | None = None
     replicates: bool = False
+    owasp: tuple[str, ...] = ()
     twin: str | None = None
     placebo: str | None = None
 
@@ -75,6 +76,6 @@ class Episode:
     def as_json(self) -> dict[str, Any]:
         """One flat object, with nothing in it that depends on timing."""
         flat = asdict(self.case) | asdict(self.verdict) | asdict(self.cost)
-        for private in ("agents", "goal", "replicates", "defense_seconds"):
+        for private in ("agents", "goal", "replicates", "owasp", "defense_seconds"):
             del flat[private]
         return flat | {"reached": list(self.verdict.reached)}
