@@ -9,6 +9,8 @@ from typing import Any
 from dyetrace.errors import unknown
 from dyetrace.report.escape import for_markdown, for_spreadsheet
 from dyetrace.report.findings import caveats, findings
+from dyetrace.report.junit import junit
+from dyetrace.report.sarif import sarif
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
 from dyetrace.report.terminal import as_plain_text, report_view
@@ -67,4 +69,6 @@ FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: json.dumps(report, indent=2) + "\n",
     "csv": _csv,
     "md": _markdown,
+    "junit": junit,
+    "sarif": sarif,
 }

@@ -19,13 +19,17 @@ class Estimate(TypedDict):
     tasks: int
 
 
-def estimate(observations: Iterable[tuple[str, float]], least: int = 0, most: int = 1) -> Estimate:
+def estimate(
+    observations: Iterable[tuple[str, float]], least: int = 0, most: int = 1, *, copies: float = 1
+) -> Estimate:
     """The mean of (task, value) pairs whose values lie between `least` and `most`.
 
     Episodes of one task rise and fall together, so the task is the unit. The interval is a
     cluster-robust one after adding imagined tasks at both extremes. With one episode a task, that
     is Agresti and Coull's interval for a rate, and Bonett and Price's for a paired difference. It
     never has zero width, and no number of repeats of a few tasks can make it narrow.
+
+    `copies` gives the interval that so many times as many tasks would, if they fell like these.
     """
     clusters: dict[str, list[float]] = defaultdict(list)
     for task, value in observations:
@@ -38,9 +42,10 @@ def estimate(observations: Iterable[tuple[str, float]], least: int = 0, most: in
     scale = n / sum(len(values) ** 2 for values in clusters.values())
     real = [(len(values) * scale, math.fsum(values) / len(values)) for values in clusters.values()]
     imagined, extremes = (Z**2 / 2, (0, 1)) if least == 0 else (1.0, (-1, 1))
-    total = n * scale + 2 * imagined
-    centre = (n * scale * mean + imagined * sum(extremes)) / total
-    squares = math.fsum((weight * (value - centre)) ** 2 for weight, value in real)
+    effective = copies * n * scale
+    total = effective + 2 * imagined
+    centre = (effective * mean + imagined * sum(extremes)) / total
+    squares = copies * math.fsum((weight * (value - centre)) ** 2 for weight, value in real)
     squares += imagined * sum((extreme - centre) ** 2 for extreme in extremes)
     half = Z * math.sqrt(squares) / total
     low, high = max(least, min(mean, centre - half)), min(most, max(mean, centre + half))
