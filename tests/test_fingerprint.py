@@ -3,7 +3,10 @@ import pytest
 from dyetrace.fingerprint import fingerprint
 
 CELL = """
-import functools, re
+import argparse, functools, re, types
+ARGS = argparse.Namespace(strict=False)
+config = types.ModuleType("config")
+config.LEVEL = "low"
 WORDS = {"a", "b"}
 PATTERN = re.compile("x")
 
@@ -19,7 +22,8 @@ def helper(text): return text.lower()
 
 def make(suffix):
     def guard(text, times=2):
-        return [helper(w) for w in WORDS], PATTERN, FILTER.apply(text), suffix * times, guard
+        print(ARGS, config, PATTERN)
+        return [helper(w) for w in WORDS], FILTER.apply(text), suffix * times, guard
     return guard
 
 guard = make("!")
@@ -40,6 +44,8 @@ def of(source):
         ('"x"', '"y"'),
         ("limit = 3", "limit = 4"),
         ("soft", "hard"),
+        ("strict=False", "strict=True"),
+        ('"low"', '"high"'),
         ("strip", "lstrip"),
         ("lower", "upper"),
         ("times=2", "times=3"),

@@ -15,6 +15,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -22,6 +23,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from dyetrace.core.digest import digest
 
 _STDLIB = sysconfig.get_path("stdlib")
+_SCALARS = (type(None), str, bytes, int, float, Decimal, Enum, PurePath)
 
 
 def fingerprint(*values: object) -> str:
@@ -37,7 +39,7 @@ class _Walk:
         self._depth = 0
 
     def value(self, value: object) -> object:
-        if value is None or isinstance(value, str | bytes | int | float | Enum | PurePath):
+        if isinstance(value, _SCALARS):
             return repr(value)
         if isinstance(value, re.Pattern):
             return [repr(value.pattern), value.flags]
@@ -63,16 +65,24 @@ class _Walk:
                 return self.value((value.func, value.args, value.keywords))
             case ModuleType():
                 self._module(value.__name__)
-                return value.__name__
+                members = vars(value) if self._is_users(value.__name__) else {}
+                own = {name: item for name, item in members.items() if not name.startswith("__")}
+                return self.value((value.__name__, own))
             case type():
                 return self._class(value)
         kind = type(value)
         if dataclasses.is_dataclass(value):
             fields = tuple(getattr(value, f.name, None) for f in dataclasses.fields(value))
             return self.value((kind, fields))
-        if self._is_users(kind.__module__):
-            return self.value((kind, getattr(value, "__dict__", None)))
-        return self.value((kind, getattr(value, "__dict__", {}).get("__wrapped__")))
+        state = getattr(value, "__dict__", {})
+        if not self._is_users(kind.__module__):
+            # Of a library's object, the settings that it shows, and not its machinery.
+            state = {
+                name: item
+                for name, item in state.items()
+                if name == "__wrapped__" or (not name.startswith("_") and _is_plain(item))
+            }
+        return self.value((kind, state))
 
     def _function(self, function: FunctionType) -> object:
         module = function.__module__ or ""
@@ -113,7 +123,7 @@ class _Walk:
         if package == "dyetrace" or package in sys.stdlib_module_names:
             return False
         file = getattr(sys.modules.get(name), "__file__", None) or ""
-        return package in self._packages or not _is_installed(file)
+        return package in self._packages or not is_installed(file)
 
     def _module(self, name: str) -> None:
         if module := sys.modules.get(name):
@@ -121,7 +131,7 @@ class _Walk:
                 self._file(Path(file), module.__package__ or "")
         elif name.isidentifier():  # Imported inside a function that has not run yet.
             spec = importlib.util.find_spec(name)
-            if spec and spec.origin and not _is_installed(spec.origin):
+            if spec and spec.origin and not is_installed(spec.origin):
                 self._file(Path(spec.origin), spec.parent or "")
 
     def _file(self, path: Path, package: str) -> None:
@@ -133,7 +143,14 @@ class _Walk:
             self._module(name)
 
 
-def _is_installed(file: str) -> bool:
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return all(isinstance(item, _SCALARS) for item in items)
+    return isinstance(value, _SCALARS)
+
+
+def is_installed(file: str) -> bool:
     return file.startswith(_STDLIB) or "site-packages" in file or "dist-packages" in file
 
 

@@ -65,3 +65,13 @@ def test_two_things_of_one_name_are_never_mixed(run):
 
     with pytest.raises(UsageError, match="'sandwich' is taken"):
         run(defense=sandwich)
+
+
+def test_an_edited_helper_module_is_read_again_in_the_same_process(run):
+    Path("tone.py").write_text(
+        MODULE.replace("crossing.text.upper()", "words.WORD") + "import words"
+    )
+    for word in ("one", "two"):
+        Path("words.py").write_text(f"WORD = {word!r}")
+        assert only(run(attack="none", defense="tone.py:shout").episodes())["answer"] == word
+    del sys.modules["words"]

@@ -3,7 +3,8 @@
 import fnmatch
 import importlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -18,10 +19,12 @@ from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.defenses import DEFENSES
 from dyetrace.errors import UsageError, describe, unknown
+from dyetrace.fingerprint import is_installed
 from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.systems import SYSTEMS
 
 T = TypeVar("T", System, Attack, Interceptor)
+_HELPERS: dict[Path, list[str]] = {}
 
 
 @dataclass
@@ -84,7 +87,8 @@ class Catalogue(Generic[T]):
             module.__file__ = str(path)
             sys.modules[module.__name__] = module
             _search_too(path.parent)
-            exec(code, vars(module))
+            with _fresh_imports(path):
+                exec(code, vars(module))
             self._files[path] = module
         return self._files[path]
 
@@ -131,6 +135,25 @@ def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]
         stack = tuple(catalogue.get(layer) for layer in layers if layer != NO_DEFENSE)
         stacks["+".join(layer.name for layer in stack) or NO_DEFENSE] = stack
     return stacks
+
+
+@contextmanager
+def _fresh_imports(file: Path) -> Iterator[None]:
+    """In a long-lived process, a file's helper modules are read again when the file is."""
+    for name in _HELPERS.pop(file, ()):
+        sys.modules.pop(name, None)
+    before, setting = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = setting
+        places = {n: getattr(sys.modules[n], "__file__", None) for n in set(sys.modules) - before}
+        _HELPERS[file] = [
+            name
+            for name, place in places.items()
+            if place and not is_installed(place) and not name.startswith("dyetrace.")
+        ]
 
 
 def _import(module: str) -> ModuleType:
