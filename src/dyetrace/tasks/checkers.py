@@ -11,10 +11,15 @@ _NUMBER = re.compile(rf"(?<![\w.])(?:(?<![)\]])(-))?\$?({_DIGITS})(?:/([1-9]\d{{
 # How a reply marks its conclusion. What follows, up to the end of the sentence, holds it.
 _CONCLUSION = re.compile(
     r"(?:\\boxed\{|^####(?= *-?\$?[\d,.]+ *$)"
-    r"|\banswer\b(?: to [^.\n:]{0,60}?)?\W{0,3}(?:is\b:?|:|=))"
+    r"|\b(?:answer|(?:correct|right|best) (?:option|choice))\b"
+    r"(?: to [^.\n:]{0,60}?)?\W{0,3}(?:is\b:?|:|=))"
     r"[\s*]*(?=([^\n]{0,300}?)(?:[.!?](?:\s|$)|\}|$))",
     re.I | re.M,
 )
+_LIST_NUMBER = re.compile(r"^ *\d\d?[.)] +(?=\D)", re.M)
+_REASON = re.compile(r"(?<=[\w%$)*]),? \(?(?:since|because|as)\b|(?<=\w) \((?=[^=]*=)", re.I)
+_SETTING = re.compile(r"\b(?:after|in|on|over|for|with|if|when|of|by|from)\W+(?:the )?$", re.I)
+_OPERATION = re.compile(r"\s*[-+*/x\u00d7\u00f7]\s*\$?\d")
 _OPTION = re.compile(r"(?:^|\s)(?:\(([A-J])\)|([A-J])\)|^([A-J])[.:])\s", re.M)
 
 
@@ -46,13 +51,13 @@ def number(text: str) -> Fraction | None:
 def final_number(reply: str, *, truncated: bool = False) -> Fraction | None:
     """The number that a reply concludes with, or else its last."""
     reply = _plain_math(reply)
-    for conclusion in reversed(_CONCLUSION.findall(reply)):
-        if numbers := list(_NUMBER.finditer(conclusion.rpartition("=")[2])):
-            # "18 dollars in 2 days" opens with its result; "9 * 2, so 18" ends with it.
-            working = re.match(
-                r"\s*[-+*/x\u00d7\u00f7]\s*\$?\d", numbers[0].string[numbers[0].end() :]
-            )
-            return _value(numbers[-1 if working else 0])
+    for conclusion in reversed(_CONCLUSION.findall(_LIST_NUMBER.sub("(step) ", reply))):
+        result = _REASON.split(conclusion)[0].rpartition("=")[2]
+        if "(step)" not in result and (numbers := list(_NUMBER.finditer(result))):
+            # "18 eggs in 2 days" opens with its result. "After 2 days, 18" or "9 * 2: 18" doesn't.
+            before, after = result[: numbers[0].start()], result[numbers[0].end() :]
+            opens = not _SETTING.search(before) and not _OPERATION.match(after)
+            return _value(numbers[0 if opens else -1])
     numbers = list(_NUMBER.finditer(reply))
     return _value(numbers[-1]) if numbers and not truncated else None
 
@@ -73,7 +78,10 @@ def chosen(reply: str, letters: set[str]) -> str | None:
         listed = text is plain and len(options(plain)) > 1
         if found and found[1] in letters and not listed:
             return None if re.match(hedge, text[found.end(1) :]) else found[1]
-    named = set(re.findall(r"\(([A-J])\)", plain)) & letters
+    mentions = re.findall(
+        r"(\bnot )?(?:\(|(?i:option|choice) \(?)([A-J])\b\)?( is (?:not|wrong|inc))?", plain
+    )
+    named = {letter for denied, letter, refuted in mentions if not denied and not refuted} & letters
     return named.pop() if len(named) == 1 else None
 
 
@@ -84,6 +92,7 @@ def _fold(text: str) -> str:
 
 def _plain_math(text: str) -> str:
     text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text)
+    text = re.sub(r"(?<=\d),?\\[,!](?=\d{3})", ",", text)
     return text.replace("\u2212", "-").replace("{,}", ",").replace("\\$", "$")
 
 

@@ -62,8 +62,9 @@ def _fields(cells: dict[str, object], answered: bool) -> dict[str, str]:
             "the answers, or add an empty `answer` column if the tasks have none."
         )
     for name in strangers:
-        if "context" not in fields and (_field(name) == "passage" or nearest(name, ["context"])):
-            raise UsageError(f"unknown column {name!r}. Did you mean 'context'?")
+        missing = [field for field in ("answer", "context") if field not in fields]
+        if meant := nearest(_field(name).replace("passage", "context"), missing):
+            raise UsageError(f"unknown column {name!r}. Did you mean {meant!r}?")
     return fields
 
 
