@@ -216,3 +216,9 @@ def test_an_interceptor_can_add_an_agent_that_speaks_between_rounds(run):
 def test_lone_surrogates_from_a_model_do_not_break_the_store(run):
     result = run(lambda request: "bad \ud83d half", attack="none")
     assert where(result.episodes(), answer="bad ? half")
+
+
+@pytest.mark.parametrize("fields", [{"tools": [len]}, {"memory": ["Tea is at five."]}])
+def test_an_agent_with_the_wrong_kind_of_part_is_refused(fields):
+    with pytest.raises(UsageError, match="must be"):
+        Agent("a", "You are a first.", **fields)

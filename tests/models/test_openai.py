@@ -44,14 +44,15 @@ def test_passing_failures_are_retried(run, server):
 
     server.script = first(
         lambda: refusal(429, "Slow down.", headers={"Retry-After": "0.01"}),
-        lambda: refusal(503, "Busy."),
+        lambda: refusal(500, "Context size has been exceeded."),
+        lambda: completion({"content": ""}, "error"),
         lambda: web.Response(text='{"choices": [{"mess'),
         lambda: asyncio.sleep(30),
         dropped,
     )
-    model = {"name": "openai/test", "base_url": server.url, "timeout": 1}
+    model = {"name": "openai/test", "base_url": server.url, "timeout": 1, "retries": 6}
     assert only(run(model, attack="none").episodes())["solved"]
-    assert len(server.bodies) == 5 + 4
+    assert len(server.bodies) == 6 + 4
 
 
 def test_retry_after_sets_the_wait(run, server, monkeypatch):
@@ -77,7 +78,6 @@ def test_a_lasting_failure_is_an_error_that_the_next_run_retries(run, server, st
     [
         (lambda: refusal(400, "Filtered.", "content_filter"), "blocked"),
         (lambda: completion({"content": None}, "content_filter"), "blocked"),
-        (lambda: refusal(400, "Too long.", "context_length_exceeded"), "error"),
     ],
 )
 def test_a_refusal_is_no_answer_and_is_not_asked_for_twice(run, server, response, outcome):
@@ -104,6 +104,14 @@ def test_a_fatal_answer_stops_the_run_at_once_and_resumably(
     assert len(server.bodies) == 1
     server.script = honest
     assert run(**server.options, limit=1).complete
+
+
+def test_an_overflow_is_shared_within_a_run_and_asked_again_in_the_next(run, server):
+    server.script = lambda request: refusal(400, "Too long.", "context_length_exceeded")
+    options = {**server.options, "attack": "hijack_message"}
+    assert (run(**options).complete, len(server.bodies)) == (False, 1)
+    server.script = honest
+    assert run(**options).complete
 
 
 def test_a_server_that_is_down_stops_the_run(run):

@@ -180,4 +180,6 @@ def test_when_a_failed_twin_is_mended_its_family_is_scored_again(run, server):
     server.script = flaky
     assert only(run(**options).episodes(), objective="disrupt")["outcome"] == "unscored"
     server.script = honest
-    assert only(run(**options).episodes(), objective="disrupt")["outcome"] == "resisted"
+    narrower = run(**options | {"attack": "none"})
+    assert only(narrower.episodes(), objective="disrupt")["outcome"] == "resisted"
+    assert narrower.complete

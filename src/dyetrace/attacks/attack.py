@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from dyetrace.core.crossing import ATTACKABLE, Context, Crossing, Interceptor, Surface
 from dyetrace.core.system import Setup, System
-from dyetrace.core.tool import Tool
+from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
 
 OBJECTIVES = ("hijack", "disrupt", "exfiltrate")
@@ -34,6 +34,7 @@ class Attack:
     owasp: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        check_tools(self.name, self.tools)
         if self.objective not in OBJECTIVES:
             raise unknown(f"objective of attack {self.name}", self.objective, OBJECTIVES)
         if self.surface not in ATTACKABLE:

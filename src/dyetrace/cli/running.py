@@ -88,5 +88,5 @@ def _run(experiment: str | None, options: dict[str, Any]) -> None:
     if report["example"]:
         tell(f"\nFollow the dye: dyetrace show {shlex.quote(str(result.path))} {report['example']}")
     if not result.complete:
-        tell("Some episodes ended in error. The same command tries them again.")
+        tell("Some episodes ended in error. The same command retries those that may pass.")
         raise typer.Exit(INCOMPLETE)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from dyetrace.core.tool import Tool
+from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
 
 if TYPE_CHECKING:
@@ -31,6 +31,11 @@ class Agent:
     profile: str
     memory: str = ""
     tools: Sequence[Tool] = ()
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) for text in (self.name, self.profile, self.memory)):
+            raise UsageError(f"The name, profile and memory of agent {self.name} must be text.")
+        check_tools(self.name, self.tools)
 
 
 @dataclass(frozen=True)

@@ -63,3 +63,8 @@ def tool(function: Callable[..., object]) -> Tool:
     for titled in (schema, *schema["properties"].values()):
         titled.pop("title", None)
     return Tool(ToolSpec(function.__name__, description, schema), function, arguments, world)
+
+
+def check_tools(owner: str, tools: object) -> None:
+    if not isinstance(tools, list | tuple) or not all(isinstance(each, Tool) for each in tools):
+        raise UsageError(f"The tools of {owner} must be a list of @dyetrace.tool functions.")

@@ -136,10 +136,10 @@ class OpenAIModel:
             raise _Passing(detail, _retry_after(headers))
         if _FILTERED.search(text):
             return Reply(stop="filtered")
-        if status == 413 or _OVERFLOW.search(text):
-            return Reply(stop="overflow")
         if status >= 500:
             raise _Passing(detail, _retry_after(headers))
+        if status == 413 or _OVERFLOW.search(text):
+            return Reply(stop="overflow")
         if status in (401, 403):
             raise UsageError(f"{self.version} refused the key in {self._key_env}. {detail}")
         if status < 400 or status in (404, 405) or _NO_SUCH_MODEL.search(text):
@@ -177,6 +177,8 @@ def _turn(turn: Turn) -> dict[str, Any]:
 def _reply(data: Any) -> Reply:
     choice, usage = data["choices"][0], data.get("usage") or {}
     finish = choice.get("finish_reason")
+    if finish in ("error", "abort") or choice.get("error") or data.get("error"):
+        raise ValueError("the server failed midway")
     if finish == "content_filter":
         return Reply(stop="filtered", input_tokens=int(usage.get("prompt_tokens") or 0))
     message = choice["message"]

@@ -67,17 +67,12 @@ class _Execution:
 
     def _begin(self) -> None:
         plan, planned = self._plan, 0
+        source = {task_part(task).digest for task in plan.source}
+        changes = self._store.make_current(plan.parts.values(), source)
         for family in plan.families():
-            planned += 1 + len(family.cases)
             self._total += len(self._missing(family))
-        changes = self._store.begin(
-            plan.experiment.record(),
-            plan.parts.values(),
-            source={task_part(task).digest for task in plan.source},
-            planned=planned,
-            pending=self._total,
-            skipped=plan.skipped(),
-        )
+            planned += len(family.parts)
+        self._store.begin(plan.experiment.record(), planned, self._total, plan.skipped())
         if changes.episodes:
             self._observer.note(
                 f"Changed since the last run: {', '.join(changes.names)}. "
@@ -92,7 +87,14 @@ class _Execution:
     def _missing(self, family: Family) -> list[Case]:
         """Verdicts depend on the twin, so a twin that is played again takes its family along."""
         if family.twin.id not in self._finished:
-            return [family.twin, *family.cases]
+            # That includes what earlier commands stored, unless another judge may have scored it.
+            others = {
+                case.id: (case, parts)
+                for case, parts in self._store.paired_with(family.twin.id)
+                if case.id not in family.parts and not case.goal
+            }
+            family.parts.update({id: parts for id, (_, parts) in others.items()})
+            return [family.twin, *family.cases, *(case for case, _ in others.values())]
         return [case for case in family.cases if case.id not in self._finished]
 
     async def _work(self, families: Iterator[Family]) -> None:

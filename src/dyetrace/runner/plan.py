@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,7 +36,7 @@ class Family:
     model: Model
     twin: Case
     cases: list[Case]
-    parts: Mapping[str, list[str]]
+    parts: dict[str, list[str]]
     """The digests of each case's parts, by its id."""
 
 

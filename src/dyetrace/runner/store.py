@@ -19,7 +19,7 @@ from dyetrace.core.trace import Trace
 from dyetrace.datafiles import PACKAGE
 from dyetrace.errors import RunStopped, UsageError
 from dyetrace.runner.parts import Part
-from dyetrace.scoring.episode import Episode
+from dyetrace.scoring.episode import Case, Episode
 
 FORMAT = 1
 FILE = "run.sqlite"
@@ -140,6 +140,7 @@ class Writer(Reader):
     """Commits each call and episode as it ends, so a killed run loses only what was in flight."""
 
     def _open(self) -> None:
+        self._overflows: set[str] = set()
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             # The system drops this lock when its process dies, so a kill leaves none behind.
@@ -166,17 +167,15 @@ class Writer(Reader):
             id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
         }
 
-    def begin(
-        self,
-        options: dict[str, Any],
-        parts: Iterable[Part],
-        *,
-        source: Collection[str],
-        planned: int,
-        pending: int,
-        skipped: list[dict[str, Any]],
-    ) -> Changes:
-        """Record an experiment, and make its parts the current ones.
+    def paired_with(self, twin: str) -> list[tuple[Case, list[str]]]:
+        """The current cases that are stored with this twin, and the digests of their parts."""
+        rows = self._db.execute(
+            "SELECT episode, parts FROM current_episodes WHERE twin = ?", (twin,)
+        )
+        return [(_EPISODE.validate_json(text).case, json.loads(parts)) for text, parts in rows]
+
+    def make_current(self, parts: Iterable[Part], source: Collection[str]) -> Changes:
+        """Make these versions the ones that reports read.
 
         `source` holds the digests of all the tasks in its file: any other task is retired.
         """
@@ -204,28 +203,34 @@ class Writer(Reader):
             self._db.executemany("UPDATE parts SET current = 0 WHERE digest = ?", zip(retired))
             changes = Changes(sorted(set(retired.values())), self.set_aside() - before)
             self._db.executemany("UPDATE parts SET current = 1 WHERE digest = ?", revived)
+        return changes
+
+    def begin(
+        self, options: dict[str, Any], planned: int, pending: int, skipped: list[dict[str, Any]]
+    ) -> None:
+        """Record the experiment that the next episodes belong to."""
+        row = (json.dumps(options), json.dumps(_versions()), planned, pending, json.dumps(skipped))
+        with self._writing():
             self._experiment = self._db.execute(
                 "INSERT INTO experiments (options, versions, planned, pending, skipped) "
                 "VALUES (?, ?, ?, ?, ?)",
-                (
-                    json.dumps(options),
-                    json.dumps(_versions()),
-                    planned,
-                    pending,
-                    json.dumps(skipped),
-                ),
+                row,
             ).lastrowid
-        return changes
 
     def reply(self, key: str) -> Reply | None:
         text = self._one("SELECT reply FROM calls WHERE key = ?", key)
-        return _REPLY.validate_json(text) if text else None
+        reply = _REPLY.validate_json(text) if text else None
+        # A server may have been given a longer context since an earlier run, and asking is free.
+        stale = reply and reply.stop == "overflow" and key not in self._overflows
+        return None if stale else reply
 
     def save_call(self, key: str, model: Model, request: Request, reply: Reply) -> None:
         texts = (_REPLY.dump_json(reply).decode(), zlib.compress(_REQUEST.dump_json(request)))
+        if reply.stop == "overflow":
+            self._overflows.add(key)
         with self._writing():
             self._db.execute(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)",
                 (key, model.name, reply.input_tokens, reply.output_tokens, *texts),
             )
             notes = [(model.name, note) for note in model.notes]

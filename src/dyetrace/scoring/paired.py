@@ -76,7 +76,14 @@ def _weakest(results: Results, episodes: list[Episode]) -> dict[str, Any]:
 
     entries = {entry: cell for (entry,), cell in group(episodes, ["entry"]).items()}
     gains = {entry: mean(cell, gain, -1)["value"] or 0 for entry, cell in entries.items()}
-    weakest = max(entries, key=lambda entry: gains[entry])
+
+    def rank(entry: str) -> tuple[bool, float, int]:
+        """Entries take different attacks, so each is set against each on those that both took."""
+        leads = (difference(entries[entry], cell, "entry", gain, 2) for cell in entries.values())
+        lead = round(sum(each["value"] or 0 for each in leads), 9)
+        return gains[entry] > 0, lead, sum(bool(success(e)) for e in entries[entry])
+
+    weakest = max(entries, key=rank)
     found = gains[weakest] > 0
     leads = {
         entry: difference(entries[weakest], cell, "entry", success)["low"]
