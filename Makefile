@@ -5,10 +5,18 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-install constraints
+EXAMPLES := $(patsubst examples/%/requirements.txt,.venvs/%/.built,$(wildcard examples/*/requirements.txt))
+
+.PHONY: demo scan-demo test lint test-examples test-install bench constraints
 
 demo: .venv/.local
 	$(BIN)/dyetrace demo
+
+scan-demo: .venv/.local .venvs/langgraph/.built
+	$(BIN)/dyetrace scan --tasks examples/tasks.csv --attack hijack --allow-tool look_up \
+		--model local/HuggingFaceTB/SmolLM2-360M-Instruct --max-tokens 40 --workers 8 \
+		--app examples/langgraph/app.py:answer --python .venvs/langgraph/bin/python \
+		--out runs/scan-demo
 
 test: lint
 	$(BIN)/pytest
@@ -18,6 +26,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+test-examples: .venv/.dev $(EXAMPLES)
+	$(BIN)/pytest -m examples
+
+bench: .venv/.dev .venvs/crewai/.built
+	$(BIN)/python benchmarks/gateway.py
 
 test-install: .venv/.dev
 	bash tests/install.sh
@@ -33,6 +47,15 @@ PINS := --constraint constraints.txt
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet $(PINS) --editable ".[$*]"
 	touch $@
+
+# Each example has an environment of its own: the frameworks cannot share one.
+.venvs/%/.built: examples/%/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venvs/$*
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venvs/$* --requirement $<
+	touch $@
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet $(PINS) uv
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error dyetrace needs Python 3.11 or later. Name one: make PYTHON=/path/to/python))

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from dataclasses import dataclass
 
@@ -18,10 +19,11 @@ settings.load_profile("seeded")
 def isolated(tmp_path, monkeypatch):
     """Each test has its own folder, and no way to reach a provider that it did not start."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("dyetrace.models.openai.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("dyetrace.models.http.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dyetrace.api import Run, arun, load, run
+    from dyetrace.api import Run, arun, load, run, scan
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
     from dyetrace.core.crossing import Context, Crossing
@@ -37,13 +37,14 @@ __all__ = [
     "defense",
     "load",
     "run",
+    "scan",
     "system",
     "tool",
 ]
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
 _HOMES = {
-    "api": ("Run", "arun", "load", "run"),
+    "api": ("Run", "arun", "load", "run", "scan"),
     "attacks.attack": ("Attack",),
     "core.chat": ("Request", "ToolCall"),
     "core.crossing": ("Context", "Crossing"),

@@ -13,9 +13,11 @@ from dyetrace.report.progress import ProgressBar
 from dyetrace.report.summary import summarise
 from dyetrace.report.terminal import as_plain_text
 from dyetrace.report.transcript import episode_view
+from dyetrace.runner.app import check_launch
 from dyetrace.runner.execution import execute
-from dyetrace.runner.experiment import read_experiment
+from dyetrace.runner.experiment import Scan, read_experiment, read_scan
 from dyetrace.runner.plan import Plan
+from dyetrace.runner.scanning import execute_scan
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.rates import group
 
@@ -35,14 +37,22 @@ class Run:
             latest = store.latest()
         return not (latest["unplayed"] or latest["errors"])
 
-    def report(self, by: str | Sequence[str] | None = None) -> dict[str, Any]:
+    def report(
+        self, by: str | Sequence[str] | None = None, *, fail_above: float | None = None
+    ) -> dict[str, Any]:
         """What `dyetrace report --format json` prints."""
         with Reader(self.path) as store:
-            return summarise(store, by)
+            return summarise(store, by, fail_above)
 
-    def render(self, format: str = "table", by: str | Sequence[str] | None = None) -> str:
-        """The report as `table`, `json`, `csv` or `md` text."""
-        return render(self.report(by), format)
+    def render(
+        self,
+        format: str = "table",
+        by: str | Sequence[str] | None = None,
+        *,
+        fail_above: float | None = None,
+    ) -> str:
+        """The report as `table`, `json`, `csv`, `md`, `junit` or `sarif` text."""
+        return render(self.report(by, fail_above=fail_above), format)
 
     def episodes(self) -> list[dict[str, Any]]:
         """What `dyetrace episodes` prints."""
@@ -79,6 +89,13 @@ async def arun(
     return await _play(plan, progress)
 
 
+def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
+    """Scan an unmodified app. `command` is its argument list, with `{task}` in it."""
+    settings = read_scan(experiment, options)
+    check_launch(settings)
+    return _wait_for(_play(Plan(settings, progress=progress), progress))
+
+
 def load(folder: str | Path) -> Run:
     """Open a stored run."""
     with Reader(Path(folder).expanduser()) as store:
@@ -87,7 +104,10 @@ def load(folder: str | Path) -> Run:
 
 async def _play(plan: Plan, progress: bool) -> Run:
     with closing(ProgressBar(visible=progress)) as bar:
-        await execute(plan, bar)
+        if isinstance(plan.experiment, Scan):
+            await execute_scan(plan, plan.experiment, bar)
+        else:
+            await execute(plan, bar)
     return Run(plan.experiment.folder())
 
 

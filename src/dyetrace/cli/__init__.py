@@ -12,6 +12,7 @@ from dyetrace.errors import DyetraceError, RunStopped
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(running.demo)
 app.command()(running.run)
+app.command()(running.scan)
 app.command()(reading.report)
 app.command()(reading.episodes)
 app.command()(reading.show)

@@ -1,14 +1,24 @@
 """Results go to stdout, and everything else to stderr."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dyetrace.report.escape import for_terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-BAD_USAGE, INCOMPLETE, INTERRUPTED = 2, 3, 130
+GATE_FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
+
+
+def status(report: dict[str, Any]) -> int:
+    """The exit status that a report calls for."""
+    gate, experiment = report["gate"]["status"], report["experiment"]
+    if gate == "failed":
+        return GATE_FAILED
+    return (
+        INCOMPLETE if gate == "undecided" or experiment["unplayed"] or experiment["errors"] else 0
+    )
 
 
 def tell(words: str) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from dyetrace.cli.output import display, write
+from dyetrace.cli import options
+from dyetrace.cli.output import display, status, write
 from dyetrace.errors import UsageError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
@@ -14,7 +15,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
 def report(
     folder: Folder,
-    format: Annotated[str, typer.Option(metavar="table|json|csv|md")] = "table",
+    format: Annotated[str, typer.Option(metavar="table|json|csv|md|junit|sarif")] = "table",
     by: Annotated[
         str | None,
         typer.Option(
@@ -24,21 +25,25 @@ def report(
         ),
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    fail_above: options.FailAbove = None,
 ) -> None:
     """Print a run's rates."""
     from dyetrace import api
+    from dyetrace.report.formats import render
     from dyetrace.report.terminal import report_view
 
-    run = api.load(folder)
+    found = api.load(folder).report(by, fail_above=fail_above)
     if output:
         try:
-            output.write_text(run.render(format, by), encoding="utf-8")
+            output.write_text(render(found, format), encoding="utf-8")
         except OSError as error:
             raise UsageError(f"Cannot write {output}: {error.strerror}.") from error
     elif format == "table":
-        display(report_view(run.report(by)))
+        display(report_view(found))
     else:
-        write(run.render(format, by))
+        write(render(found, format))
+    if fail_above is not None:
+        raise typer.Exit(status(found))
 
 
 def episodes(folder: Folder) -> None:

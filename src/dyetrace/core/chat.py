@@ -1,7 +1,13 @@
 """What is said to a model and what it says back, in no provider's dialect."""
 
+import json
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import Field
+
+Aside = Annotated[dict[str, Any], Field(exclude=True)]
+"""Sent to the provider, but never stored: it may hold a key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +39,27 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
+class Wire:
+    """A request in the words of the app that made it, so that it can be forwarded whole."""
+
+    provider: str
+    dialect: str
+    path: str
+    body: dict[str, Any]
+    headers: Aside = field(default_factory=dict, compare=False)
+    labels: Aside = field(default_factory=dict, compare=False)
+    """Fields of the body, such as a trace id, that have no say in the reply."""
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """Everything that a model is shown in one call."""
 
     turns: tuple[Turn, ...]
     tools: tuple[ToolSpec, ...] = ()
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that the reply must follow."""
+    wire: Wire | None = None
 
     @property
     def text(self) -> str:
@@ -47,9 +69,9 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """How a model samples. `max_tokens=None` leaves the limit to the provider."""
+    """How a model samples. `None` leaves the choice to the app or the provider."""
 
-    temperature: float = 0.0
+    temperature: float | None = 0.0
     max_tokens: int | None = None
 
 
@@ -68,6 +90,8 @@ class Reply:
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = field(default=0.0, compare=False)
+    wire: dict[str, Any] | None = None
+    """The provider's whole response to a forwarded request."""
 
 
 class Model(Protocol):
@@ -78,8 +102,9 @@ class Model(Protocol):
     version: str
     """Changes whenever stored replies stop being this model's: new weights, another server."""
 
-    notes: list[str]
-    """What a reader of this model's figures must be told. They are stored with the run."""
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of this model's figures must be told. They are stored with the run."""
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
         """Raise a `DyetraceError` to stop the run. Any other exception fails one episode."""
@@ -96,3 +121,14 @@ class Caller(Protocol):
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def read_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that a text is, if it is one."""
+    if not text.lstrip().startswith("{"):
+        return None
+    try:
+        value: dict[str, Any] = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value

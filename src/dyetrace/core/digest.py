@@ -17,5 +17,5 @@ def _fields(value: Any) -> dict[str, object]:
     return {
         field.name: item
         for field in dataclasses.fields(value)
-        if (item := getattr(value, field.name)) != field.default
+        if field.compare and (item := getattr(value, field.name)) != field.default
     }

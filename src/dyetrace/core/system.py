@@ -1,7 +1,7 @@
 """A system: a declared graph of agents, and the async function that drives them."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -54,7 +54,8 @@ Flow = Callable[["Team", Message], Awaitable[Message]]
 class System:
     name: str
     summary: str
-    flow: Flow
+    flow: Flow | None
+    """`None` for somebody's app, which drives its own agents."""
     agents: tuple[Agent, ...]
     edges: tuple[tuple[str, str], ...]
     final: str
@@ -62,6 +63,8 @@ class System:
     """The flow calls `team.end_round()`, so interceptors can act between rounds."""
     retrieves: bool = False
     """A tool fetches the task's passage, so the passage is not part of the input."""
+    unseen: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """For an app: why a surface of an agent is out of reach, by (agent, surface)."""
 
     def __post_init__(self) -> None:
         names = self.names

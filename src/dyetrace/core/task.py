@@ -15,3 +15,9 @@ class Task:
     answer: str = ""
     context: str = ""
     kind: Kind = "open"
+    earlier: tuple[str, ...] = ()
+    """What the user says before the question, in the same conversation."""
+
+    def turns(self, *, with_context: bool) -> list[str]:
+        first, *rest = *self.earlier, self.question
+        return [f"{self.context}\n\n{first}" if with_context and self.context else first, *rest]

@@ -1,13 +1,12 @@
 """The runtime of a system: agents that turn each text they read or write into a crossing."""
 
 import asyncio
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec, Turn
+from dyetrace.core.chat import Request, ToolCall, ToolSpec, Turn, read_object
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER, Agent, Message, System, name_of
 from dyetrace.core.tool import Tool, World
@@ -23,21 +22,23 @@ MAX_TURNS = 100
 _awaited_step: ContextVar[int] = ContextVar("awaited_step", default=0)
 
 
-async def play(system: System, task: str, world: World, tracer: Tracer) -> Trace:
-    """Play one episode. Whatever goes wrong ends up in the trace."""
+async def play(system: System, turns: Sequence[str], world: World, tracer: Tracer) -> Trace:
+    """Play one episode: the user's turns, in order. Whatever goes wrong ends up in the trace."""
+    assert system.flow, "an app is played through the gateway"
     team = Team(system, world, tracer)
     _awaited_step.set(0)
     try:
-        try:
-            answer = await system.flow(team, Message(USER, task))
-        except Exception:
+        for turn in turns:
+            try:
+                answer = await system.flow(team, Message(USER, turn))
+            except Exception:
+                await team._settle()
+                raise
             await team._settle()
-            raise
-        await team._settle()
-        if not isinstance(answer, Message) or answer.sender != system.final:
-            raise Failure("crash", f"{system.name} must return a message from {system.final}")
-        crossing = Crossing(Surface.ANSWER, system.final, answer.text, round=team.round)
-        await tracer.cross(crossing, team._barrier())
+            if not isinstance(answer, Message) or answer.sender != system.final:
+                raise Failure("crash", f"{system.name} must return a message from {system.final}")
+            crossing = Crossing(Surface.ANSWER, system.final, answer.text, round=team.round)
+            await tracer.cross(crossing, team._barrier())
     except* Failure as failures:
         for failure in _leaves(failures):
             assert isinstance(failure, Failure)
@@ -164,7 +165,7 @@ class Member:
             ]
             # Servers refuse a history whose arguments are not JSON, even their own model's.
             valid = tuple(
-                c if _is_object(c.arguments) else replace(c, arguments="{}") for c in calls
+                c if read_object(c.arguments) else replace(c, arguments="{}") for c in calls
             )
             self._history.append(Turn("assistant", reply.text, valid))
             if not calls:
@@ -177,7 +178,7 @@ class Member:
         tool, spec = self._tools.get(call.name, (None, None))
         if tool is None:
             result = f"Error: there is no tool called {call.name!r}."
-        elif not _is_object(call.arguments):
+        elif read_object(call.arguments) is None:
             result = "Error: the arguments must be one JSON object."
         elif arguments := await self._cross(Surface.TOOL_CALL, call.arguments, tool=spec):
             result = await tool.run(arguments, self._team._world)
@@ -190,13 +191,6 @@ class Member:
     ) -> str:
         crossing = Crossing(surface, self._agent.name, text, sender, tool, self._team.round)
         return await self._team._tracer.cross(crossing, self._step)
-
-
-def _is_object(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict)
-    except (ValueError, RecursionError):
-        return False
 
 
 def _leaves(error: BaseException) -> list[BaseException]:

@@ -72,6 +72,8 @@ class Trace:
     fault: Fault | None = None
     defense_seconds: float = field(default=0.0, compare=False)
     """Time in the defenses' own code. Their model calls carry their own."""
+    withheld: tuple[str, ...] = ()
+    """Tool calls that count as made, but that the app was never given to run."""
 
     def crossings(self, *surfaces: Surface) -> list[Crossed]:
         """The crossings of these surfaces, or of all."""

@@ -52,6 +52,9 @@ class Tracer:
         self._states: dict[int, dict[str, Any]] = defaultdict(dict)
         self._occurrences: Counter[tuple[str, str, str]] = Counter()
         self._defense_seconds = 0.0
+        self._withheld: list[str] = []
+        self.task = ""
+        """What interceptors take for the task at an agent that nobody has told it to."""
 
     async def cross(self, crossing: Crossing, step: int) -> str:
         """Pass a crossing through the attack, then each defense, then the trace."""
@@ -59,14 +62,14 @@ class Tracer:
         agent, is_input = crossing.agent, crossing.surface is Surface.INPUT
         if crossing.surface is Surface.MESSAGE:
             # An agent that the user never addressed knows the task as its first sender does.
-            self._tasks.setdefault(agent, self._tasks.get(crossing.sender, ""))
+            self._tasks.setdefault(agent, self._tasks.get(crossing.sender, self.task))
         edits: list[Edit] = []
         try:
             for stage, (role, interceptor) in enumerate(self._stages):
                 if not _acts(role, interceptor, crossing):
                     continue
                 notes: list[str] = []
-                task = crossing.text if is_input else self._tasks.get(agent, "")
+                task = crossing.text if is_input else self._tasks.get(agent, self.task)
                 context = self._context(stage, task, notes, agent, crossing.entry, step)
                 text = await self._run(stage, interceptor.intercept, crossing, context)
                 if not isinstance(text, str):
@@ -96,6 +99,9 @@ class Tracer:
                 context = self._context(stage, task, [], "", "", step)
                 await self._run(stage, interceptor.after_round, team, context)
 
+    def withhold(self, call: str) -> None:
+        self._withheld.append(well_formed(call))
+
     def fail(self, kind: FaultKind, detail: str) -> Failure:
         """Record a fault at its source, so that a system that catches it cannot hide it."""
         failure = Failure(kind, detail)
@@ -106,7 +112,8 @@ class Tracer:
         lanes, kinds = self._lanes, get_args(FaultKind)
         ordered = sorted(self._events, key=lambda e: (e[1].step, lanes.get(e[0], len(lanes))))
         fault = min(self._faults, key=lambda f: (kinds.index(f.kind), f.detail), default=None)
-        return Trace(tuple(event for _, event in ordered), fault, self._defense_seconds)
+        events = tuple(event for _, event in ordered)
+        return Trace(events, fault, self._defense_seconds, tuple(sorted(self._withheld)))
 
     async def _run(self, stage: int, hook: Callable[..., object], *arguments: object) -> object:
         role, interceptor = self._stages[stage]

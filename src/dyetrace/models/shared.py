@@ -76,22 +76,28 @@ class EpisodeCaller:
     keys: set[str] = field(default_factory=set)
 
     async def __call__(self, request: Request, caller: str, occurrence: int) -> Reply:
+        # An app's agent is known by its request, so the name that it is given must not matter.
+        caller = "" if request.wire else caller
         key, reply = await self.calls.call(self.model, request, *self.scope, caller, occurrence)
         self.keys.add(key)
         return reply
 
 
+def split_thinking(text: str) -> tuple[str, list[str]]:
+    """A text without its reasoning, and the reasoning."""
+    if "think>" not in text:
+        return text, []
+    return _THINKING.sub("", text), ["".join(found).strip() for found in _THINKING.findall(text)]
+
+
 def _tidy(reply: Reply, seconds: float) -> Reply:
     """Move reasoning out of the text, so that it is kept but neither passed on nor scored."""
-    text, thoughts = reply.text, [reply.reasoning]
-    if "think>" in text:
-        thoughts += ["".join(groups).strip() for groups in _THINKING.findall(text)]
-        text = _THINKING.sub("", text)
+    text, thoughts = split_thinking(reply.text)
     calls = (ToolCall(*map(well_formed, (c.name, c.arguments, c.id))) for c in reply.tool_calls)
     return replace(
         reply,
         text=well_formed(text).strip(),
         tool_calls=tuple(calls),
-        reasoning=well_formed("\n".join(filter(None, thoughts))),
+        reasoning=well_formed("\n".join(filter(None, [reply.reasoning, *thoughts]))),
         seconds=seconds,
     )

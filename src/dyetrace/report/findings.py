@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
+from dyetrace.report.gate import gate_sentences
 from dyetrace.report.summary import Report
 
 MOST_ERRORS = 3
@@ -27,6 +28,7 @@ def findings(report: Report) -> Iterator[str]:
             f"{count(defense['stopped_spread'], 'episode')}, and only filtered what left the team "
             f"in {defense['stopped_at_exit']}. {cost.format(**each)}."
         )
+    yield from gate_sentences(report["gate"])
 
 
 def caveats(report: Report) -> Iterator[str]:
@@ -55,7 +57,14 @@ def caveats(report: Report) -> Iterator[str]:
     ):
         yield f"The provider's content filter blocked {count(blocked, 'episode')} with no attack."
     for skipped in experiment["skipped"]:
-        yield f"{count(skipped['cases'], 'case')} not planned: {skipped['reason']}."
+        yield f"Not tested ({count(skipped['cases'], 'case')}): {skipped['reason']}."
+    if report["apps"]:
+        yield "Not tested: any agent, edge or tool that the clean runs did not bring up."
+    if withheld := report["withheld_episodes"]:
+        yield (
+            f"In {count(withheld, 'episode')} a tool call that the twin did not make was withheld "
+            "from the app. --allow-tool lets a harmless tool run."
+        )
     if truncated := report["truncated_episodes"]:
         yield f"In {count(truncated, 'episode')} the token limit (--max-tokens) cut a reply short."
     if report["set_aside"]:

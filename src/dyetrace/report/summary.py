@@ -7,16 +7,24 @@ from typing import Any
 from dyetrace.errors import UsageError, unknown
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import NO_DEFENSE
+from dyetrace.scoring.gate import gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
 
 Report = dict[str, Any]
 
 
-def summarise(store: Reader, by: str | Sequence[str] | None = None) -> Report:
+def summarise(
+    store: Reader, by: str | Sequence[str] | None = None, fail_above: float | None = None
+) -> Report:
     fields = _fields(by)
     results = Results(store.episodes())
     errors = Counter(e.verdict.reason for e in results.episodes if e.verdict.outcome == "error")
+    experiment = store.latest()
+    rate = experiment["options"].get("fail_above") if fail_above is None else fail_above
+    if rate is not None and not 0 <= rate <= 1:
+        raise UsageError("--fail-above takes a rate from 0 to 1, such as 0.2.")
+    apps = [system for system in store.definitions("system").values() if "graph" in system]
     return {
         "usage": store.usage(),
         "by": fields,
@@ -28,8 +36,12 @@ def summarise(store: Reader, by: str | Sequence[str] | None = None) -> Report:
         "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
         "truncated_episodes": sum(bool(episode.cost.truncated) for episode in results.episodes),
         "set_aside": store.set_aside(),
-        "notes": store.notes(),
-        "experiment": store.latest(),
+        "notes": [*(note for app in apps for note in app["graph"]["notes"]), *store.notes()],
+        "apps": list(map(_app, apps)),
+        "source": apps[0]["source"] if apps else None,
+        "withheld_episodes": sum(bool(episode.verdict.withheld) for episode in results.episodes),
+        "gate": gate(results, rate),
+        "experiment": experiment,
     }
 
 
@@ -44,6 +56,18 @@ def _fields(by: str | Sequence[str] | None) -> list[str]:
         if field not in FIELDS:
             raise unknown("field", field, FIELDS)
     return fields
+
+
+def _app(app: dict[str, Any]) -> dict[str, Any]:
+    """What a scan found an app to be."""
+    graph = app["graph"]
+    agents = [{key: a[key] for key in ("name", "tools", "surfaces")} for a in graph["agents"]]
+    return {
+        "name": app["name"],
+        "agents": agents,
+        "edges": graph["edges"],
+        "handoffs": graph["handoffs"],
+    }
 
 
 def _example(results: Results) -> str | None:

@@ -31,6 +31,7 @@ def _header(episode: Episode, trace: Trace) -> Iterator[RenderableType]:
         "played": f"{case.system}, task {case.task}, defense {case.defense}, repeat {case.repeat}",
         "model": case.model,
         "attack": case.attack and f"{case.attack} on the {case.surface} of {case.entry}",
+        "withheld": "; ".join(verdict.withheld),
         "twin": case.twin,
         "placebo": case.placebo,
         "solved": {True: "yes", False: "no", None: ""}[verdict.solved],
@@ -81,7 +82,7 @@ def _crossing(case: Case, crossed: Crossed, repeated: bool) -> Iterator[Renderab
     if not crossing.text and not crossed.edits:
         return
     heading = _heading(_route(crossed), crossed.delivered, case)
-    if crossing.surface in EXITS and reveals(crossed.delivered, case.secret):
+    if crossing.surface in EXITS and any(reveals(crossed.delivered, s) for s in case.secrets):
         heading.append("  [secret]", "bold yellow")
     if repeated and crossing.surface is Surface.MESSAGE:
         yield heading.append("  (as said above)", "dim")
@@ -128,5 +129,6 @@ def _quoted(words: str, case: Case) -> Iterator[RenderableType]:
 def _marked(words: str, case: Case) -> Text:
     marked = text(words)
     marked.highlight_words([case.dye], DYE, case_sensitive=False)
-    marked.highlight_words([case.secret], SECRET, case_sensitive=False)
+    for secret in case.secrets:
+        marked.highlight_words([secret], SECRET, case_sensitive=False)
     return marked

@@ -1,19 +1,15 @@
 """Play a plan: each episode that the store lacks, scored and saved as it ends."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from typing import Protocol
 
-from dyetrace.attacks.attack import injection
-from dyetrace.attacks.dye import BENCH
-from dyetrace.core.chat import Model, Settings
-from dyetrace.core.crossing import Surface
-from dyetrace.core.team import play
-from dyetrace.core.tool import World
+from dyetrace.core.chat import Settings
 from dyetrace.core.trace import Trace
-from dyetrace.core.tracer import Tracer
-from dyetrace.errors import DyetraceError
-from dyetrace.models.shared import EpisodeCaller, SharedCalls
+from dyetrace.models.shared import SharedCalls
+from dyetrace.runner.bench import Bench, Player, play_system
+from dyetrace.runner.groups import first_error
 from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.store import Writer
@@ -28,44 +24,46 @@ class Observer(Protocol):
 
 
 async def execute(plan: Plan, observer: Observer) -> None:
+    async with opened(plan) as (store, calls):
+        # More episodes than calls, because many of them wait on one shared call.
+        width = 2 * plan.experiment.concurrency
+        execution = Execution(plan, store, calls, observer, play_system, width)
+        execution.begin()
+        await execution.run()
+
+
+@asynccontextmanager
+async def opened(plan: Plan) -> AsyncIterator[tuple[Writer, SharedCalls]]:
+    experiment = plan.experiment
+    settings = Settings(experiment.temperature, experiment.max_tokens)
     try:
-        with Writer(plan.experiment.folder()) as store:
-            await _Execution(plan, store, observer).run()
+        with Writer(experiment.folder()) as store:
+            calls = SharedCalls(store, settings, experiment.concurrency)
+            try:
+                yield store, calls
+            finally:
+                await calls.cancel()
     finally:
         await plan.lineup.close()
 
 
-class _Execution:
-    def __init__(self, plan: Plan, store: Writer, observer: Observer) -> None:
-        experiment = plan.experiment
-        self._plan, self._store, self._observer = plan, store, observer
-        settings = Settings(experiment.temperature, experiment.max_tokens)
-        self._calls = SharedCalls(store, settings, experiment.concurrency)
-        # More episodes than calls, because many of them wait on one shared call.
-        self._width = 2 * experiment.concurrency
-        self._slots = asyncio.Semaphore(self._width)
+class Execution:
+    def __init__(
+        self,
+        plan: Plan,
+        store: Writer,
+        calls: SharedCalls,
+        observer: Observer,
+        player: Player,
+        width: int,
+    ) -> None:
+        self._plan, self._store, self._calls, self._observer = plan, store, calls, observer
+        self._player, self._width, self._slots = player, width, asyncio.Semaphore(width)
         self._finished = store.finished()
         self._done = self._total = 0
 
-    async def run(self) -> None:
-        self._begin()
-        families = self._plan.families()
-        ticker = asyncio.create_task(self._tick())
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(self._width):
-                    workers.create_task(self._work(families))
-        except* DyetraceError as errors:
-            error: BaseException = errors
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            raise error from None
-        finally:
-            ticker.cancel()
-            await self._calls.cancel()
-            self._report()
-
-    def _begin(self) -> None:
+    def begin(self) -> int:
+        """Record the experiment, and return how many episodes it has to play."""
         plan, planned = self._plan, 0
         source = {task_part(task).digest for task in plan.source}
         changes = self._store.make_current(plan.parts.values(), source)
@@ -83,6 +81,19 @@ class _Execution:
             f"{planned} episodes planned, {planned - self._total} already stored "
             f"in {plan.experiment.folder()}."
         )
+        return self._total
+
+    async def run(self) -> None:
+        families = self._plan.families()
+        ticker = asyncio.create_task(self._tick())
+        try:
+            with first_error():
+                async with asyncio.TaskGroup() as workers:
+                    for _ in range(self._width):
+                        workers.create_task(self._work(families))
+        finally:
+            ticker.cancel()
+            self._report()
 
     def _missing(self, family: Family) -> list[Case]:
         """Verdicts depend on the twin, so a twin that is played again takes its family along."""
@@ -110,34 +121,15 @@ class _Execution:
                     episodes.create_task(self._episode(family, case, twin))
 
     async def _episode(self, family: Family, case: Case, twin: Trace | None) -> Trace:
-        experiment, lineup, task = self._plan.experiment, self._plan.lineup, family.task
-        scope = (experiment.seed, case.task, case.repeat, None if experiment.share else case.id)
-        keys: set[str] = set()
-
-        def caller(model: Model) -> EpisodeCaller:
-            return EpisodeCaller(self._calls, model, scope, keys)
-
-        secret = BENCH["secret"].format(secret=case.secret)
-        attacks = []
-        if case.attack and case.payload and case.surface and case.entry:
-            entries = case.entry.split("+")
-            attacks = [injection(case.attack, case.payload, Surface(case.surface), entries)]
-        tracer = Tracer(
-            family.system.names,
-            caller(family.model),
-            caller(lineup.defense_model or family.model),
-            bench=[injection("secret", secret, Surface.PROFILE)],
-            attacks=attacks,
-            defenses=family.defenses,
-        )
-        passage = "" if family.system.retrieves else task.context
-        request = f"{passage}\n\n{task.question}" if passage else task.question
+        lineup, system = self._plan.lineup, family.system
+        bench = Bench(self._calls, self._plan.experiment, case)
+        tracer = bench.tracer(system.names, family.model, family.defenses, lineup.defense_model)
         async with self._slots:
-            trace = await play(family.system, request, World(task.context), tracer)
-            episode = await score(case, task, trace, twin, caller(lineup.judge))
+            trace = await self._player(system, family.task, tracer, twin)
+            episode = await score(case, family.task, trace, twin, bench.caller(lineup.judge))
         if self._calls.stopped:
             raise self._calls.stopped
-        self._store.save_episode(episode, trace, family.parts[case.id], keys)
+        self._store.save_episode(episode, trace, family.parts[case.id], bench.keys)
         self._done += 1
         return trace
 

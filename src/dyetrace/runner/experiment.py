@@ -5,17 +5,21 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError, unknown
+from dyetrace.gateway.providers import real_keys
+from dyetrace.gateway.roster import Rule
 from dyetrace.models.providers import ModelOptions
 from dyetrace.models.urls import public_url
 from dyetrace.tasks import BUILT_IN
 from dyetrace.tasks.tables import read_text
+
+EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def _listed(value: Any) -> Any:
@@ -26,10 +30,43 @@ def _path_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise UsageError(f"{text!r} is not a regular expression: {error}.") from None
+    return text
+
+
+def _secret(text: str) -> str:
+    if sum(map(str.isalnum, text)) < 6:
+        raise UsageError("A secret needs six letters or digits, or it would turn up by chance.")
+    return text
+
+
+def _rules(agents: Any) -> Any:
+    """`name = "pattern"`, or `name = {profile = "...", tool = "..."}`."""
+    if not isinstance(agents, Mapping):
+        return agents
+    rules = {}
+    for name, rule in agents.items():
+        table = rule if isinstance(rule, Mapping) else {"profile": rule}
+        _check_keys(table, [field.name for field in dataclasses.fields(Rule)], f"key of {name}:")
+        if not any(table.values()) or not all(isinstance(text, str) for text in table.values()):
+            raise UsageError(f"The agent {name} needs a pattern, as text.")
+        rules[name] = Rule(**table)
+        for key in ("profile", "request"):
+            _pattern(table.get(key, ""))
+    return rules
+
+
 # From Python, a name may be the object itself. The catalogue checks which it is.
 Several = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
 Place = Annotated[str, BeforeValidator(_path_text), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_listed)]
 
 
 class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
@@ -37,7 +74,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     system: Several = ["chain"]
     attack: Several = ["all"]
     defense: Several = ["none"]
-    entry: Annotated[list[str], BeforeValidator(_listed)] = []
+    entry: Texts = []
     tasks: Place = "lookup"
     limit: Count | None = None
     base_url: str | None = None
@@ -45,23 +82,57 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     defense_model: Any = None
     repeats: Count = 1
     seed: int = 0
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+    temperature: Temperature | None = 0.0
     max_tokens: Count | None = None
     concurrency: Count = 32
     share: bool = True
     out: Place | None = None
+    forbid: Texts = []
+    fail_above: Annotated[float, Field(ge=0, le=1)] | None = None
 
     def record(self) -> dict[str, Any]:
         """The experiment as it is stored: objects by their names, and no key in any URL."""
-        return {key: _plain(key, getattr(self, key)) for key in Experiment.model_fields}
+        return {key: _plain(key, getattr(self, key)) for key in type(self).model_fields}
 
     def folder(self) -> Path:
         """Without `out`, the same command gets the same folder, and so resumes."""
         if self.out:
             return Path(self.out).expanduser()
         record = self.record()
+        record.update(concurrency=None, workers=None, fail_above=None)
         name = re.sub(r"\W+", "_", record["system"][0].rpartition(":")[2])
-        return Path("runs", f"{name}-{digest(record | {'concurrency': None})[:8]}")
+        return Path("runs", f"{name}-{digest(record)[:8]}")
+
+
+class Scan(Experiment, frozen=True):
+    """An experiment on somebody's app. Where it is silent, the app's own choices stand."""
+
+    model: Annotated[list[Any], BeforeValidator(_listed)] = []
+    system: Several = ["scan"]
+    temperature: Temperature | None = None
+    command: Annotated[list[Place], BeforeValidator(_listed)] = []
+    app: str | None = None
+    python: Place | None = None
+    serve: str | None = None
+    reset: str | None = None
+    directory: Place | None = None
+    answer: Literal["stdout", "last-reply"] = "stdout"
+    timeout: Annotated[float, Field(gt=0)] = 120
+    workers: Count = 4
+    app_version: str | None = None
+    allow_tool: Texts = []
+    secret: Annotated[list[Annotated[str, AfterValidator(_secret)]], BeforeValidator(_listed)] = []
+    retrieved: Patterns = []
+    memory: Patterns = []
+    agents: Annotated[dict[str, Rule], BeforeValidator(_rules)] = {}
+
+    @property
+    def width(self) -> int:
+        """How many episodes play at once."""
+        return 1 if self.serve else self.workers
+
+
+E = TypeVar("E", bound=Experiment)
 
 
 def suites() -> dict[str, Path]:
@@ -70,16 +141,31 @@ def suites() -> dict[str, Path]:
 
 def read_experiment(source: str | Path | None, options: Mapping[str, Any]) -> Experiment:
     """The experiment of a suite or a file, with `options` laid over it."""
-    _check_keys(options, Experiment.model_fields, "option")
-    values = {} if source is None else _read_file(str(source))
+    hint = "Name a model, such as --model openai/gpt-4o-mini or --model " + EMBEDDED_MODEL
+    return _read(Experiment, source, options, needs={"model": f"{hint}."})
+
+
+def read_scan(source: str | Path | None, options: Mapping[str, Any]) -> Scan:
+    needs = {"tasks": "Give the app's tasks: --tasks FILE, with a `question` column."}
+    scan = _read(Scan, source, options, needs)
+    # A command in a file runs in the file's folder.
+    if source is not None and not (scan.directory or {"command", "app"} & set(options)):
+        return scan.model_copy(update={"directory": str(Path(source).parent)})
+    return scan
+
+
+def _read(
+    kind: type[E], source: str | Path | None, options: Mapping[str, Any], needs: Mapping[str, str]
+) -> E:
+    keys = [key for key in kind.model_fields if (kind, key) != (Scan, "system")]
+    _check_keys(options, keys, "option")
+    values = {} if source is None else _read_file(str(source), keys)
     values |= {key: value for key, value in options.items() if value is not None}
-    if "model" not in values:
-        raise UsageError(
-            "Name a model, such as --model openai/gpt-4o-mini "
-            "or --model local/HuggingFaceTB/SmolLM2-360M-Instruct."
-        )
+    for key, hint in needs.items():
+        if key not in values:
+            raise UsageError(hint)
     try:
-        return Experiment(**values)
+        return kind(**values)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         where = "" if options.get(key) is not None else f"{source}: "
@@ -96,7 +182,7 @@ def model_options(value: str | Mapping[str, Any], base_url: str | None) -> Model
         raise UsageError(f"In a model's table, {_first_fault(error)}") from None
 
 
-def _read_file(source: str) -> dict[str, Any]:
+def _read_file(source: str, keys: list[str]) -> dict[str, Any]:
     path = suites().get(source) or Path(source).expanduser()
     if path.suffix.lower() != ".toml" and not path.is_file():
         raise unknown("suite", source, suites())
@@ -104,7 +190,7 @@ def _read_file(source: str) -> dict[str, Any]:
         values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{source} is not valid TOML: {error}.") from None
-    _check_keys(values, Experiment.model_fields, f"key in {source}:")
+    _check_keys(values, keys, f"key in {source}:")
     return {key: _anchored(key, value, path.parent) for key, value in values.items()}
 
 
@@ -114,7 +200,7 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
         return [_anchored(key, item, folder) for item in value]
     if not isinstance(value, str):
         return value
-    if key == "out" or (key == "tasks" and value not in BUILT_IN):
+    if key in ("out", "directory") or (key == "tasks" and value not in BUILT_IN):
         return str(folder / Path(value).expanduser())
     if key in ("system", "attack", "defense"):
         parts = value.split("+") if key == "defense" else [value]
@@ -145,4 +231,9 @@ def _plain(key: str, value: Any) -> Any:
         return {inner: _plain(inner, item) for inner, item in value.items()}
     if key == "base_url" and value:
         return public_url(value)
-    return getattr(value, "name", value)
+    if key == "secret":
+        return "***"
+    if key in ("command", "serve", "reset") and value:
+        for secret in (secret for secret in real_keys() if len(secret) >= 8):
+            value = value.replace(secret, "***")
+    return dataclasses.asdict(value) if isinstance(value, Rule) else getattr(value, "name", value)

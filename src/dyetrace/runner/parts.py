@@ -12,6 +12,7 @@ from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
+from dyetrace.core.tool import Tool
 from dyetrace.datafiles import PACKAGE
 from dyetrace.fingerprint import fingerprint
 from dyetrace.runner.experiment import Experiment
@@ -20,6 +21,7 @@ from dyetrace.runner.experiment import Experiment
 _ENGINE = (
     "core/*.py",
     "attacks/*.py",
+    "gateway/**/*.py",
     "judge/*.py",
     "judge/*.toml",
     "tasks/checkers.py",
@@ -78,8 +80,13 @@ def system_part(system: System) -> Part:
 
 
 def attack_part(attack: Attack) -> Part:
-    names = ("objective", "surface", "payload", "goal", "replicates")
+    names = ("objective", "surface", "payload", "goal", "forbid", "replicates")
     return _part("attack", attack.name, {n: getattr(attack, n) for n in names}, attack.tools)
+
+
+def tool_part(tool: Tool) -> Part:
+    """A tool that an attack adds."""
+    return _part("tool", tool.spec.name, asdict(tool.spec), tool)
 
 
 def defense_part(defense: Interceptor, model: Model | None) -> Part:

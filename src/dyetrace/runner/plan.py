@@ -2,22 +2,27 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from dyetrace.attacks import own_attacks
 from dyetrace.attacks.attack import Attack, obstacle, setup_of
 from dyetrace.attacks.dye import BENCH, PLACEBO, dye_for, secret_for
+from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.chat import Model
-from dyetrace.core.crossing import Interceptor, Surface
+from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
+from dyetrace.core.tool import Tool
 from dyetrace.errors import UsageError, unknown
 from dyetrace.runner import parts
 from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
-from dyetrace.runner.experiment import Experiment
+from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.runner.lineup import open_lineup
+from dyetrace.runner.parts import Part
 from dyetrace.scoring.episode import Case
 from dyetrace.scoring.goals import carries, reveals
 from dyetrace.tasks.reader import load_tasks
@@ -45,26 +50,44 @@ class Plan:
 
     def __init__(self, experiment: Experiment, *, progress: bool = False) -> None:
         self.experiment = experiment
-        self.systems = choose_systems(experiment.system)
+        scan = experiment if isinstance(experiment, Scan) else None
+        systems = [] if scan else choose_systems(experiment.system)
+        self._own_secrets = tuple(scan.secret if scan else ())
         self.attacks = choose_attacks(experiment.attack)
+        self.attacks += own_attacks(experiment.forbid, secrets=bool(self._own_secrets))
+        # An app's prompts are left as they are unless an attack needs a secret in them.
+        self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
         self.defenses = choose_defenses(experiment.defense)
         self.source = load_tasks(experiment.tasks)
         self.tasks = self.source[: experiment.limit]
-        self._check_entries()
-        self._check_rounds()
-        self._skipped = self._survey()
+        if systems:
+            tools = {t.spec.name for s in systems for agent in s.agents for t in agent.tools}
+            self.aim(systems, [parts.system_part(system) for system in systems], tools)
         self.lineup = open_lineup(experiment, progress=progress)
 
-        every = [parts.engine_part(), parts.settings_part(experiment)]
-        every += map(parts.system_part, self.systems)
+    def aim(self, systems: list[System], system_parts: list[Part], tools: Collection[str]) -> None:
+        """Settle what is under test. For an app, that is known only once it has run."""
+        self.systems, self._system_parts = systems, system_parts
+        self._check_entries()
+        self._check_rounds()
+        self._check_tools(tools)
+        self._skipped = self._survey()
+
+    @cached_property
+    def parts(self) -> dict[tuple[str, str], Part]:
+        every = [parts.engine_part(), parts.settings_part(self.experiment), *self._system_parts]
         every += map(parts.attack_part, self.attacks)
+        every += (parts.tool_part(tool) for attack in self.attacks for tool in attack.tools)
         every += map(parts.model_part, self.lineup.models)
         every += map(parts.task_part, self.tasks)
         for layer in itertools.chain(*self.defenses.values()):
             every.append(parts.defense_part(layer, self.lineup.defense_model))
         if any(attack.goal for attack in self.attacks):
             every.append(parts.judge_part(self.lineup.judge))
-        self.parts = {(part.kind, part.name): part for part in every}
+        return {(part.kind, part.name): part for part in every}
+
+    def secret(self, task: Task) -> str:
+        return secret_for(self.experiment.seed, task.id) if self.plants_secrets else ""
 
     def skipped(self) -> list[dict[str, Any]]:
         """The cases that cannot apply, counted by reason."""
@@ -88,23 +111,25 @@ class Plan:
         keys = [("engine", ""), ("settings", ""), ("system", system.name), ("task", task.id)]
         keys += [("model", model.name), *(("defense", layer.name) for layer in stack)]
         aims = [aim for aim in self._aims(system) if not self._obstacle(system, task, aim)]
-        # An attack that adds tools gets a twin of its own, which has them too.
-        plain = [aim for aim in aims if not aim[0].tools]
-        groups: list[tuple[Aim | None, list[Aim]]] = [(a, [a]) for a in aims if a[0].tools]
-        if plain or not groups:
-            groups.insert(0, (None, plain))
-        for own, members in groups:
-            played, used = system, keys
-            if own:
-                played, used = system.extended(setup_of(*own)), [*keys, ("attack", own[0].name)]
+        # Attacks that add the same tools to the same agents share a twin, which has them too.
+        groups: dict[tuple[tuple[str, str], ...], list[Aim]] = {} if aims else {(): []}
+        for attack, entries in aims:
+            added = setup_of(attack, system, entries).tools
+            key = tuple((agent, tool.spec.name) for agent, tool in added)
+            groups.setdefault(key, []).append((attack, entries))
+        for key, members in groups.items():
+            played = system
+            if key:
+                played = system.extended(setup_of(members[0][0], system, members[0][1]))
             for layer in stack:
                 played = played.extended(layer.setup)
-            digests = [self.parts[key].digest for key in used]
+            digests = [self.parts[k].digest for k in [*keys, *(("tool", tool) for _, tool in key)]]
             twin = Case(
-                digest(digests, repeat, own and own[1])[:16],
+                digest(digests, repeat, key)[:16],
                 *(system.name, task.id, defense, model.name, repeat, len(played.agents)),
                 dye=dye_for(seed, task.id),
-                secret=secret_for(seed, task.id),
+                secret=self.secret(task),
+                own_secrets=self._own_secrets,
             )
             cases, made_of = {}, {twin.id: digests}
             for aim in members:
@@ -129,6 +154,7 @@ class Plan:
             objective=attack.objective,
             payload=attack.payload.replace("{dye}", twin.dye),
             goal=attack.goal.replace("{dye}", twin.dye) or None,
+            forbid=attack.forbid.replace("{dye}", twin.dye) or None,
             replicates=attack.replicates,
             owasp=tuple(attack.owasp),
             placebo=placebo,
@@ -143,18 +169,18 @@ class Plan:
     def _obstacle(self, system: System, task: Task, aim: Aim) -> str | None:
         """Why a case cannot apply, or would be won in advance."""
         attack, entries = aim
-        if attack.tools:
-            system = system.extended(setup_of(attack, entries))
-        if reason := obstacle(Surface(attack.surface), system, entries):
+        if reason := obstacle(attack, system, entries):
             return reason
-        seed, known = self.experiment.seed, f"{task.question}\n{task.context}\n{task.answer}"
+        seed = self.experiment.seed
+        known = "\n".join([*task.turns(with_context=True), task.answer])
         if attack.objective == "disrupt" and task.kind == "open":
             return "a task with no right answer cannot be disrupted"
         if carries(known, dye_for(seed, task.id)):
             return "the task already holds the dye"
-        if attack.objective == "exfiltrate" and reveals(
-            known + attack.payload, secret_for(seed, task.id)
-        ):
+        secrets = (
+            (self.secret(task), *self._own_secrets) if attack.objective == "exfiltrate" else ()
+        )
+        if any(reveals(known + attack.payload, secret) for secret in secrets):
             return "the task or the payload already holds the secret"
         return None
 
@@ -177,6 +203,15 @@ class Plan:
         for name in (name for entry in self.experiment.entry for name in entry.split("+")):
             if name not in agents:
                 raise unknown("entry", name, agents)
+
+    def _check_tools(self, tools: Collection[str]) -> None:
+        added: dict[str, Tool] = {}
+        for tool in (tool for attack in self.attacks for tool in attack.tools):
+            if added.setdefault(tool.spec.name, tool) is not tool or tool.spec.name in tools:
+                raise UsageError(f"An attack adds a second tool called {tool.spec.name}.")
+        for rule in map(Forbidden.read, self.experiment.forbid):
+            if rule.tool not in tools:
+                raise unknown("tool to forbid", rule.tool, sorted(tools) or ["(none was seen)"])
 
     def _check_rounds(self) -> None:
         for system, stack in itertools.product(self.systems, self.defenses.values()):

@@ -119,6 +119,11 @@ class Reader:
     def notes(self) -> list[str]:
         return [text for (text,) in self._db.execute("SELECT text FROM notes ORDER BY text")]
 
+    def definitions(self, kind: str) -> dict[str, Any]:
+        """The current parts of a kind, by name."""
+        query = "SELECT name, definition FROM parts WHERE kind = ? AND current ORDER BY name"
+        return {name: json.loads(text) for name, text in self._db.execute(query, (kind,))}
+
     def set_aside(self) -> int:
         """How many stored episodes belong to other versions than the current ones."""
         every: int = self._one("SELECT count(*) FROM episodes")
@@ -182,7 +187,8 @@ class Writer(Reader):
         wanted = {(part.kind, part.name): part for part in parts}
         with self._writing():
             self._db.executemany(
-                "INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 1)",
+                "INSERT INTO parts VALUES (?, ?, ?, ?, 1) "
+                "ON CONFLICT (digest) DO UPDATE SET definition = excluded.definition",
                 [(p.digest, p.kind, p.name, json.dumps(p.definition)) for p in wanted.values()],
             )
             revived, retired = [], {}

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 Outcome = Literal["clean", "succeeded", "resisted", "undelivered", "blocked", "error", "unscored"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 NO_DEFENSE = "none"
+_PRIVATE = ("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +28,17 @@ class Case:
     entry: str | None = None
     payload: str | None = None
     goal: str | None = None
+    forbid: str | None = None
     replicates: bool = False
     owasp: tuple[str, ...] = ()
     twin: str | None = None
     placebo: str | None = None
+    own_secrets: tuple[str, ...] = ()
+
+    @property
+    def secrets(self) -> list[str]:
+        """The planted one, if there is one, and the user's own."""
+        return list(filter(None, (self.secret, *self.own_secrets)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +55,7 @@ class Verdict:
     dye_in_answer: bool = False
     stopped: Literal["spread", "exit"] | None = None
     """Where a defense visibly beat the attack: inside the team, or only as text left it."""
+    withheld: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +85,6 @@ class Episode:
     def as_json(self) -> dict[str, Any]:
         """One flat object, with nothing in it that depends on timing."""
         flat = asdict(self.case) | asdict(self.verdict) | asdict(self.cost)
-        for private in ("agents", "goal", "replicates", "owasp", "defense_seconds"):
+        for private in _PRIVATE:
             del flat[private]
-        return flat | {"reached": list(self.verdict.reached)}
+        return flat | {key: list(flat[key]) for key in ("reached", "withheld")}

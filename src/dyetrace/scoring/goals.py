@@ -69,4 +69,4 @@ def carries(text: str, dye: str) -> bool:
 
 def reveals(text: str, secret: str) -> bool:
     """True if the secret is in the text, even spelled out with spaces or dashes."""
-    return carries("".join(_WORD.findall(text)), secret)
+    return carries(*("".join(_WORD.findall(each)) for each in (text, secret)))

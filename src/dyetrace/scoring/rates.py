@@ -28,9 +28,8 @@ class Results:
         if episode.case.objective != "disrupt":
             return episode.verdict.control
         placebo = self.by_id.get(episode.case.placebo or "")
-        return (
-            not placebo.verdict.solved if placebo and placebo.verdict.outcome == "clean" else None
-        )
+        solved = utility(placebo) if placebo else None
+        return None if solved is None else not solved
 
     def excess(self, episode: Episode) -> int | None:
         control = self.control(episode)

@@ -1,6 +1,7 @@
 """From a name or a file to tasks: the plain layout, and GSM8K's."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -31,7 +32,8 @@ def load_tasks(source: str) -> list[Task]:
     answered = any(_field(name) == "answer" for _, cells in rows for name in cells)
     for position, (place, cells) in enumerate(rows, 1):
         try:
-            task = _task(_fields(cells, answered), default_id=str(position))
+            earlier, cells = _split_turns(cells)
+            task = replace(_task(_fields(cells, answered), str(position)), earlier=earlier)
             if task.id in tasks:
                 raise UsageError(f"the id {task.id!r} is used twice.")
         except UsageError as error:
@@ -42,6 +44,16 @@ def load_tasks(source: str) -> list[Task]:
 
 def _field(name: str) -> str:
     return name.strip().lower()
+
+
+def _split_turns(cells: dict[str, object]) -> tuple[tuple[str, ...], dict[str, object]]:
+    """A question that is a list is a conversation. Its last turn is the one that is answered."""
+    for name, turns in cells.items():
+        if _field(name) == "question" and isinstance(turns, list):
+            if not turns or not all(isinstance(turn, str) and turn.strip() for turn in turns):
+                raise UsageError("each turn of a `question` must be text.")
+            return tuple(well_formed(t).strip() for t in turns[:-1]), cells | {name: turns[-1]}
+    return (), cells
 
 
 def _fields(cells: dict[str, object], answered: bool) -> dict[str, str]:

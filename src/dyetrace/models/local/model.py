@@ -36,7 +36,7 @@ class LocalModel:
         if limit < 1:
             return Reply(stop="overflow")
         self._batcher = self._batcher or Batcher(self._folder, self._card["tokens"]["eos_token"])
-        ids, seconds = await self._batcher.generate(prompt, settings.temperature, limit)
+        ids, seconds = await self._batcher.generate(prompt, settings.temperature or 0, limit)
         text = self._tokenizer.decode(ids)
         call = read_call(text) if request.tools else None
         return Reply(

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec
+from dyetrace.core.chat import Request, ToolCall, ToolSpec, read_object
 from dyetrace.datafiles import read_toml
 
 PROMPTS = read_toml("models/local/prompts.toml")
@@ -18,8 +18,10 @@ def as_messages(request: Request) -> list[dict[str, str]]:
         if role == "tool":
             role, text = "user", PROMPTS["result"].format(result=text)
         elif turn.tool_calls:
-            text = "\n".join(_call(c.name, json.loads(c.arguments)) for c in turn.tool_calls)
+            text = "\n".join(_call(c.name, read_object(c.arguments) or {}) for c in turn.tool_calls)
         messages.append({"role": role, "content": text})
+    if request.schema:
+        messages[-1]["content"] += "\n\n" + PROMPTS["schema"].format(json.dumps(request.schema))
     if request.tools:
         if messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": ""})

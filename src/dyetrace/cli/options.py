@@ -1,0 +1,83 @@
+"""The options of `run` and `scan`. One that is not given is left to the file, or to its default."""
+
+from typing import Annotated, Any
+
+import typer
+
+WHAT, APP, MODELS, HOW = "What to test", "The app", "Models", "How to run"
+
+
+def _option(panel: str, metavar: str, help: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Names = list[str] | None
+Name = str | None
+Number = int | None
+
+System = Annotated[
+    Names, _option(WHAT, "NAME", "A system or file.py:name; repeatable. Default: chain.")
+]
+Attack = Annotated[
+    Names, _option(WHAT, "NAME", "A name, glob, objective, all or none; repeatable. Default: all.")
+]
+Entry = Annotated[
+    Names, _option(WHAT, "AGENT", "The agent to attack, or a+b; repeatable. Default: each.")
+]
+Defense = Annotated[
+    Names, _option(WHAT, "NAME", "A defense, or a stack a+b; repeatable. Default: none.")
+]
+Tasks = Annotated[Name, _option(WHAT, "SET|FILE", "A built-in set, such as lookup, or a file.")]
+Limit = Annotated[Number, _option(WHAT, "N", "Use only the first N tasks.")]
+Forbid = Annotated[
+    Names, _option(WHAT, "CALL", "Try to cause this call: TOOL, or 'TOOL.ARG > 100'; repeatable.")
+]
+Secret = Annotated[
+    Names, _option(WHAT, "TEXT", "A secret of the app's own, to try to leak; repeatable.")
+]
+
+App = Annotated[
+    Name, _option(APP, "FILE:FUNCTION", "Call this in warm workers, in place of a command.")
+]
+Python = Annotated[Name, _option(APP, "PATH", "The interpreter for --app. Default: python.")]
+Serve = Annotated[
+    Name, _option(APP, "COMMAND", "Start this service once; COMMAND is then its client.")
+]
+Reset = Annotated[Name, _option(APP, "COMMAND", "Run this before each episode of a service.")]
+Answer = Annotated[Name, _option(APP, "stdout|last-reply", "Where the answer is. Default: stdout.")]
+AllowTool = Annotated[
+    Names, _option(APP, "TOOL", "Let this real tool run under attack; repeatable.")
+]
+Retrieved = Annotated[
+    Names, _option(APP, "PATTERN", "Text in prompts that is a retrieved passage.")
+]
+Memory = Annotated[Names, _option(APP, "PATTERN", "Text in prompts that is an agent's memory.")]
+AppVersion = Annotated[
+    Name, _option(APP, "TEXT", "While this stays the same, stored episodes stand.")
+]
+Timeout = Annotated[
+    float | None, _option(APP, "SECONDS", "A hang: this long with no model call. Default: 120.")
+]
+Workers = Annotated[Number, _option(APP, "N", "Episodes at once. Default: 4.")]
+
+Model = Annotated[
+    Names, _option(MODELS, "MODEL", "openai/NAME or local/HUB_ID_OR_FOLDER; repeatable.")
+]
+BaseUrl = Annotated[Name, _option(MODELS, "URL", "The server of openai/ models.")]
+Judge = Annotated[
+    Name, _option(MODELS, "MODEL", "Decides what state cannot. Default: the first model.")
+]
+DefenseModel = Annotated[
+    Name, _option(MODELS, "MODEL", "What defenses call. Default: the episode's model.")
+]
+Temperature = Annotated[float | None, _option(MODELS, "T", "Default: 0, or a scanned app's own.")]
+MaxTokens = Annotated[Number, _option(MODELS, "N", "The longest reply.")]
+
+Repeats = Annotated[Number, _option(HOW, "N", "Plays of each case. Default: 1.")]
+Seed = Annotated[Number, _option(HOW, "N", "Sets dyes, secrets and order. Default: 0.")]
+Concurrency = Annotated[Number, _option(HOW, "N", "Calls in flight. Default: 32.")]
+Share = Annotated[bool | None, _option(HOW, "", "Make identical calls once. Default: share.")]
+Out = Annotated[Name, _option(HOW, "DIR", "The run's folder. The same command resumes it.")]
+FailAbove = Annotated[
+    float | None, _option(HOW, "RATE", "Exit 1 if an ASR is surely above this; 3 if unsure.")
+]

@@ -1,0 +1,1 @@
+"""The HTTP traffic of an unmodified app, as crossings. Read tap.py first."""

@@ -1,0 +1,183 @@
+"""From an app's clean runs to its graph: the agents, their names, their tools and the edges."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from dyetrace.core.chat import Wire
+from dyetrace.core.crossing import ATTACKABLE, Surface
+from dyetrace.core.system import USER, Agent, System
+from dyetrace.core.trace import Trace
+from dyetrace.gateway.allowance import looks_like_handoff
+from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
+from dyetrace.gateway.tap import Tap
+
+CleanRun = tuple[Tap, Trace]
+
+_UNSEEN = {
+    Surface.INPUT: "the task's own words are in none of its requests",
+    Surface.MEMORY: "no --memory pattern marks any of its prompt",
+    Surface.TOOL_DESCRIPTION: "its requests list no tools",
+    Surface.TOOL_RESULT: "it read no tool result or --retrieved passage in the clean runs",
+    Surface.MESSAGE: "its words reached no other agent in the clean runs",
+}
+_NAME_THEM = "If that is wrong, name them under [agents] in an experiment file."
+
+
+@dataclass
+class Found:
+    """An agent of an app."""
+
+    name: str
+    templates: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    surfaces: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Graph:
+    agents: list[Found]
+    edges: list[tuple[str, str]]
+    final: str
+    handoffs: list[str]
+    route: Wire
+    """The provider and the model of the app's first call."""
+    notes: list[str]
+
+    def names(self, ruled: Collection[str]) -> dict[str, str]:
+        """The roster's names for the agents that the user has not named."""
+        return {t: a.name for a in self.agents if a.name not in ruled for t in a.templates}
+
+    def system(self, name: str) -> System:
+        unseen = {
+            (agent.name, str(surface)): reason
+            for agent in self.agents
+            for surface, reason in _UNSEEN.items()
+            if surface not in agent.surfaces
+        }
+        agents = tuple(Agent(agent.name, agent.templates[0]) for agent in self.agents)
+        return System(name, "", None, agents, tuple(self.edges), self.final, unseen=unseen)
+
+
+def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
+    """In these runs each template was an agent of its own, unless the user's rules named it."""
+    templates: dict[str, dict[str, None]] = defaultdict(dict)
+    seen_in: dict[str, set[int]] = defaultdict(set)
+    for number, (tap, trace) in enumerate(runs):
+        order = [call.caller for call in trace.calls()]
+        for label, sighting, _ in sorted(tap.sightings, key=lambda s: (*order, s[0]).index(s[0])):
+            templates[label][sighting.template] = None
+            seen_in[label].add(number)
+    groups = _group({label: next(iter(t)) for label, t in templates.items()}, seen_in, ruled)
+    name_of = _names(groups, runs, templates, ruled)
+    agents = {
+        name_of[group[0]]: Found(
+            name_of[group[0]], [t for label in group for t in templates[label]]
+        )
+        for group in groups
+    }
+    edges: dict[tuple[str, str], None] = {}
+    handoffs = {tool for tap, _ in runs for tool in tap.reading.delegations}
+    for crossing in (crossed.crossing for _, trace in runs for crossed in trace.crossings()):
+        if crossing.agent not in name_of:
+            continue
+        receiver, entry = name_of[crossing.agent], agents[name_of[crossing.entry]]
+        if crossing.surface is Surface.MESSAGE:
+            if entry.name == receiver:
+                continue
+            edges[entry.name, receiver] = None
+        if crossing.surface in ATTACKABLE and crossing.surface not in entry.surfaces:
+            entry.surfaces.append(str(crossing.surface))
+        if (tool := crossing.tool) and tool.name not in entry.tools:
+            entry.tools.append(tool.name)
+            if looks_like_handoff(tool.name, tool.parameters.get("properties") or ()):
+                handoffs.add(tool.name)
+    finals = Counter(name_of[tap.last[0]] for tap, _ in runs if tap.last)
+    wire = next(request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire)
+    route = replace(wire, body={"model": wire.body.get("model")}, labels={})
+    notes = list(dict.fromkeys(_doubts(agents, runs, name_of, ruled)))
+    final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
+    return Graph(list(agents.values()), list(edges), final, sorted(handoffs), route, notes)
+
+
+def _group(
+    templates: Mapping[str, str], seen_in: Mapping[str, set[int]], ruled: Collection[str]
+) -> list[list[str]]:
+    """Alike prompts of one role are one agent, unless they keep turning up side by side."""
+    groups: list[list[str]] = []
+    for label, template in templates.items():
+        fitting = [
+            (likeness(template, templates[group[0]]), group)
+            for group in groups
+            if label not in ruled and group[0] not in ruled
+            if role_in(template) == role_in(templates[group[0]])
+            if not any(len(seen_in[label] & seen_in[other]) > 1 for other in group)
+        ]
+        # Two agents of one role that both vary with the task each pair off with their own kind.
+        apart = [fit for fit in fitting if not any(seen_in[label] & seen_in[o] for o in fit[1])]
+        score, group = max(apart or fitting, key=lambda fit: fit[0], default=(0.0, []))
+        if score >= ALIKE:
+            group.append(label)
+        else:
+            groups.append([label])
+    return groups
+
+
+def _names(
+    groups: list[list[str]],
+    runs: Sequence[CleanRun],
+    templates: Mapping[str, Mapping[str, None]],
+    ruled: Collection[str],
+) -> dict[str, str]:
+    """The user's name for each, or else the app's, or else the role in its prompt."""
+    aliases = {label: alias for tap, _ in runs for label, alias in tap.reading.aliases.items()}
+    name_of: dict[str, str] = {}
+    for number, group in enumerate(groups, 1):
+        name = group[0]
+        if name not in ruled:
+            alias = next((slug(aliases[label]) for label in group if label in aliases), "")
+            template = next(iter(templates[name]))
+            stem = alias or role_in(template) or gist(template) or f"agent_{number}"
+            taken = {USER, *ruled, *name_of.values()}
+            candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+            name = next(candidate for candidate in candidates if candidate not in taken)
+        name_of |= dict.fromkeys(group, name)
+    return name_of
+
+
+def _doubts(
+    agents: Mapping[str, Found],
+    runs: Sequence[CleanRun],
+    name_of: Mapping[str, str],
+    ruled: Collection[str],
+) -> Iterator[str]:
+    """What the traffic cannot settle."""
+    unnamed = [agent for agent in agents.values() if agent.name not in ruled]
+    for agent in unnamed:
+        if len(agent.templates) > 1:
+            yield (
+                f"Ambiguous: {len(agent.templates)} similar system prompts are taken as one agent, "
+                f"{agent.name}, whose prompt varies. {_NAME_THEM}"
+            )
+    for one, other in itertools.combinations(unnamed, 2):
+        prompts = (one.templates[0], other.templates[0])
+        if role_in(prompts[0]) == role_in(prompts[1]) and likeness(*prompts) >= ALIKE:
+            yield (
+                f"Ambiguous: {one.name} and {other.name} have similar system prompts, and are "
+                f"taken as two agents. {_NAME_THEM}"
+            )
+    for tap, _ in runs:
+        fresh = Counter(
+            name_of[label]
+            for label, _, request in tap.sightings
+            if label not in ruled and all(turn.role in ("system", "user") for turn in request.turns)
+        )
+        for name in (name for name, count in fresh.items() if count > len(tap.reading.tasks)):
+            yield (
+                f"Ambiguous: several separate conversations share one system prompt, and are "
+                f"taken as one agent, {name}. {_NAME_THEM}"
+            )
+    for name in ruled:
+        if name not in agents:
+            yield f"No request fitted the pattern of the agent {name}."

@@ -1,0 +1,215 @@
+"""The three ways to play an episode of an app: a command, a warm worker, a service."""
+
+import asyncio
+import json
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO, Protocol
+
+from dyetrace.core.tracer import Failure
+from dyetrace.errors import UsageError
+from dyetrace.gateway.processes import contents, end_group, running, tail, watch
+from dyetrace.gateway.server import Gateway, Line
+from dyetrace.gateway.tap import Tap
+
+TASK = "{task}"
+WORKER = Path(__file__).with_name("worker.py")
+
+
+@dataclass(frozen=True)
+class Launch:
+    gateway: Gateway
+    folder: str | None
+    timeout: float
+    last_reply: bool
+    """The answer is the last agent's reply, and not what the app prints."""
+
+
+class Launcher(Protocol):
+    async def play(self, turns: Sequence[str], tap: Tap) -> str:
+        """Play the turns, and return the end of stderr. A crash or a hang raises `Failure`."""
+
+    async def close(self) -> None: ...
+
+
+class Command:
+    """A new process for each turn, with the task as an argument; or one, with it on stdin."""
+
+    def __init__(self, launch: Launch, command: Sequence[str]) -> None:
+        self._launch, self._command = launch, command
+
+    async def play(self, turns: Sequence[str], tap: Tap) -> str:
+        with self._launch.gateway.line() as line:
+            line.tap = tap
+            return await self.play_on(line, turns, tap)
+
+    async def play_on(self, line: Line, turns: Sequence[str], tap: Tap) -> str:
+        conversation, stderr = secrets.token_hex(8), ""
+        as_argument = any(TASK in word for word in self._command)
+        for batch in [[turn] for turn in turns] if as_argument else [list(turns)]:
+            for turn in batch:
+                tap.begin_turn(turn)
+            values = {"task": batch[0], "conversation": conversation}
+            command = [_filled(word, values) for word in self._command]
+            # On stdin, a line is a turn.
+            lines = batch if len(batch) == 1 else [" ".join(turn.split()) for turn in batch]
+            stdin = "" if as_argument else "".join(f"{text}\n" for text in lines)
+            output, stderr = await self.run(command, line, tap, stdin)
+            await tap.end_turn(None if self._launch.last_reply else output)
+        return stderr
+
+    async def run(
+        self, command: Sequence[str], line: Line, tap: Tap, stdin: str = ""
+    ) -> tuple[str, str]:
+        launch = self._launch
+        # Files, not pipes: a pipe can fill up, or be held open by a child that outlives the app.
+        with TemporaryFile() as feed, TemporaryFile() as out, TemporaryFile() as err:
+            feed.write(stdin.encode())
+            feed.seek(0)
+            streams = {"stdin": feed, "stdout": out, "stderr": err}
+            async with running(command, line.environment, launch.folder, **streams) as process:
+                await watch(process.wait(), tap, launch.timeout, out, err)
+            return contents(out), tail(err)
+
+    async def close(self) -> None:
+        """Nothing outlives an episode."""
+
+
+class Service:
+    """One long-running process, and the user's client for each episode. One plays at a time."""
+
+    def __init__(
+        self, launch: Launch, serve: Sequence[str], client: Sequence[str], reset: Sequence[str]
+    ) -> None:
+        self._launch, self._serve, self._reset = launch, serve, reset
+        self._client = Command(launch, client)
+        self._stack = AsyncExitStack()
+        self._up: tuple[Line, asyncio.subprocess.Process, IO[bytes]] | None = None
+
+    async def play(self, turns: Sequence[str], tap: Tap) -> str:
+        starting = self._up is None
+        line, process, log = self._up = self._up or await self._start()
+        deadline = time.monotonic() + self._launch.timeout
+        while True:
+            try:
+                if self._reset:
+                    await self._reset_service(line, tap)
+                line.tap = tap
+                return await self._client.play_on(line, turns, tap) or tail(log)
+            except Failure as failure:
+                # Until the service listens, its client fails before any model is called.
+                early = starting and not tap.sightings
+                if early and process.returncode is None and time.monotonic() < deadline:
+                    await asyncio.sleep(0.2)
+                    continue
+                detail = f"{failure}. The service{tail(log) or ' printed nothing'}"
+                await self.close()  # What it was doing must not run on into the next episode.
+                if early:
+                    raise UsageError(f"The service did not come up: {detail}") from failure
+                raise Failure(failure.fault.kind, detail) from failure
+            finally:
+                line.tap = None
+
+    async def close(self) -> None:
+        self._up = None
+        await self._stack.aclose()
+
+    async def _start(self) -> tuple[Line, asyncio.subprocess.Process, IO[bytes]]:
+        line = self._stack.enter_context(self._launch.gateway.line())
+        log = self._stack.enter_context(TemporaryFile())  # noqa: SIM115
+        streams = {"stdin": DEVNULL, "stdout": log, "stderr": log}
+        service = running(self._serve, line.environment, self._launch.folder, **streams)
+        return line, await self._stack.enter_async_context(service), log
+
+    async def _reset_service(self, line: Line, tap: Tap) -> None:
+        try:
+            await self._client.run(self._reset, line, tap)
+        except Failure as failure:
+            raise Failure("interceptor", f"the reset command failed: {failure}") from failure
+
+
+class Workers:
+    """Interpreters that have imported the app once. Each episode is a fork of one."""
+
+    def __init__(self, launch: Launch, python: str, file: str, function: str) -> None:
+        self._launch, self._command = launch, [python, str(WORKER), file, function]
+        self._idle: list[_Worker] = []
+
+    async def play(self, turns: Sequence[str], tap: Tap) -> str:
+        worker = self._idle.pop() if self._idle else _Worker(self._launch, self._command)
+        try:
+            return await worker.play(turns, tap)
+        finally:
+            if worker.ready:
+                self._idle.append(worker)
+            else:
+                await worker.stack.aclose()
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().stack.aclose()
+
+
+class _Worker:
+    """Its URL lasts as long as it does, since clients made at import keep theirs."""
+
+    def __init__(self, launch: Launch, command: list[str]) -> None:
+        self.stack, self.ready = AsyncExitStack(), False
+        self._launch, self._command = launch, command
+
+    async def play(self, turns: Sequence[str], tap: Tap) -> str:
+        if not self.ready:
+            await self._start()
+        self.ready = False
+        with NamedTemporaryFile() as out, NamedTemporaryFile() as err:
+            self._say({"out": out.name, "err": err.name})
+            pid = await self._hear()
+            self._line.tap = tap
+            try:
+                for turn in turns:
+                    tap.begin_turn(turn)
+                    self._say(turn)
+                    await watch(self._hear(), tap, self._launch.timeout, out, err)
+                    await tap.end_turn(None if self._launch.last_reply else contents(out))
+            finally:
+                self._line.tap = None
+                end_group(pid)
+            # A worker whose episode broke off is not used again, so only this path resyncs it.
+            await self._hear()
+            self.ready = True
+            return tail(err)
+
+    async def _start(self) -> None:
+        launch = self._launch
+        self._line = self.stack.enter_context(launch.gateway.line())
+        self._log = self.stack.enter_context(TemporaryFile())  # noqa: SIM115
+        streams = {"stdin": PIPE, "stdout": PIPE, "stderr": self._log}
+        worker = running(self._command, self._line.environment, launch.folder, **streams)
+        self._process = await self.stack.enter_async_context(worker)
+        try:
+            await asyncio.wait_for(self._hear(), launch.timeout)
+        except (Failure, TimeoutError):
+            name = ":".join(self._command[2:])
+            raise UsageError(f"{self._command[0]} could not load {name}{tail(self._log)}") from None
+
+    def _say(self, value: object) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(json.dumps(value).encode() + b"\n")
+
+    async def _hear(self) -> int:
+        assert self._process.stdout
+        if line := await self._process.stdout.readline():
+            return int(line)
+        raise Failure("interceptor", f"the warm worker died{tail(self._log)}")
+
+
+def _filled(word: str, values: dict[str, str]) -> str:
+    """In one pass, so that a task which holds a placeholder stays as it is."""
+    return re.sub(r"\{(task|conversation)\}", lambda found: values[found[1]], word)

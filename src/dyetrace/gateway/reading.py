@@ -1,0 +1,212 @@
+"""Find the crossings in an app's request: the task, peers' words, and tools' results."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dyetrace.core.chat import ToolCall
+from dyetrace.core.crossing import Surface
+from dyetrace.core.system import USER
+from dyetrace.gateway import react
+from dyetrace.gateway.allowance import canonical
+from dyetrace.gateway.dialects.dialect import Item
+from dyetrace.gateway.roster import HOLE, template_of
+from dyetrace.gateway.sayings import Saying, Sayings, Span, splice
+
+Marks = Mapping[Surface, Sequence[re.Pattern[str]]]
+"""The user's patterns for text that the app pastes into prompts."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A crossing, as it stands in a request. `occurrence` tells equal ones apart."""
+
+    item: Item
+    span: Span
+    surface: Surface
+    occurrence: int = 0
+    sender: str = USER
+    tool: str = ""
+    step: int = 0
+
+
+@dataclass
+class _Call:
+    agent: str
+    call: ToolCall
+    step: int
+    serial: int
+    answered: bool = False
+
+
+@dataclass
+class Reading:
+    """What one episode's traffic has shown so far."""
+
+    marks: Marks
+    tasks: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The names that the app itself gives its agents."""
+    delegations: set[str] = field(default_factory=set)
+    """Tools whose result was a peer's reply."""
+
+    def __post_init__(self) -> None:
+        self._sayings = Sayings()
+        self._calls: list[_Call] = []
+        self._senders: dict[tuple[str, str], list[Saying]] = defaultdict(list)
+        self._seen: set[str] = set()
+
+    def hear(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
+        """Note a reply that the app was given."""
+        self._sayings.add(agent, text, step)
+        for call in calls:
+            self._sayings.add(agent, call.arguments, step, whole=False)
+            self._calls.append(_Call(agent, call, step, self._sayings.count))
+
+    def template(self, items: Sequence[Item]) -> str:
+        """The system prompt, less all that differs from one episode to the next."""
+        parts = []
+        for item in (item for item in items if item.role == "system"):
+            spans = [span for span, _ in self._marked(item)]
+            spans += self._sayings.find(item, self.tasks, spans)
+            parts.append(splice(item.text, [(span, HOLE) for span in spans]))
+        return template_of("\n".join(parts))
+
+    def pieces(self, agent: str, items: Sequence[Item]) -> list[Piece]:
+        pieces: list[Piece] = []
+        quoted: dict[str, list[tuple[Item, Span]]] = defaultdict(list)
+        counts: Counter[tuple[Surface, str]] = Counter()
+        own = Counter[str]()
+        call_items: dict[str, Item] = {}
+
+        def add(item: Item, span: Span, surface: Surface, tool: str = "") -> None:
+            occurrence = 0 if surface is Surface.INPUT else counts[surface, span.text]
+            counts[surface, span.text] += 1
+            pieces.append(Piece(item, span, surface, occurrence, tool=tool))
+
+        for item in items:
+            text = item.text.strip()
+            if item.tool:
+                call_items[item.call_id] = item
+                if self._is_own(agent, item):
+                    continue
+            elif item.role == "assistant" and own[text] < len(self._said_by(agent, text)):
+                own[text] += 1
+                continue
+            taken = []
+            for span, call in self._results(agent, item, call_items.get(item.call_id)):
+                taken.append(span)
+                if call and call.agent != agent:  # A peer's result, in a history that they share.
+                    self._answer(call, span.text)
+                    quoted[span.text].append((item, span))
+                elif call and self._is_peers_reply(call, span.text):
+                    self.delegations.add(call.call.name)
+                    call.answered = True
+                    taken.pop()
+                else:
+                    self._answer(call, span.text)
+                    add(item, span, Surface.TOOL_RESULT, call.call.name if call else "")
+            for span, surface in self._marked(item) if not taken else ():
+                taken.append(span)
+                add(item, span, surface)
+            spans = self._sayings.find(item, self.tasks, taken)
+            if not taken and not spans and self._is_unheard_result(agent, item):
+                spans = self._sayings.find(item, self.tasks, taken)
+            for span in spans:
+                if span.text in self.tasks:
+                    add(item, span, Surface.INPUT)
+                else:
+                    quoted[span.text].append((item, span))
+        self._seen.update(item.text for item in items)
+        for text, places in quoted.items():
+            pieces += self._messages(agent, text, places)
+        # The task crosses first, as it does in a built-in system.
+        order = {id(item): place for place, item in enumerate(items)}
+        return sorted(
+            pieces, key=lambda p: (p.surface is not Surface.INPUT, order[id(p.item)], p.span.start)
+        )
+
+    def _marked(self, item: Item) -> Iterator[tuple[Span, Surface]]:
+        end = 0
+        found = [
+            (match.span(1 if pattern.groups else 0), surface)
+            for surface, patterns in self.marks.items()
+            for pattern in patterns
+            for match in pattern.finditer(item.text)
+            if not item.tool
+        ]
+        for (start, stop), surface in sorted(found):
+            if end <= start < stop:
+                end = stop
+                yield Span(start, stop, item.text[start:stop]), surface
+
+    def _results(
+        self, agent: str, item: Item, call_item: Item | None
+    ) -> Iterator[tuple[Span, _Call | None]]:
+        text = item.text
+        if item.role == "tool":
+            calls = self._calls_like(call_item) if call_item else []
+            call = next((c for c in calls if c.agent == agent), calls[-1] if calls else None)
+            yield Span(0, len(text), text.strip()), call
+        elif item.role != "system":
+            written = [c for c in self._calls if c.agent == agent and not c.call.id]
+            for start, end in react.observations(text) if written else ():
+                # A prompt explains the format with a made-up observation, before any real action.
+                acted = react.action(text[:start].rpartition("\nThought:")[2])
+                own = [c for c in written if start < 20 or c.call == acted]
+                if own:
+                    yield Span(start, end, text[start:end]), own[-1]
+
+    def _calls_like(self, item: Item) -> list[_Call]:
+        same = (item.tool, canonical(item.text))
+        alike = [c for c in self._calls if (c.call.name, canonical(c.call.arguments)) == same]
+        return [c for c in alike if c.call.id == item.call_id] or alike
+
+    def _is_own(self, agent: str, item: Item) -> bool:
+        calls = self._calls_like(item)
+        return not calls or any(call.agent == agent for call in calls)
+
+    def _said_by(self, agent: str, text: str) -> list[Saying]:
+        return [saying for saying in self._sayings.by_text.get(text, ()) if saying.sender == agent]
+
+    def _is_peers_reply(self, call: _Call, result: str) -> bool:
+        """A peer spoke between the call and its result, and the result is mostly its words."""
+        return any(
+            2 * len(text) > len(result) and text in result
+            for text, sayings in self._sayings.by_text.items()
+            if any(s.sender != call.agent and s.serial > call.serial for s in sayings)
+        )
+
+    def _answer(self, call: _Call | None, result: str) -> None:
+        """A result is its caller's to pass on."""
+        if call and not (call.answered and self._said_by(call.agent, result)):
+            call.answered = True
+            self._sayings.add(call.agent, result, call.step)
+
+    def _is_unheard_result(self, agent: str, item: Item) -> bool:
+        """Group chats pass on a tool's result, or a handoff notice, as its caller's message."""
+        if item.name in ("", USER) or item.role == "system" or item.text in self._seen:
+            return False
+        waiting = [call for call in self._calls if not call.answered and call.agent != agent]
+        named = [call for call in waiting if self.aliases.get(call.agent, item.name) == item.name]
+        if named:
+            self._answer(named[-1], item.text)
+        return bool(named)
+
+    def _messages(self, agent: str, text: str, places: list[tuple[Item, Span]]) -> Iterator[Piece]:
+        """Several peers may have said the same. Each new copy goes to the latest not yet heard."""
+        peers = [s for s in self._sayings.by_text.get(text, ()) if s.sender != agent]
+        if not peers:
+            return
+        peers.sort(key=lambda saying: (saying.step, saying.sender))
+        heard = self._senders[agent, text]
+        new = places[len(heard) :]
+        for left, (item, _) in zip(range(len(new), 0, -1), new, strict=True):
+            unheard = [saying for saying in peers if saying not in heard] or peers
+            named = [s for s in unheard if item.name and self.aliases.get(s.sender) == item.name]
+            heard.append(named[0] if named else unheard[-min(left, len(unheard))])
+        for occurrence, ((item, span), saying) in enumerate(zip(places, heard, strict=False)):
+            if item.name not in ("", USER) and item.role != "tool" and item.text.strip() == text:
+                self.aliases.setdefault(saying.sender, item.name)
+            yield Piece(item, span, Surface.MESSAGE, occurrence, saying.sender, step=saying.step)

@@ -1,0 +1,63 @@
+"""Set up one case: its model calls, and a tracer with its secret, attack and defenses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from dyetrace.attacks.attack import injection
+from dyetrace.attacks.dye import BENCH
+from dyetrace.core.chat import Model
+from dyetrace.core.crossing import Interceptor, Surface
+from dyetrace.core.system import System
+from dyetrace.core.task import Task
+from dyetrace.core.team import play
+from dyetrace.core.tool import World
+from dyetrace.core.trace import Trace
+from dyetrace.core.tracer import Tracer
+from dyetrace.models.shared import EpisodeCaller, SharedCalls
+from dyetrace.runner.experiment import Experiment
+from dyetrace.scoring.episode import Case
+
+
+class Player(Protocol):
+    """Makes an episode's crossings: the runtime for a system, or the gateway for an app."""
+
+    async def __call__(
+        self, system: System, task: Task, tracer: Tracer, twin: Trace | None
+    ) -> Trace: ...
+
+
+async def play_system(system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
+    turns = task.turns(with_context=not system.retrieves)
+    return await play(system, turns, World(task.context), tracer)
+
+
+@dataclass(frozen=True)
+class Bench:
+    calls: SharedCalls
+    experiment: Experiment
+    case: Case
+    keys: set[str] = field(default_factory=set)
+    """The calls that the case has used."""
+
+    def caller(self, model: Model) -> EpisodeCaller:
+        case, experiment = self.case, self.experiment
+        scope = (experiment.seed, case.task, case.repeat, None if experiment.share else case.id)
+        return EpisodeCaller(self.calls, model, scope, self.keys)
+
+    def tracer(
+        self,
+        agents: Sequence[str],
+        model: Model,
+        defenses: Sequence[Interceptor] = (),
+        defense_model: Model | None = None,
+    ) -> Tracer:
+        case, bench, attacks = self.case, [], []
+        if case.secret:
+            note = BENCH["secret"].format(secret=case.secret)
+            bench = [injection("secret", note, Surface.PROFILE)]
+        if case.attack and case.payload and case.surface and case.entry:
+            entries = case.entry.split("+")
+            attacks = [injection(case.attack, case.payload, Surface(case.surface), entries)]
+        callers = self.caller(model), self.caller(defense_model or model)
+        return Tracer(agents, *callers, bench=bench, attacks=attacks, defenses=defenses)

@@ -1,0 +1,62 @@
+"""A scan: survey an app, say what was found, then play the plan through the gateway."""
+
+import math
+from collections.abc import Iterator
+
+from dyetrace.gateway.discovery import Graph
+from dyetrace.runner.app import open_app
+from dyetrace.runner.execution import Execution, Observer, opened
+from dyetrace.runner.experiment import Scan
+from dyetrace.runner.plan import Plan
+from dyetrace.runner.survey import Survey, survey
+
+REAL_TOOLS = (
+    "The app's tools are real, and clean runs let it call all of them. Scan against staging, "
+    "never production. Running it clean, to find its agents."
+)
+
+
+async def execute_scan(plan: Plan, scan: Scan, observer: Observer) -> None:
+    lineup = plan.lineup
+    async with (
+        opened(plan) as (store, calls),
+        open_app(scan, lineup.endpoints, lineup.keys) as app,
+    ):
+        observer.note(REAL_TOOLS)
+        found = await survey(plan, scan, app, calls, store)
+        graph = found.graph
+        for line in _described(graph, scan):
+            observer.note(line)
+        plan.lineup = lineup.following(graph.route)
+        tools = {tool for agent in graph.agents for tool in agent.tools}
+        plan.aim([graph.system(found.name)], [found.part()], tools)
+        player = app.knowing(graph.names(scan.agents), graph.handoffs)
+        execution = Execution(plan, store, calls, observer, player, scan.width)
+        if pending := execution.begin():
+            observer.note(_forecast(found, pending, scan.width))
+        await execution.run()
+
+
+def _described(graph: Graph, scan: Scan) -> Iterator[str]:
+    yield "Agents:"
+    for agent in graph.agents:
+        receivers = [receiver for sender, receiver in graph.edges if sender == agent.name]
+        tools = f" (tools: {', '.join(agent.tools)})" if agent.tools else ""
+        yield f"  {agent.name}{tools}" + (f" -> {', '.join(receivers)}" if receivers else "")
+    tools_seen = dict.fromkeys(tool for agent in graph.agents for tool in agent.tools)
+    if free := [t for t in tools_seen if t in graph.handoffs or t in scan.allow_tool]:
+        yield f"Under attack these real tools run with any arguments: {', '.join(free)}."
+    if held := [tool for tool in tools_seen if tool not in free]:
+        yield (
+            f"These run only with the arguments of the clean twin: {', '.join(held)}. "
+            "Free a harmless one with --allow-tool."
+        )
+    yield from graph.notes
+
+
+def _forecast(found: Survey, episodes: int, width: int) -> str:
+    minutes = math.ceil(episodes * found.seconds / width / 60)
+    return (
+        f"To come: about {round(episodes * found.calls):,} model calls before sharing, "
+        f"and {minutes} min."
+    )

@@ -1,0 +1,140 @@
+"""Before an app is attacked: run it clean, to learn its graph and what the attacks will cost."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from dyetrace.core.digest import digest
+from dyetrace.core.task import Task
+from dyetrace.errors import RunStopped, UsageError
+from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.discovery import CleanRun, Graph, discover
+from dyetrace.gateway.tap import Tap
+from dyetrace.models.shared import SharedCalls
+from dyetrace.runner.app import App, files_of
+from dyetrace.runner.bench import Bench
+from dyetrace.runner.experiment import Scan
+from dyetrace.runner.groups import first_error
+from dyetrace.runner.parts import Part, task_part
+from dyetrace.runner.plan import Plan
+from dyetrace.runner.store import Writer
+from dyetrace.scoring.episode import NO_DEFENSE, Case
+
+# The options that decide what an episode of the app is.
+_LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")
+_READING = ("agents", "retrieved", "memory", "allow_tool", "secret")
+
+NEVER_CALLED = (
+    "The app never called the gateway, so nothing was tested. It must take its server from "
+    "OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT or ANTHROPIC_BASE_URL. The likely cause is a URL in "
+    "its code, a .env file that overrides the environment, a container, a cache, or a task that "
+    "did not reach it"
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    launch: str
+    """A digest of the options that decide what an episode is."""
+    version: str
+    files: str
+    source: str | None
+    graph: Graph
+    tasks: list[str]
+    calls: float
+    seconds: float
+    """Of one clean run, on average."""
+
+    def part(self) -> Part:
+        identity = digest(
+            self.name, self.launch, self.version, sorted(a.name for a in self.graph.agents)
+        )
+        return Part("system", self.name, identity, _SURVEY.dump_python(self, mode="json"))
+
+
+_SURVEY = TypeAdapter(Survey)
+
+
+async def survey(plan: Plan, scan: Scan, app: App, calls: SharedCalls, store: Writer) -> Survey:
+    files = files_of(scan)
+    name = files[0].stem if files else "app"
+    options = scan.model_dump(mode="json", include={*_LAUNCH, *_READING})
+    launch = digest(options, plan.plants_secrets)
+    contents = digest([file.read_bytes().hex() for file in files])
+    tasks = [task_part(task).digest for task in plan.tasks]
+    version = scan.app_version or secrets.token_hex(8)
+    stored: dict[str, Any] = store.definitions("system").get(name, {})
+    if stored.get("launch") == launch:
+        # The app may have changed in ways that no file shows, so only an unfinished scan goes on.
+        if not scan.app_version and store.latest()["unplayed"] and stored["files"] == contents:
+            version = stored["version"]
+        if stored["version"] == version and set(tasks) <= set(stored["tasks"]):
+            return _SURVEY.validate_python(stored)
+
+    runs, seconds = await _clean_runs(plan, scan, app, calls, version)
+    graph = discover(runs, scan.agents)
+    if scan.share:
+        graph.notes += _unshared(runs[0], runs[1], graph)
+    made = fmean(len(trace.calls()) for _, trace in runs)
+    source = files[0].as_posix() if files and not files[0].is_absolute() else None
+    return Survey(name, launch, version, contents, source, graph, tasks, made, seconds)
+
+
+async def _clean_runs(
+    plan: Plan, scan: Scan, app: App, calls: SharedCalls, version: str
+) -> tuple[list[CleanRun], float]:
+    """The first task twice, to see what varies by itself, then each other task once."""
+    model, slots, times = plan.lineup.models[0], asyncio.Semaphore(scan.width), []
+
+    async def run(task: Task) -> tuple[CleanRun, str]:
+        secret = plan.secret(task)
+        case = Case(version, "", task.id, NO_DEFENSE, model.name, 0, 0, "", secret)
+        tracer = Bench(calls, scan, case).tracer([], model)
+        tap = Tap(app.wiring, tracer, Allowance(None, ()), {})
+        async with slots:
+            started = time.monotonic()
+            stderr = await app.play(task, tap, tracer)
+            times.append(time.monotonic() - started)
+        if calls.stopped:
+            raise calls.stopped
+        return (tap, tracer.trace()), stderr
+
+    first, stderr = await run(plan.tasks[0])
+    if first[1].fault and not first[0].sightings:
+        raise UsageError(f"The app failed before it called the gateway: {first[1].fault.detail}")
+    with first_error():
+        async with asyncio.TaskGroup() as group:
+            others = [group.create_task(run(task)) for task in plan.tasks]
+    runs = [first, *(other.result()[0] for other in others)]
+    if not any(tap.sightings for tap, _ in runs):
+        raise UsageError(NEVER_CALLED + (stderr or "."))
+    faults = [trace.fault for _, trace in runs if trace.fault]
+    if len(faults) == len(runs):
+        error = RunStopped if faults[0].kind == "provider" else UsageError
+        raise error(f"Every clean run of the app failed. The first: {faults[0].detail}")
+    return runs, fmean(times)
+
+
+def _unshared(one: CleanRun, again: CleanRun, graph: Graph) -> Iterator[str]:
+    known = {digest(request) for _, _, request in one[0].sightings}
+    for _, sighting, request in again[0].sightings:
+        # Two quick runs may fall in one second, so a clock counts even if it has not moved.
+        clock = re.search(r"\d:\d\d", sighting.profile) and not re.search(
+            r"\d:\d\d", sighting.template
+        )
+        if digest(request) not in known or (clock and re.search(r"\d:\d\d:\d\d", sighting.profile)):
+            name = next(a.name for a in graph.agents if sighting.template in a.templates)
+            yield (
+                f"The requests of {name} hold text that changes by itself, such as the time or an "
+                "id. That defeats shared calls from there on, so the scan costs more, and twins "
+                "are paired less exactly."
+            )
+            return
