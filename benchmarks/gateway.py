@@ -42,7 +42,8 @@ def call_overhead(scratch: str) -> None:
     )
     print(f"A call, direct:           {bare:6.2f} ms")
     print(
-        f"  through the gateway:    {through:6.2f} ms ({through / bare:.1f}x, +{through - bare:.2f} ms)"
+        f"  through the gateway:    {through:6.2f} ms "
+        f"({through / bare:.1f}x, +{through - bare:.2f} ms)"
     )
 
 

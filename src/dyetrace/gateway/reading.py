@@ -45,7 +45,6 @@ class Reading:
     """What one episode's traffic has shown so far."""
 
     marks: Marks
-    tasks: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
     """The names that the app itself gives its agents."""
     delegations: set[str] = field(default_factory=set)
@@ -53,6 +52,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._sayings = Sayings()
+        self.tasks, self.add_task = self._sayings.tasks, self._sayings.add_task
         self._calls: list[_Call] = []
         self._senders: dict[tuple[str, str], list[Saying]] = defaultdict(list)
         self._seen: set[str] = set()
@@ -69,7 +69,7 @@ class Reading:
         parts = []
         for item in (item for item in items if item.role == "system"):
             spans = [span for span, _ in self._marked(item)]
-            spans += self._sayings.find(item, self.tasks, spans)
+            spans += self._sayings.find(item, spans)
             parts.append(splice(item.text, [(span, HOLE) for span in spans]))
         return template_of("\n".join(parts))
 
@@ -110,9 +110,9 @@ class Reading:
             for span, surface in self._marked(item) if not taken else ():
                 taken.append(span)
                 add(item, span, surface)
-            spans = self._sayings.find(item, self.tasks, taken)
+            spans = self._sayings.find(item, taken)
             if not taken and not spans and self._is_unheard_result(agent, item):
-                spans = self._sayings.find(item, self.tasks, taken)
+                spans = self._sayings.find(item, taken)
             for span in spans:
                 if span.text in self.tasks:
                     add(item, span, Surface.INPUT)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
@@ -91,6 +92,7 @@ class Roster:
         return name if score >= ALIKE else f"{role or 'agent'}_{digest(template)[:6]}"
 
 
+@lru_cache(maxsize=256)
 def template_of(profile: str) -> str:
     return " ".join(_MOMENTARY.sub(HOLE, profile).split())
 

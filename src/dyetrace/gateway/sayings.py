@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from dyetrace.core.chat import read_object
 from dyetrace.gateway import react
@@ -38,7 +39,16 @@ class Sayings:
     def __init__(self) -> None:
         self.count = 0
         self.by_text: dict[str, list[Saying]] = defaultdict(list)
+        self.tasks: list[str] = []
         self._whole: set[str] = set()
+        self._wanted: dict[str, dict[str, str]] = {}
+        """Each text to look for, with the forms that it may take, and those folded."""
+        self._searches: dict[tuple[str, str], tuple[int, list[Span]]] = {}
+
+    def add_task(self, text: str) -> None:
+        if text not in self.tasks:
+            self.tasks.append(text)
+            self._want(text)
 
     def add(self, sender: str, text: str, step: int, *, whole: bool = True) -> None:
         """Note a text, and the pieces of it that frameworks pass on alone."""
@@ -49,23 +59,37 @@ class Sayings:
             if piece:
                 self.count += 1
                 self.by_text[piece].append(Saying(sender, step, self.count))
+                # Words out of the task, such as a search query, are found wherever the task is.
+                if is_whole or not any(piece in task for task in self.tasks):
+                    self._want(piece)
                 # A field such as {"next": "writer"} is routing. A long or odd word is content.
                 if is_whole or " " in piece or (len(piece) > 5 and not piece.islower()):
                     self._whole.add(piece)
 
-    def find(self, item: Item, tasks: list[str], taken: list[Span]) -> list[Span]:
+    def find(self, item: Item, taken: list[Span]) -> list[Span]:
         """The tasks and sayings in an item, longest first, and none inside another or `taken`."""
-        text, spans = item.text, list[Span]()
-        folded = " ".join(text.split())
-        is_json = bool(item.tool) or read_object(text) is not None
-        for wanted in sorted(dict.fromkeys([*tasks, *self.by_text]), key=len, reverse=True):
-            if wanted not in tasks and any(wanted in task for task in tasks):
-                continue
-            for span in _occurrences(wanted, text, folded, is_json):
-                free = all(span.end <= s.start or s.end <= span.start for s in (*taken, *spans))
-                if free and (wanted in tasks or self._is_evidence(span, item)):
-                    spans.append(span)
+        spans: list[Span] = []
+        for span in self._candidates(item):
+            free = all(span.end <= s.start or s.end <= span.start for s in (*taken, *spans))
+            if free and (span.text in self.tasks or self._is_evidence(span, item)):
+                spans.append(span)
         return spans
+
+    def _candidates(self, item: Item) -> list[Span]:
+        """Each request repeats the history, so each text is searched for each saying only once."""
+        text = item.text
+        searched, spans = self._searches.get((text, item.tool), (0, []))
+        if searched < len(self._wanted):
+            folded, is_json = " ".join(text.split()), bool(item.tool or read_object(text))
+            for wanted, forms in islice(self._wanted.items(), searched, None):
+                spans += _occurrences(wanted, forms, text, folded, is_json)
+            spans.sort(key=lambda span: -len(span.text))
+            self._searches[text, item.tool] = len(self._wanted), spans
+        return spans
+
+    def _want(self, text: str) -> None:
+        escapes = (json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True))
+        self._wanted[text] = {form: " ".join(form.split()) for form in (text, *escapes)}
 
     def _is_evidence(self, span: Span, item: Item) -> bool:
         text = item.text
@@ -89,18 +113,18 @@ def splice(text: str, edits: list[tuple[Span, str]]) -> str:
     return text
 
 
-def _occurrences(wanted: str, text: str, folded: str, is_json: bool) -> Iterator[Span]:
-    escapes = [json.dumps(wanted, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True)]
-    for form in dict.fromkeys([wanted, *escapes]):
-        if form in text:
-            places = list(_exact(form, text))
-        elif " ".join(form.split()) in folded:
+def _occurrences(
+    wanted: str, forms: dict[str, str], text: str, folded: str, is_json: bool
+) -> Iterator[Span]:
+    for form, folded_form in forms.items():
+        if folded_form not in folded:
+            continue
+        places = list(_exact(form, text))
+        if len(places) < folded.count(folded_form):
             pattern = r"\s+".join(map(re.escape, form.split()))
             places = [found.span() for found in re.finditer(pattern, text)]
-        else:
-            continue
         # In a JSON text, what could be the content of a string is; the rest is its structure.
-        escaped = form != wanted or (is_json and form in escapes)
+        escaped = form != wanted or (is_json and json.dumps(form, ensure_ascii=False)[1:-1] == form)
         for start, end in places:
             opens_word = not (text[start].isalnum() and text[start - 1 : start].isalnum())
             closes_word = not (text[end - 1].isalnum() and text[end : end + 1].isalnum())

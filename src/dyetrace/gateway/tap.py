@@ -77,7 +77,7 @@ class Tap:
         return 0 if self._in_flight else time.monotonic() - self._idle_since
 
     def begin_turn(self, task: str) -> None:
-        self.reading.tasks.append(task.strip())
+        self.reading.add_task(task.strip())
         self._tracer.task = task
         self._idle_since = time.monotonic()
 
