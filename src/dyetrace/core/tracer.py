@@ -159,7 +159,7 @@ class Tracer:
         request: Request,
         step: int,
     ) -> Reply:
-        same = (lane, caller, digest(request))
+        same = (lane, caller, digest(request.wire or request))
         occurrence = self._occurrences[same]
         self._occurrences[same] += 1
         try:

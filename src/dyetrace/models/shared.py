@@ -33,7 +33,7 @@ class SharedCalls:
 
     async def call(self, model: Model, request: Request, *sample: object) -> tuple[str, Reply]:
         """Return the call's key and reply. `sample` tells apart draws of one request."""
-        key = digest(model.name, model.version, self._settings, request, sample)
+        key = digest(model.name, model.version, self._settings, request.wire or request, sample)
         if key not in self._in_flight:
             if reply := self._log.reply(key):
                 return key, reply
