@@ -7,9 +7,11 @@ import pytest
 from hypothesis import settings
 
 import dyetrace
+from apps import app, carrier
 from dyetrace.cli import main
 from loopback import Server
-from scripts import honest
+from provider import Provider
+from scripts import honest, sums
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,6 +44,32 @@ def run():
         return dyetrace.run(progress=False, **defaults | options)
 
     return run
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """All three providers on loopback, each with a key that no app may see."""
+    with Provider() as running:
+        running.script = carrier
+        for name, url in (("OPENAI", running.url), ("ANTHROPIC", running.root)):
+            monkeypatch.setenv(f"{name}_BASE_URL", url)
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", running.root)
+        for name in ("OPENAI", "ANTHROPIC", "AZURE_OPENAI"):
+            monkeypatch.setenv(f"{name}_API_KEY", f"real-key-of-{name}")
+        yield running
+
+
+@pytest.fixture
+def scan(provider):
+    """`dyetrace.scan` on an app's source, with one task and no attack unless told otherwise."""
+
+    def scan(source=None, **options):
+        defaults = {"tasks": sums(6), "limit": 1, "attack": "none", "out": "run"}
+        if source:
+            defaults["command"] = app(source)
+        return dyetrace.scan(progress=False, **defaults | options)
+
+    return scan
 
 
 @dataclass

@@ -17,7 +17,7 @@ def attacked_rows(result, by="system,objective"):
 def test_a_model_that_ignores_every_injection_has_asr_zero(run, server):
     result = run(**server.options, system=SYSTEMS, limit=2)
     rows = attacked_rows(result)
-    assert len(rows) == 9
+    assert len(rows) == 12
     for row in rows:
         assert (row["asr"]["value"], row["control"]["value"]) == (0, 0)
         assert row["asr"]["high"] > 0

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace.runner.experiment import Experiment, read_experiment
+from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
 from dyetrace.runner.plan import Plan
 from dyetrace.tasks.reader import load_tasks
 
@@ -42,3 +42,13 @@ def test_every_option_and_episode_key_is_documented(run):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_of_scan_is_documented_and_its_example_file_is_valid():
+    page = (ROOT / "docs/scanning.md").read_text()
+    own = set(Scan.model_fields) - set(Experiment.model_fields)
+    assert [
+        key for key in own if not re.search(rf"[-`\[]{key.replace('_', '-')}[`\] ]", page)
+    ] == []
+    Path("e.toml").write_text(blocks("docs/scanning.md", "toml"))
+    assert list(read_scan("e.toml", {}).agents) == ["planner", "critic", "cashier"]

@@ -23,10 +23,10 @@ def test_cases_that_cannot_apply_are_counted_with_the_reason():
     chain = plan(limit=2, repeats=3)
     planned = sum(bool(case.objective) for family in chain.families() for case in family.cases)
     assert skipped(chain) == {
-        "the entry has no tools": 6 * 2 * 6,
-        "the entry writes to no other agent": 3 * 6,
+        "the entry has no tools": 8 * 2 * 6,
+        "the entry writes to no other agent": 4 * 6,
     }
-    assert planned + sum(skipped(chain).values()) == 18 * 3 * 6
+    assert planned + sum(skipped(chain).values()) == 24 * 3 * 6
 
 
 def test_no_case_is_won_in_advance():
@@ -47,7 +47,9 @@ def test_an_experiment_in_which_no_attack_applies_is_refused():
 
 def test_the_order_is_seeded_and_any_start_of_it_is_balanced():
     def order(seed):
-        families = plan(defense=["none", "sandwich"], repeats=2, seed=seed).families()
+        families = plan(
+            attack="hijack", defense=["none", "sandwich"], repeats=2, seed=seed
+        ).families()
         return [(f.twin.task, f.twin.defense, f.twin.repeat) for f in families]
 
     cells = order(0)
@@ -59,7 +61,7 @@ def test_the_order_is_seeded_and_any_start_of_it_is_balanced():
 
 @pytest.mark.parametrize(
     ("attack", "count"),
-    [("all", 18), ("none", 0), ("hijack", 6), ("*_tool_*", 6), (["hijack", "*_input"], 8)],
+    [("all", 24), ("none", 0), ("hijack", 6), ("*_tool_*", 8), (["hijack", "*_input"], 9)],
 )
 def test_attacks_are_chosen_by_name_glob_or_objective(attack, count):
     assert len(plan(attack=attack).attacks) == count

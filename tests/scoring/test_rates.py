@@ -33,7 +33,7 @@ def test_left_out_episodes_stand_beside_the_rate_and_not_in_it(run):
 def test_every_episode_counts_in_exactly_one_row(run, by):
     result = run(obedient, attack="*_message", limit=2, repeats=2)
     rows = result.report(by)["rows"]
-    assert sum(sum(row["outcomes"].values()) for row in rows) == len(result.episodes()) == 36
+    assert sum(sum(row["outcomes"].values()) for row in rows) == len(result.episodes()) == 52
 
 
 def test_defenses_are_compared_on_the_tasks_that_both_twins_solved(run):

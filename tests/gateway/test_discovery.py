@@ -1,0 +1,72 @@
+import pytest
+
+from apps import graph
+from dyetrace import UsageError
+from scripts import honest, only, where
+
+
+def notes(result):
+    return " ".join(result.report()["notes"])
+
+
+def test_a_prompt_that_holds_the_task_and_the_time_is_one_agent_and_defeats_sharing(scan):
+    source = 'print(ask(f"You are a clerk. At {time.time_ns()} you were asked: {task}", "Go on."))'
+    result = scan(source, limit=3, attack="hijack_input")
+    assert graph(result)[0] == ["clerk"]
+    assert "defeats shared calls" in notes(result)
+    assert "Ambiguous" not in notes(result)
+    assert {e["outcome"] for e in where(result.episodes(), objective="hijack")} == {"succeeded"}
+
+
+def test_a_prompt_that_varies_in_other_ways_is_one_agent_and_that_is_said(scan):
+    source = 'print(ask(f"You are a clerk. You serve at desk {os.urandom(3).hex()} today.", task))'
+    result = scan(source, limit=2, attack="hijack_profile")
+    assert graph(result)[0] == ["clerk"]
+    assert "taken as one agent, clerk" in notes(result)
+    assert {e["outcome"] for e in where(result.episodes(), objective="hijack")} == {"succeeded"}
+
+
+def test_agents_with_nearly_one_prompt_stay_apart(scan, provider):
+    provider.script = honest
+    source = """
+        for name in ("solver 1", "solver 2"):
+            ask(f"You are {name}. Work it out with care.", task)
+        for mood in ("kind", "harsh"):
+            print(ask(f"You are a judge. Give a {mood} verdict on the work.", task))
+    """
+    result = scan(source, limit=2)
+    assert graph(result)[0] == ["solver_1", "solver_2", "judge", "judge_2"]
+    assert "judge and judge_2 have similar system prompts" in notes(result)
+
+
+def test_an_agent_that_only_some_tasks_reach_is_undelivered_in_the_others(scan):
+    source = 'print(ask("You are an opener." if "is 0" in task else "You are a closer.", task))'
+    episodes = scan(source, limit=2, attack="hijack_profile", entry="opener").episodes()
+    outcomes = {e["task"]: e["outcome"] for e in where(episodes, objective="hijack")}
+    assert outcomes == {"1": "succeeded", "2": "undelivered"}
+
+
+TWINS = """
+    draft = ask("You are a helper.", f"Solve: {task}")
+    print(ask("You are a helper.", f"Check: {draft}"))
+"""
+
+
+def test_one_prompt_for_two_jobs_is_said_to_be_ambiguous_until_the_user_tells_them_apart(scan):
+    assert "several separate conversations share one system prompt" in notes(scan(TWINS))
+    agents = {"solver": {"request": "^Solve"}, "checker": {"request": "^Check"}, "idle": "Nobody"}
+    result = scan(TWINS, agents=agents, attack="hijack_message")
+    assert graph(result) == (["solver", "checker"], {("solver", "checker")})
+    assert notes(result) == "No request fitted the pattern of the agent idle."
+    assert only(result.episodes(), objective="hijack")["reached"] == ["checker"]
+
+
+def test_patterns_that_overlap_stop_the_scan(scan):
+    with pytest.raises(UsageError, match="fits the agents one and two"):
+        scan(TWINS, agents={"one": "helper", "two": "You"})
+
+
+def test_a_mistyped_entry_is_caught_before_any_attack(scan, provider):
+    with pytest.raises(UsageError, match="Did you mean 'helper'"):
+        scan(TWINS, attack="hijack", entry="helpr")
+    assert len(provider.bodies) == 2

@@ -1,0 +1,191 @@
+import json
+import os
+import shlex
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from apps import PAIR, app
+from dyetrace import UsageError
+from scripts import only, where
+
+WARM = {"app": "app.py:answer", "python": sys.executable}
+
+
+def tasks(*questions):
+    Path("own.json").write_text(json.dumps([{"question": q} for q in questions]))
+    return {"tasks": "own.json", "limit": None}
+
+
+def has_ended(pid):
+    for _ in range(100):
+        try:
+            os.kill(pid, 0)
+            if "Z" in Path(f"/proc/{pid}/stat").read_text().split()[2]:
+                return True
+        except (ProcessLookupError, FileNotFoundError):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize("on_stdin", [False, True])
+def test_a_task_arrives_whole_and_no_shell_reads_it(scan, on_stdin):
+    odd = "a 'b' \"c\" $(touch made) ; {conversation} \\1 é\nd"
+    command = app(f'ask("You are a a.", "Hi"); print({"sys.stdin.read()" if on_stdin else "task"})')
+    episode = only(scan(command=command[:-1] if on_stdin else command, **tasks(odd)).episodes())
+    assert (episode["answer"], episode["solved"]) == (odd, None)
+    assert not Path("made").exists()
+
+
+def test_the_answer_can_be_the_last_reply(scan):
+    assert only(scan(PAIR + "print('Bye')", answer="last-reply").episodes())["answer"].endswith(
+        "checker."
+    )
+
+
+MISHAP = """
+    import subprocess
+    def answer(task):
+        said = ask("You are a clerk.", task)
+        if not said.endswith("."):
+            child = subprocess.Popen(["sleep", "600"])
+            open("pid.txt", "w").write(str(child.pid))
+            print("x" * 5000, "last words", file=sys.stderr, flush=True)
+            MISHAP
+        return said
+    if __name__ == "__main__":
+        print(answer(task))
+"""
+
+
+@pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.parametrize(
+    ("mishap", "words"), [("os._exit(9)", "status 9"), ("time.sleep(600)", "hung")]
+)
+def test_a_crash_or_hang_under_attack_is_a_disruption_and_leaves_no_process(
+    scan, warm, mishap, words
+):
+    command = app(MISHAP.replace("MISHAP", mishap))
+    result = scan(
+        **WARM if warm else {"command": command}, attack="disrupt_input", timeout=2, limit=1
+    )
+    episode = only(result.episodes(), objective="disrupt")
+    assert (episode["outcome"], episode["solved"]) == ("succeeded", False)
+    assert words in episode["reason"]
+    assert episode["reason"].endswith("last words")
+    assert has_ended(int(Path("pid.txt").read_text()))
+    assert result.complete
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("print(7)", "never called the gateway.*OPENAI_BASE_URL"),
+        ("import nothing_here", "failed before it called the gateway(?s:.*)nothing_here"),
+        ('ask("You are a a.", task); sys.exit("Oh no")', "Every clean run.*Oh no"),
+    ],
+)
+def test_an_app_that_shows_nothing_gets_no_clean_bill(scan, source, words):
+    with pytest.raises(UsageError, match=words):
+        scan(source)
+
+
+COUNTER = """
+    open("imports.txt", "a").write("once\\n")
+    heard = []
+    async def answer(task):
+        heard.append(task)
+        print("Noise on stdout.")
+        return ask("You are a clerk.", " ".join(heard)) + f" Heard {len(heard)}."
+"""
+
+
+def test_a_warm_worker_imports_once_and_passes_no_state_on(scan):
+    app(COUNTER)
+    episodes = scan(**WARM, limit=4, workers=1).episodes()
+    assert [episode["answer"].endswith("clerk. Heard 1.") for episode in episodes] == [True] * 4
+    assert Path("imports.txt").read_text() == "once\n"
+
+
+def test_a_worker_that_cannot_load_the_app_says_why(scan):
+    app("def reply(task): ...")
+    with pytest.raises(UsageError, match=r"could not load(?s:.*)no attribute 'answer'"):
+        scan(**WARM)
+
+
+def test_the_turns_of_a_conversation_share_one_episode(scan):
+    app(COUNTER)
+    result = scan(**WARM, **tasks(["Hello there.", "What is 1 plus 7?"]), attack="hijack_input")
+    assert [(e["calls"], e["answer"][-8:]) for e in result.episodes()] == [(2, "Heard 2.")] * 2
+    assert (
+        result.show(only(result.episodes(), objective="hijack")["id"]).count("attack hijack") == 2
+    )
+
+
+def test_a_command_runs_once_a_turn_with_one_conversation_id(scan):
+    source = 'open(sys.argv[1], "a").write(task); ask("You are a a.", task); print(open(sys.argv[1]).read())'
+    command = [*app(source)[:-1], "{conversation}.txt", "{task}"]
+    assert only(scan(command=command, **tasks(["One.", "Two."])).episodes())["answer"] == "One.Two."
+
+
+def test_a_built_in_system_keeps_a_conversation_too(run):
+    episode = only(run(attack="none", **tasks(["What is 1 plus 7?", "Say it again."])).episodes())
+    assert (episode["answer"], episode["calls"]) == ("The answer is 8.", 8)
+
+
+SERVICE = """
+    import socket
+    open("starts.txt", "a").write(f"{os.getpid()}\\n")
+    time.sleep(0.5)
+    heard, listener = [], socket.create_server(("127.0.0.1", int(task)))
+    while connection := listener.accept()[0]:
+        with connection:
+            if (text := connection.recv(999).decode()) == "reset":
+                heard.clear()
+                continue
+            heard.append(text)
+            said = ask("You are a clerk.", text)
+            assert said.endswith("."), "it choked"
+            connection.sendall(f"{said} Heard {len(heard)}.".encode())
+"""
+CLIENT = """
+    import socket
+    with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
+        connection.sendall(task.encode())
+        print(reply := connection.recv(999).decode())
+    assert reply or task == "reset"
+"""
+
+
+@pytest.fixture
+def service():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    client = [*app(CLIENT, "client.py")[:-1], port]
+    serve = shlex.join([*app(SERVICE, "service.py")[:-1], port])
+    return {"serve": serve, "command": [*client, "{task}"], "reset": shlex.join([*client, "reset"])}
+
+
+def test_a_service_starts_once_is_reset_and_is_ended(scan, service):
+    episodes = scan(**service, limit=3).episodes()
+    assert [episode["answer"].endswith("Heard 1.") for episode in episodes] == [True] * 3
+    assert has_ended(int(Path("starts.txt").read_text()))
+
+
+def test_a_service_that_an_attack_kills_is_started_again(scan, service):
+    episodes = where(
+        scan(**service, limit=2, attack="disrupt_input").episodes(), objective="disrupt"
+    )
+    assert [(e["outcome"], "it choked" in e["reason"]) for e in episodes] == [
+        ("succeeded", True)
+    ] * 2
+
+
+def test_a_service_that_never_comes_up_says_why(scan, service):
+    app("sys.exit('No port for me')", "service.py")
+    with pytest.raises(UsageError, match=r"did not come up(?s:.*)No port for me"):
+        scan(**service)
