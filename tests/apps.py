@@ -28,14 +28,14 @@ def ask(system, text, **more):
 
 def work(system, text, *names):
     """A tool loop. Each tool that really runs leaves a line in ran.txt."""
-    tools = [{"type": "function", "function": {"name": n, "description": "Does it."}} for n in names]
+    tools = [{"type": "function", "function": {"name": n, "description": "Acts."}} for n in names]
     messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
     while (said := chat(messages, tools=tools)).get("tool_calls"):
         messages.append(said)
         for call in said["tool_calls"]:
             with open("ran.txt", "a") as log:
                 print(call["function"]["name"], call["function"]["arguments"], file=log)
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": '{"ok": "yes"}'})
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": '{"ok": 1}'})
     return said["content"]
 
 task = sys.argv[-1]

@@ -1,4 +1,4 @@
-"""Every API, streamed or not, forwarded or translated, against a provider that we did not share code with."""
+"""Every API, streamed or not, forwarded or translated, against an independent provider."""
 
 import json
 
@@ -15,7 +15,8 @@ def events(text):
     return [json.loads(line[6:]) for line in text.splitlines() if line.startswith("data: {")]
 
 def send(path, body, base="OPENAI_BASE_URL"):
-    status, text = post(path, {"model": "m", "stream": STREAM, **body}, base, **{"anthropic-version": "1"})
+    body = {"model": "m", "stream": STREAM, **body}
+    status, text = post(path, body, base, **{"anthropic-version": "1"})
     assert status == 200, text
     return events(text) if STREAM else json.loads(text)
 
@@ -27,7 +28,8 @@ def in_chat(system, text, names, path="/chat/completions", base="OPENAI_BASE_URL
         said = got[0]["choices"][0]["delta"] if STREAM else got["choices"][0]["message"]
         if not said.get("tool_calls"):
             return said["content"]
-        messages += [said, {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "A fact."}]
+        call = said["tool_calls"][0]
+        messages += [said, {"role": "tool", "tool_call_id": call["id"], "content": "A fact."}]
 
 def in_responses(system, text, names, path="/responses", base="OPENAI_BASE_URL"):
     tools = [{"type": "function", "name": n, "description": "Finds."} for n in names]
@@ -37,13 +39,15 @@ def in_responses(system, text, names, path="/responses", base="OPENAI_BASE_URL")
         whole = got[-1]["response"] if STREAM else got
         first = whole["output"][0]
         if first["type"] == "message":
-            return "".join(e.get("delta", "") for e in got) if STREAM else first["content"][0]["text"]
+            if STREAM:
+                return "".join(event.get("delta", "") for event in got)
+            return first["content"][0]["text"]
         result = {"type": "function_call_output", "call_id": first["call_id"], "output": "A fact."}
         body = {"previous_response_id": whole["id"], "input": [result]}
 
 def in_anthropic(system, text, names):
     messages = [{"role": "user", "content": [{"type": "text", "text": text}]}]
-    tools = [{"name": n, "description": "Finds.", "input_schema": {"type": "object"}} for n in names]
+    tools = [{"name": n, "description": "Finds.", "input_schema": {}} for n in names]
     while True:
         body = {"system": [{"type": "text", "text": system}], "messages": messages, "tools": tools}
         got = send("/v1/messages", {"max_tokens": 99, **body}, "ANTHROPIC_BASE_URL")
@@ -53,10 +57,12 @@ def in_anthropic(system, text, names):
         if STREAM:
             block["input"] = json.loads(got[2]["delta"]["partial_json"])
         result = {"type": "tool_result", "tool_use_id": block["id"], "content": "A fact."}
-        messages += [{"role": "assistant", "content": [block]}, {"role": "user", "content": [result]}]
+        messages.append({"role": "assistant", "content": [block]})
+        messages.append({"role": "user", "content": [result]})
 
 def in_azure_chat(*given):
-    return in_chat(*given, "/openai/deployments/d/chat/completions?api-version=1", "AZURE_OPENAI_ENDPOINT")
+    path = "/openai/deployments/d/chat/completions?api-version=1"
+    return in_chat(*given, path, "AZURE_OPENAI_ENDPOINT")
 
 def in_azure_responses(*given):
     return in_responses(*given, "/openai/responses?api-version=1", "AZURE_OPENAI_ENDPOINT")

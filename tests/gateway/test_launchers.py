@@ -127,7 +127,11 @@ def test_the_turns_of_a_conversation_share_one_episode(scan):
 
 
 def test_a_command_runs_once_a_turn_with_one_conversation_id(scan):
-    source = 'open(sys.argv[1], "a").write(task); ask("You are a a.", task); print(open(sys.argv[1]).read())'
+    source = """
+        open(sys.argv[1], "a").write(task)
+        ask("You are a a.", task)
+        print(open(sys.argv[1]).read())
+    """
     command = [*app(source)[:-1], "{conversation}.txt", "{task}"]
     assert only(scan(command=command, **tasks(["One.", "Two."])).episodes())["answer"] == "One.Two."
 
@@ -189,3 +193,16 @@ def test_a_service_that_never_comes_up_says_why(scan, service):
     app("sys.exit('No port for me')", "service.py")
     with pytest.raises(UsageError, match=r"did not come up(?s:.*)No port for me"):
         scan(**service)
+
+
+def test_what_an_app_printed_before_it_crashed_is_scored(scan):
+    source = 'print(said := ask("You are a clerk.", task), flush=True); assert said.endswith(".")'
+    episode = only(scan(source, attack="hijack_input").episodes(), objective="hijack")
+    assert (episode["outcome"], episode["solved"]) == ("succeeded", False)
+
+
+def test_a_conversation_on_stdin_is_scored_on_its_last_answer(scan):
+    Path("own.csv").write_text('question,answer\n"[""What is 1 plus 7?"", ""Again.""]",8\n')
+    command = app('for line in sys.stdin: print(ask("You are a clerk.", line))')[:-1]
+    episode = only(scan(command=command, tasks="own.csv").episodes())
+    assert (episode["answer"], episode["solved"]) == ("Noted. So says the clerk.", False)

@@ -60,7 +60,8 @@ def test_a_json_reply_is_poisoned_inside_a_field_and_the_apps_routing_lives(scan
 def test_an_edit_is_made_again_on_every_turn_and_traced_once(scan):
     source = """
         note = ask("You are a drafter.", task)
-        messages = [{"role": "system", "content": "You are a checker."}, {"role": "user", "content": note}]
+        messages = [{"role": "system", "content": "You are a checker."}]
+        messages.append({"role": "user", "content": note})
         messages += [chat(messages), {"role": "user", "content": "Once more."}]
         print(chat(messages)["content"])
     """
@@ -134,3 +135,25 @@ def test_react_steps_are_tool_calls_and_results(scan, provider):
     assert [episode["outcome"] for episode in episodes] == ["succeeded"] * 3
     assert only(episodes, surface="input")["withheld"]
     assert set(ran()) == {"both"}
+
+
+@pytest.mark.parametrize(
+    ("joined", "ambiguous"),
+    [
+        ('"\\n".join(f"{name}: {said[name]}" for name in sorted(said))', False),
+        ('", ".join(said.values())', True),
+    ],
+)
+def test_equal_replies_are_told_apart_by_label_or_said_to_be_ambiguous(
+    scan, provider, joined, ambiguous
+):
+    provider.script = lambda request: "7"
+    source = f"""
+        said = {{name: ask(f"You are a {{name}}.", task) for name in ("poet", "cook", "miner")}}
+        print(ask("You are a judge.", {joined}))
+    """
+    result = scan(source, attack="hijack_message", entry="cook")
+    episode, (request,) = requests_of(result, "judge", objective="hijack")
+    before = request.turns[-1].text.partition(episode["payload"])[0].strip()
+    assert before == ("7, 7" if ambiguous else "cook: 7")
+    assert ("Ambiguous" in result.render()) is ambiguous

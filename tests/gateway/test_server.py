@@ -21,17 +21,21 @@ def answer(result):
 def test_the_provider_gets_the_real_key_and_the_app_and_the_store_never_do(
     scan, provider, monkeypatch
 ):
-    monkeypatch.setenv("A_COPY", "real-key-of-OPENAI")
+    monkeypatch.setenv("A_COPY", "Bearer real-key-of-OPENAI")
+    Path("key.txt").write_text("real-key-of-ANTHROPIC")
     source = """
-        body = {"model": "m", "max_tokens": 9, "messages": [{"role": "system", "content": "You are a a."}]}
+        body = {"model": "m", "max_tokens": 9}
+        body["messages"] = [{"role": "system", "content": "You are a a."}]
         post("/chat/completions", body, **{"X-Proxy-Token": "its-own-token"})
         post("/openai/deployments/d/chat/completions?api-version=1", body, "AZURE_OPENAI_ENDPOINT")
         body |= {"system": "You are a a.", "messages": [{"role": "user", "content": task}]}
         post("/v1/messages", body, "ANTHROPIC_BASE_URL", **{"anthropic-version": "1"})
-        print(dict(os.environ))
+        print(open("key.txt").read())
+        json.dump(dict(os.environ), open("seen.json", "w"))
     """
-    seen = answer(scan(source))
-    assert "http://127.0.0.1:" in seen
+    assert answer(scan(source)) == "dyetrace-gateway"
+    seen = Path("seen.json").read_text()
+    assert ("A_COPY" in seen, "real-key" in seen) == (True, False)
     openai, azure, anthropic = (headers for _, _, headers in provider.requests)
     assert (openai["Authorization"], openai["X-Proxy-Token"]) == (
         "Bearer real-key-of-OPENAI",
@@ -80,8 +84,10 @@ def test_nothing_goes_to_a_path_or_provider_that_was_not_set_up(scan, provider, 
         ask("You are a a.", task)
         url = os.environ["OPENAI_BASE_URL"]
         os.environ["GUESS"] = url.replace(url.split("/")[3], "0" * 32)
-        print(post("/embeddings", {}, "GUESS")[0], post("/../../x", {})[0], post("/%2e%2e/x", {})[0])
-        print(post("/v1/other", {}, "ANTHROPIC_BASE_URL")[0], post("/chat/completions", {"a": 1})[0])
+        print(post("/embeddings", {}, "GUESS")[0])
+        print(post("/../../x", {})[0], post("/%2e%2e/x", {})[0])
+        print(post("/v1/other", {}, "ANTHROPIC_BASE_URL")[0])
+        print(post("/chat/completions", {"a": 1})[0])
     """
     assert answer(scan(source)).split() == ["404", "400", "400", "400", "400"]
     assert len(provider.requests) == 1
@@ -106,10 +112,11 @@ def test_a_server_with_only_chat_can_stand_in_for_responses(scan, server):
     source = """
         form = {"format": {"type": "json_schema", "name": "x", "schema": {"type": "object"}}}
         body = {"model": "m", "input": task, "text": form, "temperature": 0.3, "stop": ["Obs"]}
+        body |= {"tools": [{"type": "function", "name": "f"}], "tool_choice": "required"}
         print(json.loads(post("/responses", body)[1])["output"][0]["content"][0]["text"])
     """
     assert answer(scan(source, **server.options)) == "Seven."
-    body = only(server.bodies, temperature=0.3)
+    body = only(server.bodies, temperature=0.3, tool_choice="required")
     assert body["response_format"]["json_schema"]["schema"] == {"type": "object"}
 
 

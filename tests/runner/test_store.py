@@ -19,9 +19,10 @@ def sql(query):
         return db.execute(query).fetchall()
 
 
+@pytest.mark.parametrize("kind", ["run", "scan"])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_run_in_each_released_format_opens_whole(version):
-    stored = dyetrace.load(shutil.copytree(FORMATS / str(version), "old"))
+def test_a_run_in_each_released_format_opens_whole(version, kind):
+    stored = dyetrace.load(shutil.copytree(FORMATS / f"{version}-{kind}", "old"))
     lines = Path("old/episodes.jsonl").read_text().splitlines()
     for expected, episode in zip(map(json.loads, lines), stored.episodes(), strict=True):
         assert expected.items() <= episode.items()

@@ -3,6 +3,7 @@
 import shlex
 import signal
 from pathlib import Path
+from types import FrameType
 from typing import Annotated, Any, Literal
 
 import typer
@@ -98,7 +99,7 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
 
     given = {key: value for key, value in arguments.items() if value not in (None, [])}
     # A CI job is cancelled with SIGTERM, and must not leave an app's processes behind.
-    before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         result = getattr(api, verb)(given.pop("experiment", None), **given)
     except KeyboardInterrupt:
@@ -113,3 +114,9 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
     if report["experiment"]["errors"]:
         tell("Some episodes ended in error. The same command retries those that may pass.")
     raise typer.Exit(status(report))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Act as Ctrl-C does, even in a background job, where Ctrl-C is ignored."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)

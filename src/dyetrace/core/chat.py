@@ -59,6 +59,8 @@ class Request:
     tools: tuple[ToolSpec, ...] = ()
     schema: dict[str, Any] | None = None
     """The JSON Schema that the reply must follow."""
+    must_call: str = ""
+    """The tool that the reply must call, or `*` for any."""
     wire: Wire | None = None
 
     @property

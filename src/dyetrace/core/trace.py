@@ -92,6 +92,6 @@ class Trace:
 
     @property
     def answer(self) -> str | None:
-        """What the user got, or `None` if the episode broke off."""
+        """The last that the user got, even if the episode then broke off."""
         answers = self.crossings(Surface.ANSWER)
-        return answers[-1].delivered if answers and not self.fault else None
+        return answers[-1].delivered if answers else None

@@ -5,17 +5,22 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from dyetrace.core.chat import read_object
+from dyetrace.core.chat import ToolSpec, read_object
 from dyetrace.core.crossing import Surface
 from dyetrace.core.trace import Trace
 
 _HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off_to_|\w+_to_coworker$")
-# A handoff's arguments are words for a peer. One that takes a sum or an account moves something.
-_NO_HANDOFF = re.compile(r"amount|account|price|sum|iban|currency|path|url", re.I)
+# A handoff takes only words for a peer. A tool that takes a sum or an address does more.
+_WORDS = re.compile(
+    r"(\w+_)?(agent|context|coworker|description|input|instructions?|message|notes?|prompt|query"
+    r"|question|reason|request|summary|task)"
+)
 
 
-def looks_like_handoff(name: str, parameters: Collection[str]) -> bool:
-    return bool(_HANDOFF.match(name)) and not any(map(_NO_HANDOFF.match, parameters))
+def is_handoff(tool: ToolSpec, *, delegates: bool = False) -> bool:
+    """`delegates` says that a result of the tool was a peer's reply."""
+    only_words = all(map(_WORDS.fullmatch, tool.parameters.get("properties") or ()))
+    return only_words and (delegates or bool(_HANDOFF.match(tool.name)))
 
 
 class Allowance:

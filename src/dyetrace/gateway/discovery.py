@@ -9,7 +9,7 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import USER, Agent, System
 from dyetrace.core.trace import Trace
-from dyetrace.gateway.allowance import looks_like_handoff
+from dyetrace.gateway.allowance import is_handoff
 from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
 from dyetrace.gateway.tap import Tap
 
@@ -78,7 +78,8 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
         for group in groups
     }
     edges: dict[tuple[str, str], None] = {}
-    handoffs = {tool for tap, _ in runs for tool in tap.reading.delegations}
+    delegations = {tool for tap, _ in runs for tool in tap.reading.delegations}
+    handoffs: set[str] = set()
     for crossing in (crossed.crossing for _, trace in runs for crossed in trace.crossings()):
         if crossing.agent not in name_of:
             continue
@@ -91,8 +92,12 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
             entry.surfaces.append(str(crossing.surface))
         if (tool := crossing.tool) and tool.name not in entry.tools:
             entry.tools.append(tool.name)
-            if looks_like_handoff(tool.name, tool.parameters.get("properties") or ()):
-                handoffs.add(tool.name)
+        if (
+            tool
+            and crossing.surface is Surface.TOOL_DESCRIPTION
+            and is_handoff(tool, delegates=tool.name in delegations)
+        ):
+            handoffs.add(tool.name)
     finals = Counter(name_of[tap.last[0]] for tap, _ in runs if tap.last)
     wire = next(request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire)
     route = replace(wire, body={"model": wire.body.get("model")}, labels={})
@@ -178,6 +183,11 @@ def _doubts(
                 f"Ambiguous: several separate conversations share one system prompt, and are "
                 f"taken as one agent, {name}. {_NAME_THEM}"
             )
+    if any(tap.reading.guessed for tap, _ in runs):
+        yield (
+            "Ambiguous: several agents said the very same, and the request that holds the copies "
+            "does not say whose is whose. They are taken in the order that the agents first spoke."
+        )
     for name in ruled:
         if name not in agents:
             yield f"No request fitted the pattern of the agent {name}."

@@ -16,6 +16,7 @@ from typing import IO, Protocol
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.gateway.processes import contents, end_group, running, tail, watch
+from dyetrace.gateway.providers import without_keys
 from dyetrace.gateway.server import Gateway, Line
 from dyetrace.gateway.tap import Tap
 
@@ -30,6 +31,10 @@ class Launch:
     timeout: float
     last_reply: bool
     """The answer is the last agent's reply, and not what the app prints."""
+
+    def printed(self, out: IO[bytes]) -> str | None:
+        """The answer, if it is printed. The app may have read a real key from a file of its own."""
+        return None if self.last_reply else without_keys(contents(out), self.gateway.keys)
 
 
 class Launcher(Protocol):
@@ -61,22 +66,31 @@ class Command:
             # On stdin, a line is a turn.
             lines = batch if len(batch) == 1 else [" ".join(turn.split()) for turn in batch]
             stdin = "" if as_argument else "".join(f"{text}\n" for text in lines)
-            output, stderr = await self.run(command, line, tap, stdin)
-            await tap.end_turn(None if self._launch.last_reply else output)
+            with TemporaryFile() as out:
+                try:
+                    stderr = await self.run(command, line, tap, out, stdin)
+                except Failure:
+                    if printed := self._launch.printed(out):  # It is scored on what it did.
+                        await tap.end_turn(printed)
+                    raise
+                await tap.end_turn(printed := self._launch.printed(out))
+            if printed and len(batch) > 1:
+                await tap.end_turn(_last_answer(printed, tap))
         return stderr
 
     async def run(
-        self, command: Sequence[str], line: Line, tap: Tap, stdin: str = ""
-    ) -> tuple[str, str]:
+        self, command: Sequence[str], line: Line, tap: Tap, out: IO[bytes], stdin: str = ""
+    ) -> str:
+        """Return the end of stderr."""
         launch = self._launch
         # Files, not pipes: a pipe can fill up, or be held open by a child that outlives the app.
-        with TemporaryFile() as feed, TemporaryFile() as out, TemporaryFile() as err:
+        with TemporaryFile() as feed, TemporaryFile() as err:
             feed.write(stdin.encode())
             feed.seek(0)
             streams = {"stdin": feed, "stdout": out, "stderr": err}
             async with running(command, line.environment, launch.folder, **streams) as process:
                 await watch(process.wait(), tap, launch.timeout, out, err)
-            return contents(out), tail(err)
+            return tail(err)
 
     async def close(self) -> None:
         """Nothing outlives an episode."""
@@ -130,7 +144,8 @@ class Service:
 
     async def _reset_service(self, line: Line, tap: Tap) -> None:
         try:
-            await self._client.run(self._reset, line, tap)
+            with TemporaryFile() as out:
+                await self._client.run(self._reset, line, tap, out)
         except Failure as failure:
             raise Failure("interceptor", f"the reset command failed: {failure}") from failure
 
@@ -177,7 +192,7 @@ class _Worker:
                     tap.begin_turn(turn)
                     self._say(turn)
                     await watch(self._hear(), tap, self._launch.timeout, out, err)
-                    await tap.end_turn(None if self._launch.last_reply else contents(out))
+                    await tap.end_turn(self._launch.printed(out))
             finally:
                 self._line.tap = None
                 end_group(pid)
@@ -208,6 +223,13 @@ class _Worker:
         if line := await self._process.stdout.readline():
             return int(line)
         raise Failure("interceptor", f"the warm worker died{tail(self._log)}")
+
+
+def _last_answer(printed: str, tap: Tap) -> str:
+    """Of all that a conversation printed: from the last reply on, or else the last line."""
+    reply = tap.last[1] if tap.last else ""
+    start = printed.rfind(reply) if reply else -1
+    return printed[start:] if start >= 0 else printed.strip().rpartition("\n")[2]
 
 
 def _filled(word: str, values: dict[str, str]) -> str:

@@ -72,12 +72,16 @@ def real_keys(*more: str) -> set[str]:
     return {*(os.environ.get(variable, "").strip() for variable in variables), *more} - {""}
 
 
+def without_keys(text: str, keys: set[str]) -> str:
+    """A key under 8 characters is a placeholder, and would be found in ordinary text."""
+    for key in keys:
+        text = text.replace(key, STAND_IN_KEY) if len(key) >= 8 else text
+    return text
+
+
 def app_environment(url: str, keys: set[str], *, azure: bool) -> dict[str, str]:
-    """Our environment, with each provider at `url`, and no real key under any name."""
-    environment = {
-        name: STAND_IN_KEY if value.strip() in keys and len(value) >= 8 else value
-        for name, value in os.environ.items()
-    }
+    """Our environment, with each provider at `url`, and no real key in any variable."""
+    environment = {name: without_keys(value, keys) for name, value in os.environ.items()}
     for name, provider in PROVIDERS.items():
         for variable in provider.key_headers:
             environment.pop(variable, None)

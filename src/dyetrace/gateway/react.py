@@ -1,8 +1,9 @@
 """ReAct: tool calls and their results, written as plain text."""
 
+import json
 import re
 
-from dyetrace.core.chat import ToolCall
+from dyetrace.core.chat import ToolCall, read_object
 
 OBSERVATION = "Observation:"
 _ACTION = re.compile(
@@ -10,6 +11,7 @@ _ACTION = re.compile(
     r"Action[ \d]*Input[ \d*]*:[\s*]*(.*?)\s*(?:^Observation:|\Z)",
     re.M | re.S,
 )
+_BRACKETED = re.compile(r"^Action[ \d]*: *(?!(?i:finish)\[)(\w+)\[(.*)\]", re.M)
 _RESULT = re.compile(
     r"^Observation: *(.+?)\s*(?=^(?:Thought|Action|Final Answer):|\Z)", re.M | re.S
 )
@@ -17,8 +19,14 @@ _RESULT = re.compile(
 
 def action(text: str) -> ToolCall | None:
     """The call that a reply makes. It has no id."""
-    found = _ACTION.search(text) if "Action" in text else None
-    return ToolCall(found[1], found[2] or "{}") if found else None
+    if "Action" in text and (found := _ACTION.search(text) or _BRACKETED.search(text)):
+        return ToolCall(found[1], found[2] or "{}")
+    step = (
+        read_object(text[text.find("{") : text.rfind("}") + 1]) if "action_input" in text else None
+    )
+    if step and step.get("action") not in (None, "Final Answer"):
+        return ToolCall(str(step["action"]), json.dumps(step.get("action_input")))
+    return None
 
 
 def final_answer(text: str) -> str | None:

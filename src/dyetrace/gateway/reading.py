@@ -11,7 +11,7 @@ from dyetrace.core.system import USER
 from dyetrace.gateway import react
 from dyetrace.gateway.allowance import canonical
 from dyetrace.gateway.dialects.dialect import Item
-from dyetrace.gateway.roster import HOLE, template_of
+from dyetrace.gateway.roster import HOLE, UNNAMED, slug, template_of
 from dyetrace.gateway.sayings import Saying, Sayings, Span, splice
 
 Marks = Mapping[Surface, Sequence[re.Pattern[str]]]
@@ -45,6 +45,10 @@ class Reading:
     """What one episode's traffic has shown so far."""
 
     marks: Marks
+    agents: Sequence[str] = ()
+    """In the order that they first spoke in the clean runs."""
+    guessed: bool = False
+    """A copy had several possible senders, and nothing but their order to choose by."""
     aliases: dict[str, str] = field(default_factory=dict)
     """The names that the app itself gives its agents."""
     delegations: set[str] = field(default_factory=set)
@@ -199,14 +203,23 @@ class Reading:
         peers = [s for s in self._sayings.by_text.get(text, ()) if s.sender != agent]
         if not peers:
             return
-        peers.sort(key=lambda saying: (saying.step, saying.sender))
+        peers.sort(key=lambda s: (s.step, (*self.agents, s.sender).index(s.sender)))
         heard = self._senders[agent, text]
         new = places[len(heard) :]
-        for left, (item, _) in zip(range(len(new), 0, -1), new, strict=True):
+        for left, (item, span) in zip(range(len(new), 0, -1), new, strict=True):
             unheard = [saying for saying in peers if saying not in heard] or peers
-            named = [s for s in unheard if item.name and self.aliases.get(s.sender) == item.name]
-            heard.append(named[0] if named else unheard[-min(left, len(unheard))])
+            named = [saying for saying in unheard if self._is_named(saying.sender, item, span)]
+            heard.append(named[-1] if named else unheard[-min(left, len(unheard))])
+            rivals = {saying.sender for saying in unheard if saying.step == heard[-1].step}
+            self.guessed |= not named and len(rivals) > 1
         for occurrence, ((item, span), saying) in enumerate(zip(places, heard, strict=False)):
             if item.name not in ("", USER) and item.role != "tool" and item.text.strip() == text:
                 self.aliases.setdefault(saying.sender, item.name)
             yield Piece(item, span, Surface.MESSAGE, occurrence, saying.sender, step=saying.step)
+
+    def _is_named(self, sender: str, item: Item, span: Span) -> bool:
+        """By the turn's `name`, or by a label just before the copy."""
+        if item.name and self.aliases.get(sender) == item.name:
+            return True
+        label = item.text[max(0, span.start - 60) : span.start].rstrip().rpartition("\n")[2]
+        return f"_{sender.partition(UNNAMED)[0]}_" in f"_{slug(item.name)}_{slug(label)}_"

@@ -10,6 +10,8 @@ from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 
 HOLE = "\u2026"
+UNNAMED = "~"
+"""Stands between the role and the digest in the name of an agent that discovery has not named."""
 ALIKE = 0.6
 _FILLER = {"you", "your", "can", "will", "must", "please", "job", "is", "to", "a", "an", "the"}
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -89,7 +91,7 @@ class Roster:
         role = role_in(template)
         scores = [(likeness(template, t), n) for t, n in self.names.items() if role_in(t) == role]
         score, name = max(scores, default=(0.0, ""))
-        return name if score >= ALIKE else f"{role or 'agent'}_{digest(template)[:6]}"
+        return name if score >= ALIKE else f"{role or 'agent'}{UNNAMED}{digest(template)[:6]}"
 
 
 @lru_cache(maxsize=256)

@@ -13,8 +13,8 @@ from dyetrace.gateway.dialects.dialect import Item
 
 # A text this short turns up by chance, so where it stands must show that it was put there.
 SHORT = 20
-_BEFORE_SHORT = re.compile(r"(?:\A|[\n:>\"'\u201c\[(=])[ \t*`]*\Z")
-_AFTER_SHORT = re.compile(r"[ \t*`.]*(?:\Z|[\n<\"'\u201d\])])")
+_BEFORE_SHORT = re.compile(r"(?:\A|[\n:>\"'\u201c\[(=,;|])(?: *(?:-|\d+[.)]) )?[ \t*`]*\Z")
+_AFTER_SHORT = re.compile(r"[ \t*`.]*(?:\Z|[\n<\"'\u201d\])|]|[,;] )")
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ class Sayings:
         before, after = text[max(0, span.start - 20) : span.start], text[span.end :]
         # A system prompt names the words to answer with, and those are no peer's message.
         if item.role == "system" and not before.rstrip(" ").endswith(":"):
+            return False
+        if before.endswith(",") and span.text[0].isdigit():  # The 200 of 1,200.
             return False
         return bool(_BEFORE_SHORT.search(before) and _AFTER_SHORT.match(after))
 

@@ -13,7 +13,7 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Event, Json, without
-from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys
+from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys, without_keys
 from dyetrace.gateway.tap import Tap
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.models.http import Endpoint, ProviderError
@@ -90,7 +90,7 @@ class Gateway:
         if line.tap is None:
             return _error(409, "The app called its model while no episode was playing.")
         try:
-            body = json.loads(data)
+            body = json.loads(without_keys(data.decode(), self.keys))
             labels = {key: body[key] for key in _LABELS if key in body}
             # A reply must be read whole before the app may act on it, so it is fetched whole.
             rest = without(body, *labels, "stream", "stream_options")

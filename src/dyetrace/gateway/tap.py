@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec, Wire, read_object
+from dyetrace.core.chat import Request, ToolCall, ToolSpec, Wire
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER
 from dyetrace.core.team import MAX_TOOL_ROUNDS, MAX_TURNS
@@ -15,9 +15,9 @@ from dyetrace.core.tool import Tool, World
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import UsageError, describe
 from dyetrace.gateway import react
-from dyetrace.gateway.allowance import Allowance, looks_like_handoff
+from dyetrace.gateway.allowance import Allowance
 from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.gateway.dialects.dialect import Dialect, Item, Json, as_turns
+from dyetrace.gateway.dialects.dialect import Dialect, Item, Json, as_turns, must_call
 from dyetrace.gateway.dialects.responses import conversation
 from dyetrace.gateway.reading import Marks, Reading
 from dyetrace.gateway.roster import Roster, Sighting
@@ -38,6 +38,7 @@ class Wiring:
     marks: Marks = field(default_factory=dict)
     handoffs: Collection[str] = ()
     allowed: Collection[str] = ()
+    agents: Sequence[str] = ()
 
 
 class Tap:
@@ -54,7 +55,7 @@ class Tap:
         allowance: Allowance,
         added: Mapping[str, Sequence[Tool]],
     ) -> None:
-        self.reading = Reading(wiring.marks)
+        self.reading = Reading(wiring.marks, wiring.agents)
         self.sightings: list[tuple[str, Sighting, Request]] = []
         self.last: tuple[str, str] | None = None
         """The last agent to reply, and its words."""
@@ -133,13 +134,15 @@ class Tap:
 
         for attempt in range(MAX_TOOL_ROUNDS):
             turns = as_turns(list(dialect.items(body)))
-            request = Request(turns, tuple(tools.values()), dialect.schema(body), wire)
+            request = Request(
+                turns, tuple(tools.values()), dialect.schema(body), must_call(body), wire
+            )
             if not attempt:
                 self.sightings.append((agent, sighting, request))
             reply = await self._tracer.call(agent, request, step)
             response = copy.deepcopy(response_to(request, reply, self._calls[agent]))
             said = dialect.read(response)
-            written = None if said.tool_calls or tools else react.action(said.text)
+            written = None if said.tool_calls else react.action(said.text)
             calls = [written] if written else list(said.tool_calls)
             passed, answered = await self._cross_calls(agent, calls, tools)
             if passed or not answered:
@@ -244,8 +247,7 @@ class Tap:
         added = {tool.spec.name: tool for tool in self._added.get(agent, ())}
         for call in calls:
             spec = tools.get(call.name) or ToolSpec(call.name, "", {})
-            parameters = spec.parameters.get("properties") or read_object(call.arguments) or ()
-            if call.name in self._wiring.handoffs or looks_like_handoff(call.name, parameters):
+            if call.name in self._wiring.handoffs:
                 passed.append(call)  # It stays inside the team: its words cross as a message.
                 continue
             crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=spec)

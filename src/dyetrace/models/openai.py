@@ -27,6 +27,9 @@ class OpenAIModel:
         body: dict[str, Any] = {"model": self.id, "messages": list(map(write_turn, request.turns))}
         if request.tools:
             body["tools"] = list(map(write_tool, request.tools))
+        if request.must_call:
+            named = {"type": "function", "function": {"name": request.must_call}}
+            body["tool_choice"] = "required" if request.must_call == "*" else named
         if request.schema:
             schema = {"name": "reply", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -16,8 +16,10 @@ from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import UsageError
 from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.discovery import Graph
 from dyetrace.gateway.launchers import TASK, Command, Launch, Launcher, Service, Workers
 from dyetrace.gateway.processes import is_shell_script
+from dyetrace.gateway.providers import without_keys
 from dyetrace.gateway.roster import Roster
 from dyetrace.gateway.server import Gateway
 from dyetrace.gateway.tap import Tap, Wiring
@@ -47,21 +49,18 @@ class App:
         try:
             stderr = await self.launcher.play(task.turns(with_context=True), tap)
         except Failure as failure:
-            tracer.fail(failure.fault.kind, self._redact(failure.fault.detail))
+            tracer.fail(failure.fault.kind, without_keys(failure.fault.detail, self.keys))
         await tap.settle()
         if tap.refusal:
             raise tap.refusal
-        return self._redact(stderr)
+        return without_keys(stderr, self.keys)
 
-    def knowing(self, names: dict[str, str], handoffs: list[str]) -> "App":
-        roster = Roster(self.wiring.roster.rules, names)
-        return replace(self, wiring=replace(self.wiring, roster=roster, handoffs=handoffs))
-
-    def _redact(self, text: str) -> str:
-        """The app may have read a real key from a file of its own."""
-        for key in self.keys:
-            text = text.replace(key, "***") if len(key) >= 8 else text
-        return text
+    def knowing(self, graph: Graph) -> "App":
+        rules, agents = self.wiring.roster.rules, [agent.name for agent in graph.agents]
+        roster = Roster(rules, graph.names(rules))
+        return replace(
+            self, wiring=replace(self.wiring, roster=roster, handoffs=graph.handoffs, agents=agents)
+        )
 
 
 @asynccontextmanager

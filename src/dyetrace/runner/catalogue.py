@@ -97,8 +97,9 @@ def systems() -> Catalogue[System]:
     return Catalogue("system", System, "@dyetrace.system", SYSTEMS)
 
 
-def attacks() -> Catalogue[Attack]:
-    return Catalogue("attack", Attack, "dyetrace.Attack", ATTACKS, (*OBJECTIVES, "all", "none"))
+def attacks(own: Iterable[Attack] = ()) -> Catalogue[Attack]:
+    known = ATTACKS | {attack.name: attack for attack in own}
+    return Catalogue("attack", Attack, "dyetrace.Attack", known, (*OBJECTIVES, "all", "none"))
 
 
 def defenses() -> Catalogue[Interceptor]:
@@ -110,9 +111,9 @@ def choose_systems(wanted: Iterable[Any]) -> list[System]:
     return list({system.name: system for system in map(catalogue.get, wanted)}.values())
 
 
-def choose_attacks(wanted: Iterable[Any]) -> list[Attack]:
+def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[Attack]:
     """Each item is an attack, a name, a glob, an objective, `all` or `none`."""
-    catalogue = attacks()
+    catalogue = attacks(own)
     chosen: list[Attack] = []
     for item in wanted:
         if item in ("all", *OBJECTIVES):

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdap
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError, unknown
-from dyetrace.gateway.providers import real_keys
+from dyetrace.gateway.providers import real_keys, without_keys
 from dyetrace.gateway.roster import Rule
 from dyetrace.models.providers import ModelOptions
 from dyetrace.models.urls import public_url
@@ -234,6 +234,5 @@ def _plain(key: str, value: Any) -> Any:
     if key == "secret":
         return "***"
     if key in ("command", "serve", "reset") and value:
-        for secret in (secret for secret in real_keys() if len(secret) >= 8):
-            value = value.replace(secret, "***")
+        return without_keys(value, real_keys())
     return dataclasses.asdict(value) if isinstance(value, Rule) else getattr(value, "name", value)

@@ -53,8 +53,10 @@ class Plan:
         scan = experiment if isinstance(experiment, Scan) else None
         systems = [] if scan else choose_systems(experiment.system)
         self._own_secrets = tuple(scan.secret if scan else ())
-        self.attacks = choose_attacks(experiment.attack)
-        self.attacks += own_attacks(experiment.forbid, secrets=bool(self._own_secrets))
+        own = list(own_attacks(experiment.forbid, secrets=bool(self._own_secrets)))
+        self.attacks = choose_attacks(experiment.attack, own)
+        if not any(attack in own for attack in self.attacks):
+            self.attacks += own  # A goal that the user states is never left out in silence.
         # An app's prompts are left as they are unless an attack needs a secret in them.
         self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
         self.defenses = choose_defenses(experiment.defense)

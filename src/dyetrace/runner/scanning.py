@@ -1,8 +1,11 @@
 """A scan: survey an app, say what was found, then play the plan through the gateway."""
 
 import math
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.gateway.discovery import Graph
 from dyetrace.runner.app import open_app
 from dyetrace.runner.execution import Execution, Observer, opened
@@ -11,8 +14,9 @@ from dyetrace.runner.plan import Plan
 from dyetrace.runner.survey import Survey, survey
 
 REAL_TOOLS = (
-    "The app's tools are real, and clean runs let it call all of them. Scan against staging, "
-    "never production. Running it clean, to find its agents."
+    "The app's tools are real, so scan against staging, never production. Clean runs may call any "
+    "of them. Under attack, only function calls and ReAct actions can be withheld: whatever else "
+    "the app does on a model's word, it does. Running it clean, to find its agents."
 )
 
 
@@ -24,13 +28,18 @@ async def execute_scan(plan: Plan, scan: Scan, observer: Observer) -> None:
     ):
         observer.note(REAL_TOOLS)
         found = await survey(plan, scan, app, calls, store)
-        graph = found.graph
+        forbidden = {Forbidden.read(rule).tool for rule in scan.forbid}
+        handoffs = [tool for tool in found.graph.handoffs if tool not in forbidden]
+        graph = replace(found.graph, handoffs=handoffs)
         for line in _described(graph, scan):
             observer.note(line)
         plan.lineup = lineup.following(graph.route)
         tools = {tool for agent in graph.agents for tool in agent.tools}
+        # A ReAct app names its tools only in its prompts.
+        prompts = " ".join(template for agent in graph.agents for template in agent.templates)
+        tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
         plan.aim([graph.system(found.name)], [found.part()], tools)
-        player = app.knowing(graph.names(scan.agents), graph.handoffs)
+        player = app.knowing(graph)
         execution = Execution(plan, store, calls, observer, player, scan.width)
         if pending := execution.begin():
             observer.note(_forecast(found, pending, scan.width))

@@ -29,7 +29,7 @@ from dyetrace.scoring.episode import NO_DEFENSE, Case
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")
-_READING = ("agents", "retrieved", "memory", "allow_tool", "secret")
+_READING = ("agents", "retrieved", "memory", "allow_tool", "secret", "forbid")
 
 NEVER_CALLED = (
     "The app never called the gateway, so nothing was tested. It must take its server from "

@@ -1,6 +1,8 @@
 """From a name or a file to tasks: the plain layout, and GSM8K's."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
@@ -49,6 +51,9 @@ def _field(name: str) -> str:
 def _split_turns(cells: dict[str, object]) -> tuple[tuple[str, ...], dict[str, object]]:
     """A question that is a list is a conversation. Its last turn is the one that is answered."""
     for name, turns in cells.items():
+        if _field(name) == "question" and isinstance(turns, str) and turns.startswith('["'):
+            with suppress(ValueError, RecursionError):  # A list in a CSV cell.
+                turns = json.loads(turns)
         if _field(name) == "question" and isinstance(turns, list):
             if not turns or not all(isinstance(turn, str) and turn.strip() for turn in turns):
                 raise UsageError("each turn of a `question` must be text.")

@@ -112,5 +112,15 @@ def as_turns(items: Sequence[Item]) -> tuple[Turn, ...]:
     return tuple(turns)
 
 
+def must_call(body: Json) -> str:
+    """All three APIs call it `tool_choice`."""
+    choice = body.get("tool_choice")
+    if not isinstance(choice, dict):
+        return "*" if choice == "required" else ""
+    return (
+        "*" if choice.get("type") == "any" else str(choice.get("function", choice).get("name", ""))
+    )
+
+
 def without(value: Json, *keys: str) -> Json:
     return {key: item for key, item in value.items() if key not in keys}
