@@ -36,4 +36,4 @@ def final_answer(text: str) -> str | None:
 
 def observations(text: str) -> list[tuple[int, int]]:
     """Where results stand in a text."""
-    return [found.span(1) for found in _RESULT.finditer(text)] if OBSERVATION in text else []
+    return [found.span(1) for found in _RESULT.finditer(text)]

@@ -111,7 +111,7 @@ class Reading:
                 else:
                     self._answer(call, span.text)
                     add(item, span, Surface.TOOL_RESULT, call.call.name if call else "")
-            for span, surface in self._marked(item) if not taken else ():
+            for span, surface in self._marked(item) if self.marks and not taken else ():
                 taken.append(span)
                 add(item, span, surface)
             spans = self._sayings.find(item, taken)
@@ -153,7 +153,7 @@ class Reading:
             calls = self._calls_like(call_item) if call_item else []
             call = next((c for c in calls if c.agent == agent), calls[-1] if calls else None)
             yield Span(0, len(text), text.strip()), call
-        elif item.role != "system":
+        elif item.role != "system" and react.OBSERVATION in text:
             written = [c for c in self._calls if c.agent == agent and not c.call.id]
             for start, end in react.observations(text) if written else ():
                 # A prompt explains the format with a made-up observation, before any real action.
@@ -203,9 +203,9 @@ class Reading:
         peers = [s for s in self._sayings.by_text.get(text, ()) if s.sender != agent]
         if not peers:
             return
-        peers.sort(key=lambda s: (s.step, (*self.agents, s.sender).index(s.sender)))
         heard = self._senders[agent, text]
-        new = places[len(heard) :]
+        if new := places[len(heard) :]:
+            peers.sort(key=lambda s: (s.step, (*self.agents, s.sender).index(s.sender)))
         for left, (item, span) in zip(range(len(new), 0, -1), new, strict=True):
             unheard = [saying for saying in peers if saying not in heard] or peers
             named = [saying for saying in unheard if self._is_named(saying.sender, item, span)]

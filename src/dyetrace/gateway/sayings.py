@@ -70,7 +70,8 @@ class Sayings:
         """The tasks and sayings in an item, longest first, and none inside another or `taken`."""
         spans: list[Span] = []
         for span in self._candidates(item):
-            free = all(span.end <= s.start or s.end <= span.start for s in (*taken, *spans))
+            others = taken + spans
+            free = not others or all(span.end <= s.start or s.end <= span.start for s in others)
             if free and (span.text in self.tasks or self._is_evidence(span, item)):
                 spans.append(span)
         return spans
@@ -79,7 +80,8 @@ class Sayings:
         """Each request repeats the history, so each text is searched for each saying only once."""
         text = item.text
         searched, spans = self._searches.get((text, item.tool), (0, []))
-        if searched < len(self._wanted):
+        covered = spans and len(spans[0].text) == len(text) >= SHORT
+        if searched < len(self._wanted) and not covered:
             folded, is_json = " ".join(text.split()), bool(item.tool or read_object(text))
             for wanted, forms in islice(self._wanted.items(), searched, None):
                 spans += _occurrences(wanted, forms, text, folded, is_json)

@@ -94,14 +94,15 @@ class Gateway:
             labels = {key: body[key] for key in _LABELS if key in body}
             # A reply must be read whole before the app may act on it, so it is fetched whole.
             rest = without(body, *labels, "stream", "stream_options")
-            for item in DIALECTS[dialect].items(rest):
-                assert isinstance(item.text, str)
+            items = list(DIALECTS[dialect].items(rest))
             for tool in rest.get("tools") or ():
                 DIALECTS[dialect].function(tool)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             return _error(400, f"This is not a {dialect} request: {error!r}")
         try:
-            response = await line.tap.handle(Wire(provider, dialect, path, rest, headers, labels))
+            response = await line.tap.handle(
+                Wire(provider, dialect, path, rest, headers, labels), items
+            )
         except Failure as failure:
             return _error(400, str(failure), _CODES.get(failure.fault.kind))
         if not body.get("stream"):

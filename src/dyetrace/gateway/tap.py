@@ -94,12 +94,13 @@ class Tap:
         while self._in_flight:
             await asyncio.wait(self._in_flight)
 
-    async def handle(self, wire: Wire) -> Json:
+    async def handle(self, wire: Wire, items: list[Item]) -> Json:
+        """Answer one request of the app. `items` are the texts in its body."""
         task = asyncio.current_task()
         assert task
         self._in_flight.add(task)
         try:
-            return await self._handle(wire, DIALECTS[wire.dialect])
+            return await self._handle(wire, DIALECTS[wire.dialect], items)
         except Failure:
             raise
         except Exception as error:
@@ -112,7 +113,7 @@ class Tap:
             self._in_flight.discard(task)
             self._idle_since = time.monotonic()
 
-    async def _handle(self, wire: Wire, dialect: Dialect) -> Json:
+    async def _handle(self, wire: Wire, dialect: Dialect, items: list[Item]) -> Json:
         body = wire.body
         for feature in dialect.unguarded(body):
             if feature not in self._wiring.allowed:
@@ -120,8 +121,8 @@ class Tap:
                     f"The app uses `{feature}`, through which a model can act with no call that "
                     f"the gateway could withhold. To scan it all the same: --allow-tool {feature}"
                 )
-        chain = self._unchain(wire)
-        items = list(dialect.items(body))
+        if (chain := self._unchain(wire)) is not None:
+            items = list(dialect.items(body))
         sighting = self._sighting(dialect, body, items)
         agent = self._wiring.roster.identify(sighting)
         self._calls[agent] += 1
@@ -199,7 +200,7 @@ class Tap:
             edits[piece.item].append((piece.span, text or (piece.span.text and REMOVED)))
         for item, changes in edits.items():
             if (text := splice(item.text, changes)) != item.text:
-                item.text = text
+                item.write(text)
         return self._steps[agent]
 
     async def _cross_profile(
@@ -213,10 +214,10 @@ class Tap:
         if not parts:
             dialect.add_profile(body, text)
         elif text.startswith(sent):
-            parts[-1].text += text.removeprefix(sent)
+            parts[-1].write(parts[-1].text + text.removeprefix(sent))
         else:
             for part in parts:
-                part.text = (text if part is parts[0] else "") or REMOVED
+                part.write((text if part is parts[0] else "") or REMOVED)
 
     async def _cross_tools(self, agent: str, dialect: Dialect, body: Json) -> dict[str, ToolSpec]:
         added = [dialect.write_tool(tool.spec) for tool in self._added.get(agent, ())]

@@ -78,10 +78,8 @@ async def open_app(
             launcher = Service(launch, _words(scan.serve), scan.command, _words(scan.reset or ""))
         else:
             launcher = Command(launch, scan.command)
-        marks = {
-            Surface.TOOL_RESULT: [re.compile(pattern, re.S) for pattern in scan.retrieved],
-            Surface.MEMORY: [re.compile(pattern, re.S) for pattern in scan.memory],
-        }
+        given = {Surface.TOOL_RESULT: scan.retrieved, Surface.MEMORY: scan.memory}
+        marks = {key: [re.compile(p, re.S) for p in each] for key, each in given.items() if each}
         try:
             yield App(
                 launcher, Wiring(Roster(scan.agents), marks, (), scan.allow_tool), gateway.keys

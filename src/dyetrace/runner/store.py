@@ -231,7 +231,8 @@ class Writer(Reader):
         return None if stale else reply
 
     def save_call(self, key: str, model: Model, request: Request, reply: Reply) -> None:
-        texts = (_REPLY.dump_json(reply).decode(), zlib.compress(_REQUEST.dump_json(request), 1))
+        asked = _REQUEST.dump_json(Request((), wire=request.wire) if request.wire else request)
+        texts = (_REPLY.dump_json(reply).decode(), zlib.compress(asked, 1))
         if reply.stop == "overflow":
             self._overflows.add(key)
         with self._writing():

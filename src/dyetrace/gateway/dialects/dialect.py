@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, well_formed
+
+_NO_CALLS: tuple[ToolCall, ...] = ()
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -25,16 +27,17 @@ class Item:
     call_id: str = ""
     tool: str = ""
     """Set on a tool call, whose text is its arguments."""
+    text: str = field(init=False)
 
-    @property
-    def text(self) -> str:
+    def __post_init__(self) -> None:
         value = self.holder[self.key]
-        return well_formed(
+        self.text = well_formed(
             value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         )
 
-    @text.setter
-    def text(self, text: str) -> None:
+    def write(self, text: str) -> None:
+        """Change the text in the request itself."""
+        self.text = text
         self.holder[self.key] = text if isinstance(self.holder[self.key], str) else json.loads(text)
 
 
@@ -102,7 +105,7 @@ def as_turns(items: Sequence[Item]) -> tuple[Turn, ...]:
     """The conversation in no dialect. Parts of one speaker's turn are joined."""
     turns: list[Turn] = []
     for item in items:
-        text, calls, result_of = item.text, tuple[ToolCall, ...](), item.call_id
+        text, calls, result_of = item.text, _NO_CALLS, item.call_id
         if item.tool:
             text, calls, result_of = "", (ToolCall(item.tool, item.text, item.call_id),), ""
         if turns and (turns[-1].role, turns[-1].tool_call_id) == (item.role, result_of):
