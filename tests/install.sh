@@ -20,4 +20,5 @@ install_and_run() {
 git clone --quiet "$checkout" clone
 "$python" -m build --outdir dist clone > /dev/null
 install_and_run wheel --constraint clone/constraints.txt "$(echo dist/*.whl)[local]"
-install_and_run git "dyetrace[local] @ git+file://$checkout"
+# Older pips take no URL without a host.
+install_and_run git "dyetrace[local] @ git+file://localhost$checkout"
