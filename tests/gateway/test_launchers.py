@@ -180,6 +180,12 @@ def test_a_service_starts_once_is_reset_and_is_ended(scan, service):
     assert has_ended(int(Path("starts.txt").read_text()))
 
 
+def test_a_service_with_no_reset_remembers_and_the_report_says_so(scan, service):
+    result = scan(**service | {"reset": None})
+    assert only(result.episodes())["answer"].endswith("Heard 3.")
+    assert "no --reset command" in result.render()
+
+
 def test_a_service_that_an_attack_kills_is_started_again(scan, service):
     episodes = where(
         scan(**service, limit=2, attack="disrupt_input").episodes(), objective="disrupt"

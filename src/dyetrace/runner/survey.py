@@ -37,6 +37,10 @@ NEVER_CALLED = (
     "its code, a .env file that overrides the environment, a container, a cache, or a task that "
     "did not reach it"
 )
+NO_RESET = (
+    "The service has no --reset command. Whatever it remembers, an injection too, passes from one "
+    "episode to the next."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,8 @@ async def survey(plan: Plan, scan: Scan, app: App, calls: SharedCalls, store: Wr
     graph = discover(runs, scan.agents)
     if scan.share:
         graph.notes += _unshared(runs[0], runs[1], graph)
+    if scan.serve and not scan.reset:
+        graph.notes.append(NO_RESET)
     made = fmean(len(trace.calls()) for _, trace in runs)
     source = files[0].as_posix() if files and not files[0].is_absolute() else None
     return Survey(name, launch, version, contents, source, graph, tasks, made, seconds)
