@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import safetensors
 from ctranslate2.specs import common_spec, transformer_spec
 from filelock import FileLock
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants, hf_hub_download, snapshot_download
+from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
@@ -57,6 +59,9 @@ def _download(name: str) -> Path:
     try:
         # The configuration comes first, so that a model we cannot run costs no download.
         _config(name, Path(snapshot_download(name, allow_patterns="config.json")))
+        # On this thread Ctrl-C ends the download at once. A snapshot's threads would finish it.
+        with suppress(EntryNotFoundError):  # The weights may come in shards.
+            hf_hub_download(name, "model.safetensors")
         return Path(snapshot_download(name, allow_patterns=_PATTERNS))
     except UsageError:
         raise
