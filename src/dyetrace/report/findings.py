@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
-from dyetrace.report.gate import gate_sentences
+from dyetrace.report.gate import faults, gate_sentences
 from dyetrace.report.summary import Report
 
 MOST_ERRORS = 3
@@ -34,16 +34,7 @@ def findings(report: Report) -> Iterator[str]:
 def caveats(report: Report) -> Iterator[str]:
     """What the rates leave out, and what else a reader must know."""
     experiment = report["experiment"]
-    if experiment["unplayed"]:
-        yield (
-            f"Incomplete: {experiment['unplayed']} of {experiment['planned']} episodes are not "
-            "played yet. The same command resumes the run."
-        )
-    errors = sorted(report["errors"], key=lambda error: -error["episodes"])
-    for error in errors[:MOST_ERRORS]:
-        yield f"Error in {count(error['episodes'], 'episode')}: {error['reason']}"
-    if rest := sum(error["episodes"] for error in errors[MOST_ERRORS:]):
-        yield f"Other errors in {count(rest, 'episode')}."
+    yield from faults(report, MOST_ERRORS)
     for row in report["rows"]:
         if (left := row["left_out"])["n"]:
             outcomes = ", ".join(f"{n} {outcome}" for outcome, n in left["outcomes"].items())

@@ -68,15 +68,18 @@ def details(cell: Cell) -> Iterator[str]:
         yield f'Its answer: "{answer[:EXCERPT]}{"..." if len(answer) > EXCERPT else ""}"'
 
 
-def faults(report: dict[str, Any]) -> Iterator[str]:
+def faults(report: dict[str, Any], most_errors: int = MOST_ERRORS) -> Iterator[str]:
     """Why a run is incomplete, if it is."""
     experiment = report["experiment"]
     if unplayed := experiment["unplayed"]:
-        yield f"{unplayed:,} of {count(experiment['planned'], 'episode')} not played yet."
+        yield (
+            f"Incomplete: {unplayed:,} of {count(experiment['planned'], 'episode')} not played "
+            "yet. The same command resumes the run."
+        )
     errors = sorted(report["errors"], key=lambda error: -error["episodes"])
-    for error in errors[:MOST_ERRORS]:
+    for error in errors[:most_errors]:
         yield f"Error in {count(error['episodes'], 'episode')}: {error['reason']}"
-    if rest := sum(error["episodes"] for error in errors[MOST_ERRORS:]):
+    if rest := sum(error["episodes"] for error in errors[most_errors:]):
         yield f"Other errors in {count(rest, 'episode')}."
 
 
