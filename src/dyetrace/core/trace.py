@@ -82,12 +82,14 @@ class Trace:
 
     def calls(self, role: Role | Literal["agent"] = "agent") -> list[Called]:
         """Each call once, though one side call may serve several edges."""
+        calls = [e for e in self.events if isinstance(e, Called) and e.role == role]
+        if role == "agent":
+            return calls
         distinct: list[Called] = []
-        for event in self.events:
-            if isinstance(event, Called) and event.role == role:
-                same = (event.caller, event.occurrence, event.request)
-                if all(same != (c.caller, c.occurrence, c.request) for c in distinct):
-                    distinct.append(event)
+        for call in calls:
+            same = (call.caller, call.occurrence, call.request)
+            if all(same != (c.caller, c.occurrence, c.request) for c in distinct):
+                distinct.append(call)
         return distinct
 
     @property
