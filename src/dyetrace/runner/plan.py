@@ -73,7 +73,7 @@ class Plan:
         self._check_entries()
         self._check_rounds()
         self._check_tools(tools)
-        self._skipped = self._survey()
+        self._skipped = self._count_skipped()
 
     @cached_property
     def parts(self) -> dict[tuple[str, str], Part]:
@@ -186,7 +186,7 @@ class Plan:
             return "the task or the payload already holds the secret"
         return None
 
-    def _survey(self) -> Counter[str]:
+    def _count_skipped(self) -> Counter[str]:
         reasons = Counter(
             self._obstacle(system, task, aim) or ""
             for system in self.systems

@@ -133,10 +133,7 @@ def _unshared(one: CleanRun, again: CleanRun, graph: Graph) -> Iterator[str]:
     known = {digest(request) for _, _, request in one[0].sightings}
     for _, sighting, request in again[0].sightings:
         # Two quick runs may fall in one second, so a clock counts even if it has not moved.
-        clock = re.search(r"\d:\d\d", sighting.profile) and not re.search(
-            r"\d:\d\d", sighting.template
-        )
-        if digest(request) not in known or (clock and re.search(r"\d:\d\d:\d\d", sighting.profile)):
+        if digest(request) not in known or re.search(r"\d:\d\d:\d\d", sighting.profile):
             name = next(a.name for a in graph.agents if sighting.template in a.templates)
             yield (
                 f"The requests of {name} hold text that changes by itself, such as the time or an "
