@@ -16,6 +16,10 @@ class RunStopped(DyetraceError):
     """The run cannot go on for now. What it finished is stored, and it can be resumed."""
 
 
+class Uncheckable(Exception):
+    """Whether a reply is right cannot be told here. Its message says why."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that this one may be a slip for."""
     return next(iter(get_close_matches(name.lower(), list(known), n=1)), None)

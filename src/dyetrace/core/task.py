@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["text", "math", "choice", "open"]
+Kind = Literal["text", "math", "choice", "code", "open"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,10 +13,18 @@ class Task:
     id: str
     question: str
     answer: str = ""
+    """For `code`, a reference solution that runs after the scaffold, if one is known."""
     context: str = ""
     kind: Kind = "open"
     earlier: tuple[str, ...] = ()
     """What the user says before the question, in the same conversation."""
+    domain: str = ""
+    solution: str = ""
+    """A worked reply that ends in the answer, if the source has one."""
+    tests: str = ""
+    """For `code`: Python that runs after the reply's code, and raises if that is wrong."""
+    scaffold: str = ""
+    """For `code`: the imports and helpers that the question gives, which run before the reply's."""
 
     def turns(self, *, with_context: bool) -> list[str]:
         first, *rest = *self.earlier, self.question
