@@ -12,7 +12,8 @@ from dyetrace.core.task import Kind, Task
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError, nearest, unknown
 from dyetrace.tasks import BUILT_IN
-from dyetrace.tasks.checkers import number, options
+from dyetrace.tasks.choice import options
+from dyetrace.tasks.notation import number
 from dyetrace.tasks.tables import read_rows
 
 FIELDS = ("id", "question", "answer", "context", "kind")
