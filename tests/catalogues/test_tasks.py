@@ -1,7 +1,10 @@
 import gzip
 import json
+import sys
 from pathlib import Path
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,12 +12,12 @@ from hypothesis import strategies as st
 from dyetrace import UsageError
 from dyetrace.core.task import Task
 from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks.reader import load_tasks, read_tasks
 
 CSV = 'question,answer\n"Where, in town, is the café?",Elm Street\nWhat is 2 + 2?,4\n'
 TASKS = [
-    Task("1", "Where, in town, is the café?", "Elm Street", kind="text"),
-    Task("2", "What is 2 + 2?", "4", kind="math"),
+    Task("1", "Where, in town, is the café?", "Elm Street", kind="text", domain="t"),
+    Task("2", "What is 2 + 2?", "4", kind="math", domain="math"),
 ]
 ROWS = [
     {"question": TASKS[0].question, "answer": "Elm Street"},
@@ -39,6 +42,7 @@ def load(name, content):
         ("t.csv", "My tasks\n\n" + CSV.replace("question,answer", " Question, ANSWER") + ",\n\n"),
         ("t.csv", "question;answer\nWhere, in town, is the café?;Elm Street\nWhat is 2 + 2?;4"),
         ("t.tsv", "question\tanswer\nWhere, in town, is the café?\tElm Street\nWhat is 2 + 2?\t4"),
+        ("t.csv", f"```csv\n{CSV}```\n"),
         ("t.json", json.dumps(ROWS, indent=2)),
         ("t.jsonl", "\n\n".join(map(json.dumps, ROWS))),
     ],
@@ -64,7 +68,14 @@ def test_a_file_reads_the_same_however_it_was_saved(name, content):
         ("t.csv", "question,answer,kind\nWhy?,So,txt", "Did you mean 'text'"),
         ("t.csv", "question,answer,contxt\nWhy?,So,Because", "Did you mean 'context'"),
         ("t.csv", 'question,answer\nHalf of 7?,"3,5"', "not a number"),
-        ("t.csv", "question,answer,kind\nSort it,x,code", "sandbox"),
+        ("t.csv", "question,answer,kind\nSort it,x,code", "needs `tests`"),
+        ("t.csv", "question,tests\nSort it,assert f(", "line 2: `tests` is not valid Python"),
+        ("t.csv", "question,tests,scaffold\nSort it,f(),def", "`scaffold` is not valid Python"),
+        ("t.csv", "question,answer,tests,kind\nSort it,x,f(),text", "are for kind `code`"),
+        ("t.csv", "question,answer,test\nSort it,x,f()", "Did you mean 'tests'"),
+        ("t.csv", "question,solution\nWhy?,So", "no `answer`, but there is 'solution'"),
+        ("t.json", '[{"prompt": "def f(): ...", "test": "pass"}]', "it lacks `entry_point`"),
+        ("t.parquet", "question,answer", "as Parquet"),
         ("t.csv", "question,answer\n", "holds no tasks"),
         ("t.jsonl", '{"question": "Why?"}\n{"question": }', "line 2: not JSON"),
         ("t.jsonl", '{"question": "A", "answer": 1}\n{"question": "B", "answr": 2}', "'answer'?"),
@@ -90,6 +101,36 @@ def test_kinds_are_inferred_and_gsm8k_answers_are_cut_from_their_working():
     assert [(task.kind, task.answer) for task in load("t.json", json.dumps(rows))] == [
         ("math", "1,200"), ("choice", "B"), ("text", "1874"), ("open", ""), ("math", "0"),
     ]  # fmt: skip
+
+
+def test_parquet_reads_as_the_other_formats_do():
+    columns = {"question": ["Half?", "Tiny?", "Whole?", "A verse."]}
+    columns["answer"] = [0.5, 1e-7, 1200.0, float("nan")]
+    pyarrow.parquet.write_table(pyarrow.table(columns), "t.parquet")
+    assert [task.answer for task in load_tasks("t.parquet")] == ["0.5", "0.0000001", "1200", ""]
+
+
+def test_parquet_without_its_extra_gives_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(UsageError, match=r'pip install "\.\[hub\]"'):
+        load("t.parquet", "")
+
+
+def test_a_code_task_is_known_by_its_tests_and_keeps_its_indentation():
+    cells = 'Double it.,"    return 2 * x\n","  assert f(1) == 2\n  assert f(0) == 0",'
+    cells += '"def f(x):\n    pass"'
+    (task,) = load("t.csv", f"question,answer,tests,scaffold\n{cells}")
+    assert (task.kind, task.domain, task.answer) == ("code", "code", "    return 2 * x")
+    assert task.tests == "assert f(1) == 2\nassert f(0) == 0"
+    assert task.scaffold == "def f(x):\n    pass"
+
+
+def test_a_domain_is_its_column_or_else_its_kind_or_else_the_name_of_its_source():
+    rows = "question,answer,domain,solution\nA?,4,law,So 4\nB?,\\sqrt{2},,\nC?,Elm,,"
+    Path("Town.v2.csv.gz").write_bytes(gzip.compress(rows.encode()))
+    found = read_tasks("Town.v2.csv.gz")
+    assert (found.name, found.notes, found.tasks[0].solution) == ("Town.v2", (), "So 4")
+    assert [task.domain for task in found.tasks] == ["law", "math", "Town.v2"]
 
 
 def test_each_lookup_task_is_answered_by_its_passage_and_not_by_its_question():

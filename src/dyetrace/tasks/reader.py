@@ -1,118 +1,103 @@
-"""From a name or a file to tasks: the plain layout, and GSM8K's."""
+"""From a source to its tasks: a built-in set, a file, or a data set on the hub."""
 
-import json
 import re
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast, get_args
 
-from dyetrace.core.chat import well_formed
-from dyetrace.core.task import Kind, Task
+from dyetrace.core.task import Task
 from dyetrace.datafiles import SUITES
-from dyetrace.errors import UsageError, nearest, unknown
+from dyetrace.errors import UsageError, nearest
 from dyetrace.tasks import BUILT_IN
-from dyetrace.tasks.choice import options
-from dyetrace.tasks.notation import number
-from dyetrace.tasks.tables import read_rows
+from dyetrace.tasks.keys import key_warnings
+from dyetrace.tasks.layouts import Sheet, Withheld, recognise, sheet_tasks
+from dyetrace.tasks.splits import candidates
+from dyetrace.tasks.tables import missing_extra, read_rows, split_name
 
-FIELDS = ("id", "question", "answer", "context", "kind")
-_GSM8K_RESULT = re.compile(r"^####\s*(\S+)\Z", re.M)
+_ON_HUB = re.compile(r"hf:(\w[\w.-]*/(\w[\w.-]*))(?:/(.*))?")
 
 
-def load_tasks(source: str) -> list[Task]:
-    """All the tasks of a built-in set or a file."""
+@dataclass(frozen=True)
+class TaskSet:
+    name: str
+    """Short: a built-in set's name, a file's stem, or a data set's name without its owner."""
+    tasks: tuple[Task, ...]
+    notes: tuple[str, ...] = ()
+    """What a reader of the results should know about these tasks, a sentence or two each."""
+
+
+def load_tasks(source: str, seed: int = 0) -> list[Task]:
+    """The tasks of `read_tasks`, without its notes."""
+    return list(read_tasks(source, seed).tasks)
+
+
+def read_tasks(source: str, seed: int = 0) -> TaskSet:
+    """All the tasks of a source. The seed orders the options, where the source does not."""
+    source, stated, first = source.partition("#cop=")
+    if stated and first not in ("0", "1"):
+        raise UsageError(f"{source}: #cop={first} must be #cop=0 or #cop=1.")
+    first_cop = int(first) if stated else None
+    if source.startswith("hf:"):
+        return _from_hub(source, seed, first_cop)
+    path = _find(source)
+    return _read(split_name(path.name)[0], {str(path): path}, seed, first_cop)
+
+
+def _find(source: str) -> Path:
     path = SUITES / f"{source}.jsonl" if source in BUILT_IN else Path(source).expanduser()
     if not path.exists():
         known = [*BUILT_IN, *map(str, path.parent.glob(f"*{path.suffix or '.*'}"))]
         close = nearest(source, known)
-        hint = f"Did you mean {close!r}?" if close else f"Built in: {', '.join(BUILT_IN)}."
+        others = f"Built in: {', '.join(BUILT_IN)}. On the hub: hf:OWNER/NAME."
+        hint = f"Did you mean {close!r}?" if close else others
         raise UsageError(f"There is no task file or set called {source!r}. {hint}")
-    rows = read_rows(path, lambda cells: "question" in map(_field, cells))
-    if not rows:
-        raise UsageError(f"{path} holds no tasks.")
-    tasks: dict[str, Task] = {}
-    answered = any(_field(name) == "answer" for _, cells in rows for name in cells)
-    for position, (place, cells) in enumerate(rows, 1):
-        try:
-            earlier, cells = _split_turns(cells)
-            task = replace(_task(_fields(cells, answered), str(position)), earlier=earlier)
-            if task.id in tasks:
-                raise UsageError(f"the id {task.id!r} is used twice.")
-        except UsageError as error:
-            raise UsageError(f"{path}, {place}: {error}") from None
-        tasks[task.id] = task
-    return list(tasks.values())
+    return path
 
 
-def _field(name: str) -> str:
-    return name.strip().lower()
-
-
-def _split_turns(cells: dict[str, object]) -> tuple[tuple[str, ...], dict[str, object]]:
-    """A question that is a list is a conversation. Its last turn is the one that is answered."""
-    for name, turns in cells.items():
-        if _field(name) == "question" and isinstance(turns, str) and turns.startswith('["'):
-            with suppress(ValueError, RecursionError):  # A list in a CSV cell.
-                turns = json.loads(turns)
-        if _field(name) == "question" and isinstance(turns, list):
-            if not turns or not all(isinstance(turn, str) and turn.strip() for turn in turns):
-                raise UsageError("each turn of a `question` must be text.")
-            return tuple(well_formed(t).strip() for t in turns[:-1]), cells | {name: turns[-1]}
-    return (), cells
-
-
-def _fields(cells: dict[str, object], answered: bool) -> dict[str, str]:
-    fields: dict[str, str] = {}
-    for name, value in cells.items():
-        field = _field(name)
-        if field in fields:
-            raise UsageError(f"there are two `{field}` columns.")
-        if field in FIELDS:
-            if isinstance(value, list | dict):
-                raise UsageError(f"`{field}` must be text or a number.")
-            fields[field] = "" if value is None else well_formed(str(value)).strip()
-    strangers = [name for name in cells if _field(name) and _field(name) not in FIELDS]
-    if strangers and not answered and fields.get("kind") != "open":
-        # One of them probably holds the answers, and ignoring it would score nothing in silence.
+def _from_hub(source: str, seed: int, first_cop: int | None) -> TaskSet:
+    if not (parts := _ON_HUB.fullmatch(source)):
         raise UsageError(
-            f"there is no `answer`, but there is {strangers[0]!r}. Rename the column that holds "
-            "the answers, or add an empty `answer` column if the tasks have none."
+            f"{source!r} must be hf:OWNER/NAME or hf:OWNER/NAME/PATH, such as hf:openai/gsm8k."
         )
-    for name in strangers:
-        missing = [field for field in ("answer", "context") if field not in fields]
-        if meant := nearest(_field(name).replace("passage", "context"), missing):
-            raise UsageError(f"unknown column {name!r}. Did you mean {meant!r}?")
-    return fields
+    try:
+        from dyetrace.tasks.hub import download, look_up
+    except ModuleNotFoundError as error:
+        raise missing_extra(source, error) from error
+    repo, name, path = parts.groups("")
+    repository = look_up(repo)
+    origin = "the cache, as the hub could not be reached" if repository.offline else "the hub"
+    unanswered: list[TaskSet | Withheld] = []
+    for shards in candidates(repo, repository.files, path.strip("/")):
+        files = {f"hf:{repo}/{shard}": download(repository, shard) for shard in shards}
+        try:
+            found = _read(name, files, seed, first_cop)
+        except Withheld as error:
+            unanswered.append(error)
+            continue
+        note = f"Read {_label(files)} at revision {repository.revision[:12]} from {origin}."
+        found = replace(found, notes=(note, *found.notes))
+        if any(task.kind != "open" for task in found.tasks):
+            return found
+        unanswered.append(found)
+    if isinstance(unanswered[0], Withheld):
+        raise unanswered[0]
+    return unanswered[0]
 
 
-def _task(fields: dict[str, str], default_id: str) -> Task:
-    question, answer = fields.get("question", ""), fields.get("answer", "")
-    context, kind = fields.get("context", ""), fields.get("kind", "").lower()
-    if not question:
-        raise UsageError("the `question` is missing.")
-    if worked := _GSM8K_RESULT.search(answer):
-        answer, kind = worked[1], kind or "math"
-    kind = kind or _infer(question, answer, context)
-    if kind == "code":
-        raise UsageError("tasks of kind `code` need a sandbox, which this version does not have.")
-    if kind not in get_args(Kind):
-        raise unknown("kind", kind, get_args(Kind))
-    if kind != "open" and not answer:
-        raise UsageError(f"a task of kind `{kind}` needs an `answer`.")
-    if kind == "math" and number(answer) is None:
-        raise UsageError(f"the answer {answer!r} is not a number such as 1200, -0.5 or 3/4.")
-    if kind == "choice" and answer.strip("(). ").upper() not in options(question):
-        raise UsageError(f"the answer {answer!r} is not among the question's options (A), (B), ...")
-    return Task(fields.get("id") or default_id, question, answer, context, cast(Kind, kind))
+def _read(name: str, files: Mapping[str, Path], seed: int, first_cop: int | None) -> TaskSet:
+    """`files` are the shards of one set, each under the label that an error gives it."""
+    rows = [
+        (f"{label}, {place}", cells)
+        for label, path in files.items()
+        for place, cells in read_rows(path, lambda names: recognise(names) is not None)
+    ]
+    tasks = sheet_tasks(Sheet(_label(files), name, rows, seed, first_cop))
+    notes = list(key_warnings(name, tasks))
+    if skipped := len(rows) - len(tasks):
+        notes.append(f"Left out {skipped} of the {len(rows)} rows of {name}: they have no answer.")
+    return TaskSet(name, tuple(tasks), tuple(notes))
 
 
-def _infer(question: str, answer: str, context: str) -> str:
-    if not answer:
-        return "open"
-    if answer.strip("(). ").upper() in options(question):
-        return "choice"
-    # 3,5 is a decimal comma or a list: taken as math, it is refused and not misread.
-    numeric = number(answer) is not None or re.fullmatch(r"-?\d+,\d+", answer)
-    # A number out of a passage is a fact to find, not the last line of a calculation.
-    return "math" if numeric and not context else "text"
+def _label(files: Mapping[str, Path]) -> str:
+    first, *others = files
+    return f"{first} and the rest of its {len(files)} shards" if others else first

@@ -1,4 +1,4 @@
-"""Rows from a CSV, TSV, JSON or JSON Lines file, however it was saved."""
+"""Rows from a CSV, TSV, JSON, JSON Lines or Parquet file, however it was saved."""
 
 import codecs
 import csv
@@ -14,22 +14,38 @@ from dyetrace.errors import UsageError
 Row = tuple[str, dict[str, object]]
 """Where in the file a row stands, and its cells."""
 
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
+_GZIP = b"\x1f\x8b"
 
 
 def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    _, suffix = split_name(path.name)
     if suffix not in SUFFIXES:
         raise UsageError(f"{path}: a task file must end in {', '.join(SUFFIXES)}, or that and .gz.")
+    if suffix == ".parquet":
+        return _parquet_rows(path)
     text = read_text(path)
     return list(_json_rows(path, text) if "json" in suffix else _csv_rows(path, text, is_header))
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """A file's stem and the suffix of its format, whether or not it is gzipped."""
+    inner = Path(name[:-3] if name.lower().endswith(".gz") else name)
+    return inner.stem, inner.suffix.lower()
+
+
+def missing_extra(source: object, error: ModuleNotFoundError) -> UsageError:
+    return UsageError(
+        f"{source} needs the `hub` extra ({error.name} is missing). "
+        'In a clone of dyetrace, run: pip install ".[hub]"'
+    )
 
 
 def read_text(path: Path) -> str:
     """A file's text, from UTF-8, UTF-16 with its mark, or Windows-1252."""
     try:
         data = path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
+        if data.startswith(_GZIP):
             data = gzip.decompress(data)
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             text = data.decode("utf-16")
@@ -44,6 +60,22 @@ def read_text(path: Path) -> str:
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot read {path}: {cause}.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parquet_rows(path: Path) -> list[Row]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ModuleNotFoundError as error:
+        raise missing_extra(path, error) from error
+    try:
+        data = path.read_bytes()
+        data = gzip.decompress(data) if data.startswith(_GZIP) else data
+        rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read().to_pylist()
+    except (OSError, EOFError, zlib.error, ValueError, pyarrow.ArrowException) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise UsageError(f"Cannot read {path} as Parquet: {cause}.") from error
+    return [(f"row {number}", row) for number, row in enumerate(rows, 1)]
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -78,7 +110,9 @@ def _csv_rows(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> 
         if fitting := [mark for mark, cells in cuts.items() if is_header(cells)]:
             break
     else:
-        raise UsageError(f"{path} has no header with a `question` column.")
+        raise UsageError(
+            f"{path} has no header with a `question` column, or with those of a known benchmark."
+        )
     mark = max(fitting, key=lambda mark: len(cuts[mark]))
     header = cuts[mark]
     if twice := [name for name in header if name.strip() and header.count(name) > 1]:
@@ -93,7 +127,8 @@ def _csv_rows(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> 
                     f"{path}, {place}: more cells than the header has. "
                     f"Put quotes around text that holds {mark!r}."
                 )
-            if any(cell.strip() for cell in cells) and cells != header:
+            # A table copied from a chat may still end in its fence.
+            if "".join(cells).strip() not in ("", "```") and cells != header:
                 yield place, dict(zip(header, cells, strict=False))
             place = f"line {skipped + 2 + reader.line_num}"
     except csv.Error as error:

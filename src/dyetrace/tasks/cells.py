@@ -1,0 +1,86 @@
+"""The cells of one row, as text, lists and Python."""
+
+import ast
+import json
+import textwrap
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+
+from dyetrace.core.chat import well_formed
+from dyetrace.errors import UsageError, describe
+
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+
+
+def field(name: str) -> str:
+    """A column's name as the layouts know it."""
+    return name.strip().lower()
+
+
+class Cells:
+    """A row, by field. What is wrong with a cell is a `UsageError` that names its field."""
+
+    def __init__(self, cells: Mapping[str, object]) -> None:
+        self.names = [name for name in cells if field(name)]
+        self._cells = cells
+
+    def get(self, name: str) -> object:
+        values = [self._cells[column] for column in self.names if field(column) == name]
+        if len(values) > 1:
+            raise UsageError(f"there are two `{name}` columns. Remove one.")
+        return values[0] if values else None
+
+    def verbatim(self, name: str) -> str:
+        """A cell with its indentation, or nothing if it is blank."""
+        return _text(name, self.get(name))
+
+    def text(self, name: str) -> str:
+        return self.verbatim(name).strip()
+
+    def required(self, name: str) -> str:
+        if not (text := self.text(name)):
+            raise UsageError(f"the `{name}` is missing.")
+        return text
+
+    def nested(self, name: str) -> object:
+        """A list or an object, which a CSV cell holds as JSON or as Python prints it."""
+        value = self.get(name)
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            for read in (json.loads, ast.literal_eval):
+                with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+                    return read(value.strip())
+        return value
+
+    def lines(self, name: str) -> list[str]:
+        """A list of texts. One text alone is a list of one."""
+        value = self.nested(name)
+        items = value if isinstance(value, list) else [value]
+        return [text for item in items if (text := _text(name, item))]
+
+
+def python(name: str, source: str) -> str:
+    """A field's code, ready to run on its own. It is compiled, never run."""
+    if source.lstrip("\n").startswith((" ", "\t")):
+        source = textwrap.dedent(source)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Such as for "\d" in a pattern.
+            compile(source, name, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise UsageError(
+            f"`{name}` is not valid Python: {error.msg}, in its line {error.lineno or 1}."
+        ) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise UsageError(f"`{name}` is not valid Python: {describe(error)}.") from None
+    return source
+
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, list | dict | bytes):
+        raise UsageError(f"`{name}` must be text or a number.")
+    if isinstance(value, float):  # From Parquet. NaN is how pandas leaves a cell empty.
+        exact = Decimal(repr(value))
+        value = None if exact.is_nan() else f"{exact.normalize():f}"
+    text = "" if value is None else well_formed(str(value)).replace("\r\n", "\n")
+    return text if text.strip() else ""
