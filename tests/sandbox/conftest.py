@@ -1,7 +1,7 @@
 import pytest
 
 from dyetrace import sandbox
-from dyetrace.sandbox import bubblewrap, monty
+from dyetrace.sandbox import bubblewrap
 
 
 @pytest.fixture(autouse=True)
@@ -22,11 +22,6 @@ def both():
         pytest.skip("bubblewrap is not installed, or may not make namespaces here")
 
 
-@pytest.fixture
-def cpython_alone(both, monkeypatch):
-    monkeypatch.setattr(monty, "passes_quickly", lambda program, caps: False)
-
-
-@pytest.fixture(params=["monty_alone", "cpython_alone"])
+@pytest.fixture(params=["monty_alone", "both"])
 def each_sandbox(request):
     request.getfixturevalue(request.param)

@@ -69,7 +69,7 @@ def test_one_program_leaves_nothing_for_the_next(each_sandbox):
     assert not sandbox.completes(("left",))
 
 
-def test_cpython_sees_only_itself_and_can_write_nowhere(cpython_alone):
+def test_cpython_sees_only_itself_and_can_write_nowhere(both):
     code = """
 import os
 assert not os.environ and os.getuid() != 0
@@ -84,7 +84,7 @@ for folder in ["/", "/python/lib", library, *packages]:
 
 
 @pytest.mark.parametrize("call", ["os.fork()", "os.memfd_create('m')", "socket.socket()"])
-def test_cpython_gets_no_process_hidden_memory_or_socket(cpython_alone, call):
+def test_cpython_gets_no_process_hidden_memory_or_socket(both, call):
     code = f"import os, socket\ntry: {call}\nexcept PermissionError: refused = True"
     assert sandbox.completes((code, "assert refused"))
 

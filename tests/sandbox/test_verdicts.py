@@ -67,7 +67,7 @@ def test_sources_share_a_namespace_and_annotations_are_not_evaluated(each_sandbo
     assert sandbox.completes(program) is True
 
 
-def test_cpython_has_the_compiled_standard_library(cpython_alone):
+def test_cpython_has_the_compiled_standard_library(both):
     assert sandbox.completes(("import array, cmath, decimal, hashlib, zlib",))
 
 
@@ -96,7 +96,7 @@ def test_a_broken_monty_gives_no_verdict_and_is_tried_again(monty_alone, monkeyp
     assert sandbox.completes(("pass",))
 
 
-def test_a_bubblewrap_that_breaks_gives_no_verdict(cpython_alone, monkeypatch):
+def test_a_bubblewrap_that_breaks_gives_no_verdict(both, monkeypatch):
     jail = bubblewrap.find()
     broken = replace(jail, command=(*jail.command, "--no-such-option"))
     monkeypatch.setattr(bubblewrap, "find", lambda: broken)

@@ -33,8 +33,9 @@ def completes(program: Program) -> bool:
 def _verdict(program: Program, caps: Caps, jail: bubblewrap.Jail | None) -> bool | Unsure:
     """A sandbox's own fault is raised and so is not remembered: the next try may go better."""
     with _SLOTS:
+        # Monty is faster, but can differ from CPython in silence, so it never overrules it.
         if jail:
-            return monty.passes_quickly(program, caps) or bubblewrap.run(jail, program, caps)
+            return bubblewrap.run(jail, program, caps)
         verdict = monty.run(program, caps)
     if isinstance(verdict, Unsure):
         return Unsure(

@@ -13,7 +13,6 @@ from dyetrace.sandbox.terms import Caps, Program, Unsure
 
 HEADROOM = 3
 """Monty takes up to twice CPython's time, so a timeout counts only at this multiple of the cap."""
-QUICK_SECONDS = 1
 
 _DEPTH = 1000
 _PLAIN = "NoneType|bool|int|float|str|list|tuple|dict"
@@ -41,17 +40,6 @@ _OWN_FAULT = re.compile(
 class _Failure:
     error: str
     depth: int
-
-
-def passes_quickly(program: Program, caps: Caps) -> bool:
-    """Whether Monty alone shows a pass. All else is left to CPython, so it gets little time."""
-    if differences.may_pass_wrongly(_tree(program)):
-        return False
-    try:
-        brief = replace(caps, cpu_seconds=min(caps.cpu_seconds, QUICK_SECONDS))
-        return _failure(program, brief) is None
-    except Uncheckable:
-        return False
 
 
 def run(program: Program, caps: Caps) -> bool | Unsure:

@@ -2,6 +2,7 @@
 
 from dyetrace.core.task import Task
 from dyetrace.tasks.choice import chosen, letter, options
+from dyetrace.tasks.code import passes
 from dyetrace.tasks.math import concludes_with
 from dyetrace.tasks.prose import has_words
 
@@ -18,4 +19,6 @@ def solves(task: Task, reply: str, *, truncated: bool = False) -> bool | None:
             return concludes_with(reply, task.answer, truncated=truncated)
         case "choice":
             return chosen(reply, options(task.question), truncated=truncated) == letter(task.answer)
+        case "code":
+            return passes(task, reply)
     return None

@@ -21,7 +21,7 @@ _SECOND_PICK = re.compile(
 )
 _REFUTED = r" is (?:not|wrong|incorrect)\b"
 _MENTION = re.compile(
-    rf"(\bnot )?(?:(?<!\w)\((?=.\))|\b(?i:option|choice) \(?)([A-J])\b\)?({_REFUTED})?"
+    rf"(\b(?i:not) )?(?:(?<!\w)\((?=.\))|\b(?i:option|choice) \(?)([A-J])\b\)?({_REFUTED})?"
 )
 _UNDECIDED = re.compile(r"(?:ambiguous|unclear|unknown|uncertain|none|neither)\b", re.I)
 

@@ -51,11 +51,18 @@ def final_number(reply: str, *, truncated: bool = False) -> Fraction | None:
 
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """The number or formula in a reply's last conclusion, or else its last of all, as LaTeX."""
-    masked = mask(_LIST_NUMBER.sub(f"{_STEP} ", reply), numeric=numeric)
+    masked = mask(_without_list_numbers(reply), numeric=numeric)
     found = next(filter(None, map(_stated, conclusions(masked.text))), [])
     if not found and not truncated:
         found = list(_QUANTITY.finditer(masked.text))[-1:]
     return ", ".join(latex(masked.formulas[int(one[1])] if one[1] else one[0]) for one in found)
+
+
+def _without_list_numbers(reply: str) -> str:
+    """A lone "7. That is all" is a result, and no list."""
+    numbers = [found.strip(" .)") for found in _LIST_NUMBER.findall(reply)]
+    is_list = len(numbers) > 1 or numbers == ["1"]
+    return _LIST_NUMBER.sub(f"{_STEP} ", reply) if is_list else reply
 
 
 def _stated(conclusion: str) -> list[re.Match[str]]:
