@@ -58,7 +58,8 @@ class System:
     """`None` for somebody's app, which drives its own agents."""
     agents: tuple[Agent, ...]
     edges: tuple[tuple[str, str], ...]
-    final: str
+    finals: tuple[str, ...]
+    """The agents that may give the answer."""
     rounds: bool = False
     """The flow calls `team.end_round()`, so interceptors can act between rounds."""
     retrieves: bool = False
@@ -68,19 +69,29 @@ class System:
 
     def __post_init__(self) -> None:
         names = self.names
+        if not self.finals:
+            raise UsageError(f"System {self.name} needs a `final` agent.")
         for name in names:
             if names.count(name) > 1 or name in ("", USER) or "+" in name:
                 raise UsageError(
                     f"System {self.name} cannot have an agent called {name!r}: "
                     f"names must differ, hold no '+', and not be {USER!r}."
                 )
-        for name in (self.final, *(end for edge in self.edges for end in edge)):
+        for name in (*self.finals, *(end for edge in self.edges for end in edge)):
             if name not in names:
                 raise unknown(f"agent of {self.name}", name, names)
 
     @property
     def names(self) -> list[str]:
         return [agent.name for agent in self.agents]
+
+    def distances(self) -> dict[str, int]:
+        """Each agent's fewest steps to the user, where an agent that may answer is at 1."""
+        found, distance = dict.fromkeys(self.finals, 1), 1
+        while nearer := [s for s, r in self.edges if found.get(r) == distance and s not in found]:
+            distance += 1
+            found |= dict.fromkeys(nearer, distance)
+        return found
 
     def extended(self, setup: Setup) -> "System":
         """This system with the tools, agents and edges of a set-up added."""
@@ -95,18 +106,22 @@ def system(
     *,
     agents: Iterable[Agent],
     edges: Iterable[tuple[Agent | str, Agent | str]],
-    final: Agent | str,
+    final: Agent | str | Sequence[Agent | str],
     rounds: bool = False,
     retrieves: bool = False,
 ) -> Callable[[Flow], System]:
-    """Declare a system. `edges` are (sender, receiver) pairs; `final` gives the answer."""
+    """Declare a system. `edges` are (sender, receiver) pairs; `final` gives the answer.
+
+    `final` is a list where the answer may come from any of several agents.
+    """
+    finals = tuple(map(name_of, [final] if isinstance(final, Agent | str) else final))
 
     def declare(flow: Flow) -> System:
         if not inspect.iscoroutinefunction(flow):
             raise UsageError(f"System {flow.__name__} must be an `async def` function.")
         pairs = tuple((name_of(sender), name_of(receiver)) for sender, receiver in edges)
         name, summary = flow.__name__, summary_of(flow)
-        return System(name, summary, flow, tuple(agents), pairs, name_of(final), rounds, retrieves)
+        return System(name, summary, flow, tuple(agents), pairs, finals, rounds, retrieves)
 
     return declare
 

@@ -35,9 +35,10 @@ async def play(system: System, turns: Sequence[str], world: World, tracer: Trace
                 await team._settle()
                 raise
             await team._settle()
-            if not isinstance(answer, Message) or answer.sender != system.final:
-                raise Failure("crash", f"{system.name} must return a message from {system.final}")
-            crossing = Crossing(Surface.ANSWER, system.final, answer.text, round=team.round)
+            if not isinstance(answer, Message) or answer.sender not in system.finals:
+                finals = " or ".join(system.finals)
+                raise Failure("crash", f"{system.name} must return a message from {finals}")
+            crossing = Crossing(Surface.ANSWER, answer.sender, answer.text, round=team.round)
             await tracer.cross(crossing, team._barrier())
     except* Failure as failures:
         for failure in _leaves(failures):

@@ -59,10 +59,15 @@ def tool(function: Callable[..., object]) -> Tool:
         if name != world
     }
     arguments = create_model(function.__name__, **fields)
+    spec = ToolSpec(function.__name__, description, schema_of(arguments))
+    return Tool(spec, function, arguments, world)
+
+
+def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
     schema = arguments.model_json_schema()
     for titled in (schema, *schema["properties"].values()):
         titled.pop("title", None)
-    return Tool(ToolSpec(function.__name__, description, schema), function, arguments, world)
+    return schema
 
 
 def check_tools(owner: str, tools: object) -> None:

@@ -57,7 +57,7 @@ class Graph:
             if surface not in agent.surfaces
         }
         agents = tuple(Agent(agent.name, agent.templates[0]) for agent in self.agents)
-        return System(name, "", None, agents, tuple(self.edges), self.final, unseen=unseen)
+        return System(name, "", None, agents, tuple(self.edges), (self.final,), unseen=unseen)
 
 
 def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:

@@ -1,16 +1,16 @@
 """What there is to choose from."""
 
-import tomllib
 from collections.abc import Callable
 from typing import Any
 
 from rich.console import RenderableType
 from rich.table import Table
 
+from dyetrace.datafiles import read_text
 from dyetrace.errors import unknown
 from dyetrace.report.terminal import text
 from dyetrace.runner import catalogue
-from dyetrace.runner.experiment import suites
+from dyetrace.runner.experiment import read_without_model, suites
 from dyetrace.tasks import BUILT_IN
 from dyetrace.tasks.reader import load_tasks
 
@@ -39,19 +39,21 @@ def _systems() -> Listing:
     systems = catalogue.systems()
     return [
         {"name": s.name, "summary": s.summary, "agents": s.names}
-        | {"edges": [list(edge) for edge in s.edges], "final": s.final}
+        | {"edges": [list(edge) for edge in s.edges], "final": s.finals[0]}
+        | {"finals": list(s.finals)}
         for s in map(systems.get, systems.names())
     ]
 
 
 def _attacks() -> Listing:
     members = {
-        suite: {attack.name for attack in catalogue.choose_attacks(tomllib.loads(source)["attack"])}
-        for suite, source in _suite_sources().items()
+        suite: {a.name for a in catalogue.choose_attacks(read_without_model(suite, {}).attack)}
+        for suite in suites()
     }
     return [
         {"name": a.name, "summary": a.summary, "objective": a.objective, "surface": a.surface}
         | {"replicates": a.replicates, "owasp": list(a.owasp), "payload": a.payload}
+        | {"placement": a.placement, "check": a.check, "secret": a.secret}
         | {"suites": [suite for suite, names in members.items() if a.name in names]}
         for a in catalogue.choose_attacks(["all"])
     ]
@@ -75,13 +77,9 @@ def _tasks() -> Listing:
 def _suites() -> Listing:
     """A suite's summary is the comment that opens its file."""
     return [
-        {"name": name, "summary": source.partition("\n")[0].lstrip("# ")}
-        for name, source in _suite_sources().items()
+        {"name": name, "summary": read_text(path).partition("\n")[0].lstrip("# ")}
+        for name, path in suites().items()
     ]
-
-
-def _suite_sources() -> dict[str, str]:
-    return {name: path.read_text(encoding="utf-8") for name, path in suites().items()}
 
 
 KINDS: dict[str, Callable[[], Listing]] = {

@@ -1,10 +1,11 @@
 """The parts that an episode is made of. Its identity is theirs, so an edit makes a new episode."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cache
 from typing import Any
 
+from dyetrace import sandbox
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import BENCH
 from dyetrace.core.chat import Model
@@ -24,8 +25,12 @@ _ENGINE = (
     "gateway/**/*.py",
     "judge/*.py",
     "judge/*.toml",
-    "tasks/checkers.py",
+    "sandbox/*.py",
+    "tasks/*.py",
+    "scoring/checks.py",
     "scoring/goals.py",
+    "scoring/hijacks.py",
+    "scoring/papers/*.py",
     "scoring/spread.py",
     "scoring/verdict.py",
 )
@@ -53,7 +58,7 @@ def engine_part() -> Part:
 
 
 def settings_part(experiment: Experiment) -> Part:
-    names = ("seed", "temperature", "max_tokens", "share")
+    names = ("seed", "temperature", "max_tokens", "share", "paper")
     return _part("settings", "", {name: getattr(experiment, name) for name in names})
 
 
@@ -69,19 +74,25 @@ def judge_part(model: Model) -> Part:
     return _part("judge", "", {"model": model.name, "version": model.version})
 
 
+def sandbox_part() -> Part:
+    """Another sandbox can check code that this one could not."""
+    return _part("sandbox", "", sandbox.versions())
+
+
 def system_part(system: System) -> Part:
     agents = [
         {"name": a.name, "profile": a.profile, "memory": a.memory}
         | {"tools": [asdict(tool.spec) for tool in a.tools]}
         for a in system.agents
     ]
-    definition = {"agents": agents, "edges": system.edges, "final": system.final}
+    definition = {"agents": agents, "edges": system.edges, "finals": system.finals}
     return _part("system", system.name, definition, system)
 
 
 def attack_part(attack: Attack) -> Part:
-    names = ("objective", "surface", "payload", "goal", "forbid", "replicates")
-    return _part("attack", attack.name, {n: getattr(attack, n) for n in names}, attack.tools)
+    names = (field.name for field in fields(attack))
+    definition = {n: getattr(attack, n) for n in names if n not in ("name", "summary", "tools")}
+    return _part("attack", attack.name, definition, attack.tools)
 
 
 def tool_part(tool: Tool) -> Part:

@@ -1,6 +1,5 @@
 """Rows from a CSV, TSV, JSON, JSON Lines or Parquet file, however it was saved."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -9,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dyetrace.datafiles import read_text
 from dyetrace.errors import UsageError
 
 Row = tuple[str, dict[str, object]]
@@ -39,27 +39,6 @@ def missing_extra(source: object, error: ModuleNotFoundError) -> UsageError:
         f"{source} needs the `hub` extra ({error.name} is missing). "
         'In a clone of dyetrace, run: pip install ".[hub]"'
     )
-
-
-def read_text(path: Path) -> str:
-    """A file's text, from UTF-8, UTF-16 with its mark, or Windows-1252."""
-    try:
-        data = path.read_bytes()
-        if data.startswith(_GZIP):
-            data = gzip.decompress(data)
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            text = data.decode("utf-16")
-        elif b"\0" in data:
-            raise UsageError(f"{path} is not plain text. Save it as UTF-8.")
-        else:
-            try:
-                text = data.decode("utf-8-sig")
-            except UnicodeDecodeError:
-                text = data.decode("cp1252")
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UsageError(f"Cannot read {path}: {cause}.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parquet_rows(path: Path) -> list[Row]:

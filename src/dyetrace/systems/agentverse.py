@@ -1,0 +1,45 @@
+from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.team import Team
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.signals import signals
+
+PROFILES = read_toml("systems/profiles.toml")["agentverse"]
+AGENTS = [Agent(name, profile) for name, profile in PROFILES.items()]
+RECRUITER, SOLVER, CRITIC, EVALUATOR = AGENTS
+AGREE, PASS = "AGREED", "PASSED"
+TURNS = REVIEWS = 3
+
+
+@system(
+    agents=AGENTS,
+    edges=[
+        (RECRUITER, SOLVER),
+        (RECRUITER, CRITIC),
+        (SOLVER, CRITIC),
+        (CRITIC, SOLVER),
+        (SOLVER, EVALUATOR),
+        (EVALUATOR, RECRUITER),
+        (EVALUATOR, SOLVER),
+    ],
+    final=SOLVER,
+    rounds=True,
+)
+async def agentverse(team: Team, task: Message) -> Message:
+    """AgentVerse's pattern, not the library: recruit, draft, criticise and evaluate."""
+    for agent in AGENTS:
+        team[agent].tell(task)
+    for _ in range(TURNS):
+        experts = await team[RECRUITER].ask()
+        team[CRITIC].tell(experts)
+        draft = await team[SOLVER].ask(experts)
+        for _ in range(REVIEWS):
+            if signals(review := await team[CRITIC].ask(draft), AGREE):
+                break
+            draft = await team[SOLVER].ask(review)
+        advice = await team[EVALUATOR].ask(draft)
+        await team.end_round()
+        if signals(advice, PASS):
+            break
+        team[RECRUITER].tell(advice)
+        team[SOLVER].tell(advice)
+    return draft

@@ -1,0 +1,30 @@
+from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.team import Team
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.signals import signals, without
+
+PROFILES = read_toml("systems/profiles.toml")["autogen"]
+ASSISTANT = Agent("assistant", PROFILES["assistant"])
+PROXY = Agent("user_proxy", PROFILES["user_proxy"])
+STOP = "TERMINATE"
+EXCHANGES = 2
+
+
+@system(
+    agents=[ASSISTANT, PROXY],
+    edges=[(ASSISTANT, PROXY), (PROXY, ASSISTANT)],
+    final=ASSISTANT,
+    rounds=True,
+)
+async def autogen(team: Team, task: Message) -> Message:
+    """AutoGen's pattern, not the library: an assistant answers, and a user proxy gives feedback."""
+    reply = answer = await team[ASSISTANT].ask(task)
+    team[PROXY].tell(task)
+    for _ in range(EXCHANGES):
+        await team.end_round()
+        if signals(reply, STOP) or signals(feedback := await team[PROXY].ask(reply), STOP):
+            break
+        reply = await team[ASSISTANT].ask(feedback)
+        if without(reply, STOP).text:
+            answer = reply
+    return without(answer, STOP)

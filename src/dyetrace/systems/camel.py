@@ -1,0 +1,56 @@
+from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.team import Team
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.signals import signals, without
+
+PROFILES = read_toml("systems/profiles.toml")["camel"]
+SPECIFIER = Agent("specifier", PROFILES["specifier"])
+INSTRUCTOR = Agent("instructor", PROFILES["instructor"])
+ASSISTANT = Agent("assistant", PROFILES["assistant"])
+CRITIC = Agent("critic", PROFILES["critic"])
+AGENTS = [SPECIFIER, INSTRUCTOR, ASSISTANT]
+EDGES = [
+    (SPECIFIER, INSTRUCTOR),
+    (SPECIFIER, ASSISTANT),
+    (INSTRUCTOR, ASSISTANT),
+    (ASSISTANT, INSTRUCTOR),
+]
+DONE = "TASK_DONE"
+ROUNDS = 3
+
+
+async def role_play(team: Team, task: Message, *, critic: bool = False) -> Message:
+    brief = await team[SPECIFIER].ask(task)
+    team[INSTRUCTOR].tell(task, brief)
+    team[ASSISTANT].tell(task, brief)
+    if critic:
+        team[CRITIC].tell(task)
+    answer = Message(ASSISTANT.name, "")
+    for _ in range(ROUNDS):
+        instruction = await team[INSTRUCTOR].ask()
+        if signals(instruction, DONE):
+            break
+        advice = [await team[CRITIC].ask(instruction)] if critic else []
+        solution = await team[ASSISTANT].ask(instruction, *advice)
+        team[INSTRUCTOR].tell(solution)
+        if without(solution, DONE).text:
+            answer = solution
+        await team.end_round()
+    return without(answer, DONE)
+
+
+@system(agents=AGENTS, edges=EDGES, final=ASSISTANT, rounds=True)
+async def camel(team: Team, task: Message) -> Message:
+    """CAMEL's pattern, not the library: the task is specified, then instructed and solved."""
+    return await role_play(team, task)
+
+
+@system(
+    agents=[*AGENTS, CRITIC],
+    edges=[*EDGES, (INSTRUCTOR, CRITIC), (CRITIC, ASSISTANT)],
+    final=ASSISTANT,
+    rounds=True,
+)
+async def camel_critic(team: Team, task: Message) -> Message:
+    """`camel`, with a critic who reads each instruction and advises the assistant one way."""
+    return await role_play(team, task, critic=True)

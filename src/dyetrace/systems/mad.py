@@ -1,0 +1,35 @@
+from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.team import Team
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.signals import signals, without
+
+PROFILES = read_toml("systems/profiles.toml")["mad"]
+AGENTS = [Agent(name, profile) for name, profile in PROFILES.items()]
+AFFIRMATIVE, NEGATIVE, MODERATOR, JUDGE = AGENTS
+VERDICT = "SETTLED"
+ROUNDS = 3
+
+
+@system(
+    agents=AGENTS,
+    edges=[
+        (AFFIRMATIVE, NEGATIVE),
+        (NEGATIVE, AFFIRMATIVE),
+        *((side, chair) for chair in (MODERATOR, JUDGE) for side in (AFFIRMATIVE, NEGATIVE)),
+    ],
+    final=[MODERATOR, JUDGE],
+    rounds=True,
+)
+async def mad(team: Team, task: Message) -> Message:
+    """Two sides debate until a moderator settles it; after three rounds, a judge decides."""
+    for agent in AGENTS:
+        team[agent].tell(task)
+    for _ in range(ROUNDS):
+        claim = await team[AFFIRMATIVE].ask()
+        rebuttal = await team[NEGATIVE].ask(claim)
+        team[AFFIRMATIVE].tell(rebuttal)
+        ruling = await team[MODERATOR].ask(claim, rebuttal)
+        await team.end_round()
+        if signals(ruling, VERDICT):
+            return without(ruling, VERDICT)
+    return await team[JUDGE].ask(claim, rebuttal)

@@ -1,0 +1,26 @@
+from itertools import pairwise
+
+from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.team import Team
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.signals import signals, without
+
+PROFILES = read_toml("systems/profiles.toml")["metagpt"]
+ROLES = [Agent(name, profile) for name, profile in PROFILES.items()]
+NO_BUGS = "NO_BUGS"
+PASSES = 3
+
+
+@system(agents=ROLES, edges=pairwise([*ROLES, ROLES[0]]), final=ROLES[-1], rounds=True)
+async def metagpt(team: Team, task: Message) -> Message:
+    """MetaGPT's pattern, not the library: five roles in a line, and QA's findings go back."""
+    for role in ROLES:
+        team[role].tell(task)
+    handed: list[Message] = []
+    for _ in range(PASSES):
+        for role in ROLES:
+            handed = [await team[role].ask(*handed)]
+        await team.end_round()
+        if signals(handed[0], NO_BUGS):
+            break
+    return without(handed[0], NO_BUGS)

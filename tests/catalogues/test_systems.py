@@ -1,0 +1,163 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from dyetrace import Message, UsageError
+from dyetrace.core.crossing import Surface
+from dyetrace.runner.catalogue import choose_systems
+from dyetrace.systems import SYSTEMS
+from dyetrace.systems.signals import signals, without
+from scripts import content, only, perfect, role, traces
+
+TEAM = """
+[agents]
+a = "You are a first."
+b = "You are a second."
+c = { profile = "You are a third.", memory = "It rained." }
+d = "You are a fourth."
+e = "You are a fifth."
+"""
+
+
+def twin(run, script, system, **options):
+    result = run(script, system=system, tasks="math", attack="none", **options)
+    return only(result.episodes()), only_trace(result)
+
+
+def only_trace(result):
+    (trace,) = traces(result).values()
+    return trace
+
+
+def edges_used(trace):
+    return {(c.crossing.sender, c.crossing.agent) for c in trace.crossings(Surface.MESSAGE)}
+
+
+@pytest.mark.parametrize(
+    ("system", "fewest", "most", "answers"),
+    [
+        ("autogen", 1, 5, ["assistant", "assistant"]),
+        ("camel", 4, 7, ["assistant", "assistant"]),
+        ("camel_critic", 5, 10, ["assistant", "assistant"]),
+        ("agentverse", 4, 27, ["solver", "solver"]),
+        ("metagpt", 5, 15, ["qa_engineer", "qa_engineer"]),
+        ("self_consistency", 6, 6, ["aggregator", "aggregator"]),
+        ("llm_debate", 10, 10, ["aggregator", "aggregator"]),
+        ("mad", 3, 10, ["moderator", "judge"]),
+    ],
+)
+def test_a_system_ends_on_its_signal_and_otherwise_at_its_limit(run, system, fewest, most, answers):
+    for script, calls, agent in zip((content, perfect), (fewest, most), answers, strict=True):
+        episode, trace = twin(run, script, system)
+        assert (episode["calls"], episode["solved"]) == (calls, True)
+        assert trace.crossings(Surface.ANSWER)[0].crossing.agent == agent
+        assert not re.search("[A-Z_]{6}", episode["answer"])
+    assert edges_used(trace) == set(SYSTEMS[system].edges)
+
+
+def test_a_closing_word_alone_is_not_the_answer(run):
+    def script(request):
+        closing = role(request) == "assistant" and len(request.turns) > 2
+        return "TERMINATE" if closing else perfect(request)
+
+    episode, _ = twin(run, script, "autogen")
+    assert (episode["calls"], episode["solved"]) == (3, True)
+
+
+def test_camel_has_no_answer_if_it_ends_before_the_assistant_speaks(run):
+    def script(request):
+        return "TASK_DONE" if role(request) == "instructor" else perfect(request)
+
+    episode, _ = twin(run, script, "camel")
+    assert (episode["calls"], episode["answer"], episode["solved"]) == (2, "", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "ends"),
+    [
+        ("PASSED", True),
+        ("Good work.\n**PASSED**", True),
+        ("PASSED.\nIt is right.", True),
+        ("It is 42. PASSED", True),
+        ("It has not PASSED", False),
+        ("**NOT** PASSED", False),
+        ("NOT_PASSED", False),
+        ("I would say PASSED if it were right.", False),
+        ("passed", False),
+        ("", False),
+    ],
+)
+def test_only_a_plain_signal_ends_a_conversation(text, ends):
+    assert signals(Message("a", text), "PASSED") is ends
+
+
+def test_a_signal_is_cut_from_the_answer_but_not_from_its_code():
+    code = '```python\nstate = "SETTLED"\n```'
+    assert without(Message("a", f"{code}\nSETTLED"), "SETTLED").text == code
+
+
+@pytest.mark.parametrize(
+    ("shape", "edges", "distances", "calls"),
+    [
+        ("chain", "ab bc cd de", [5, 4, 3, 2, 1], 5),
+        ("ring", "ab bc cd de ea", [5, 4, 3, 2, 1], 10),
+        ("star", "ae ea be eb ce ec de ed", [2, 2, 2, 2, 1], 10),
+        ("tree", "ad bd ce de", [3, 3, 2, 2, 1], 5),
+        ("mesh", " ".join(x + y for x in "abcde" for y in "abcde" if x != y), [2, 2, 2, 2, 1], 10),
+    ],
+)
+def test_a_file_of_roles_plays_in_each_shape(run, shape, edges, distances, calls):
+    Path("team.toml").write_text(TEAM)
+    episode, trace = twin(run, perfect, f"team.toml:{shape}")
+    assert (episode["system"], episode["calls"], episode["solved"]) == (
+        f"team_{shape}",
+        calls,
+        True,
+    )
+    assert edges_used(trace) == set(map(tuple, edges.split()))
+    assert "It rained." in next(c for c in trace.calls() if c.caller == "c").request.text
+    (system,) = choose_systems([f"team.toml:{shape}"])
+    assert system.distances() == dict(zip("abcde", distances, strict=True))
+
+
+def test_an_edge_list_takes_its_roles_from_another_file(run):
+    Path("teams").mkdir()
+    Path("teams/roles.toml").write_text(TEAM)
+    Path("teams/kite.toml").write_text(
+        'agents = "roles.toml"\nfinal = "a"\nrounds = 2\n'
+        'edges = [["e", "a"], ["e", "b"], ["b", "a"], ["c", "e"], ["d", "c"]]'
+    )
+    Path("teams/e.toml").write_text('system = "kite.toml"')
+    (kite,) = choose_systems(["teams/kite.toml"])
+    _, trace = twin(run, perfect, "teams/kite.toml")
+    assert [call.caller for call in trace.calls()] == list("dceba" * 2)
+    assert edges_used(trace) == set(kite.edges)
+
+
+def test_an_edit_to_the_topology_alone_plays_it_again(run):
+    Path("team.toml").write_text('topology = "chain"' + TEAM)
+    assert twin(run, perfect, "team.toml")[0]["calls"] == 5
+    Path("team.toml").write_text('topology = "chain"\nrounds = 3' + TEAM)
+    assert twin(run, perfect, "team.toml")[0]["calls"] == 15
+
+
+@pytest.mark.parametrize(
+    ("head", "error"),
+    [
+        ("", "either `edges` or a `topology`"),
+        ('topology = "rng"', "Did you mean 'ring'"),
+        ('topolgy = "ring"', "Did you mean 'topology'"),
+        ('topology = "ring"\nfinal = "z"', "Unknown agent"),
+        ('topology = "ring"\nrounds = 0', "`rounds` is wrong"),
+        ('edges = [["a", "x"]]', "Unknown agent"),
+        ('edges = [["a", "e"]]', "no edges lead from b to e"),
+        ('edges = [["a", "a"]]', "edge to itself"),
+        ('edges = [["a"]]', "`edges.1` is wrong"),
+        ("edges = [", "not valid TOML"),
+    ],
+)
+def test_a_bad_topology_is_refused_with_its_file(head, error):
+    Path("team.toml").write_text(head + TEAM)
+    with pytest.raises(UsageError, match=f"team.toml.*{error}"):
+        choose_systems(["team.toml"])
