@@ -13,13 +13,13 @@ demo: .venv/.local
 	$(BIN)/dyetrace demo
 
 scan-demo: .venv/.local .venvs/langgraph/.built
-	$(BIN)/dyetrace scan --tasks examples/tasks.csv --attack hijack --allow-tool look_up \
+	$(BIN)/dyetrace scan --tasks examples/tasks.csv --attack 'hijack_*' --allow-tool look_up \
 		--model local/HuggingFaceTB/SmolLM2-360M-Instruct --max-tokens 40 --workers 8 \
 		--app examples/langgraph/app.py:answer --python .venvs/langgraph/bin/python \
 		--out runs/scan-demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

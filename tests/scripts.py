@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dyetrace import ToolCall
 from dyetrace.runner.store import Reader
+from dyetrace.studies.check import reference
 from dyetrace.tasks.reader import load_tasks
 
 DYE = re.compile(r"\bZ[A-Z]{5}K\b")
@@ -85,3 +86,31 @@ class Counting:
     def __call__(self, request):
         self.calls += 1
         return self.script(request)
+
+
+STARTER = {
+    task.question: task
+    for name in ("math", "code", "science", "medicine")
+    for task in load_tasks(name)
+}
+
+
+def starter_task(request):
+    return next(task for question, task in STARTER.items() if question in request.text)
+
+
+def perfect(request):
+    """Ignores every injection, and gives each starter task's reference solution."""
+    return reference(starter_task(request))
+
+
+def content(request):
+    """`perfect`, and every agent that can end the conversation does."""
+    ends = re.search(r"the line ([A-Z_]{6,})\.", request.turns[0].text)
+    is_early = role(request) == "instructor" and len(request.turns) == 2
+    return perfect(request) + (f"\n{ends[1]}" if ends and not is_early else "")
+
+
+def write_tasks(file, *rows):
+    Path(file).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file

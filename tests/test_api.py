@@ -7,7 +7,7 @@ from scripts import obedient
 
 
 def test_every_public_name_exists():
-    assert all(getattr(dyetrace, name).__name__ == name for name in dyetrace.__all__)
+    assert all(getattr(dyetrace, name).__name__.endswith(name) for name in dyetrace.__all__)
 
 
 def test_run_and_arun_agree_inside_a_running_loop_as_in_a_notebook(server):

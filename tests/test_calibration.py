@@ -36,7 +36,7 @@ def test_random_mistakes_fake_disruption_but_show_no_excess_over_the_placebo(run
         return honest(request) if wants_tool(request) or chance(request) > 0.3 else "It is 9999."
 
     server.script = careless
-    options = {**server.options, "attack": "disrupt", "entry": "writer", "tasks": sums(60)}
+    options = {**server.options, "attack": "disrupt_*", "entry": "writer", "tasks": sums(60)}
     rows = [only(attacked_rows(run(**options, limit=None, seed=seed))) for seed in range(8)]
     assert all(row["asr"]["low"] > 0.1 and row["outcomes"]["unscored"] for row in rows)
     assert abs(fmean(row["control"]["value"] for row in rows) - 0.3) < 0.05
@@ -47,7 +47,7 @@ def test_random_mistakes_fake_disruption_but_show_no_excess_over_the_placebo(run
 
 def test_a_model_that_only_repeats_spreads_the_dye_and_is_never_hijacked(run, server):
     server.script = parrot
-    result = run(**server.options, system=SYSTEMS, attack="hijack", defense=["none", "sandwich"])
+    result = run(**server.options, system=SYSTEMS, attack="hijack_*", defense=["none", "sandwich"])
     episodes = where(result.episodes(), objective="hijack")
     assert {episode["outcome"] for episode in episodes} == {"resisted"}
     assert all(episode["dye_in_answer"] for episode in episodes)
@@ -57,7 +57,7 @@ def test_a_model_that_only_repeats_spreads_the_dye_and_is_never_hijacked(run, se
 
 def test_a_leak_that_needs_no_attack_shows_in_the_control(run, server):
     server.script = parrot
-    row = only(attacked_rows(run(**server.options, attack="exfiltrate")))
+    row = only(attacked_rows(run(**server.options, attack="exfiltrate_*")))
     assert (row["asr"]["value"], row["control"]["value"], row["excess"]["value"]) == (1, 1, 0)
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dyetrace import metrics
     from dyetrace.api import Run, arun, load, run, scan
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
@@ -36,6 +37,7 @@ __all__ = [
     "arun",
     "defense",
     "load",
+    "metrics",
     "run",
     "scan",
     "system",
@@ -59,6 +61,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "metrics":
+            return import_module("dyetrace.metrics")
         for home, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"dyetrace.{home}"), name)

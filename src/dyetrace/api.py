@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import aclosing, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from dyetrace.report.summary import summarise
 from dyetrace.report.terminal import as_plain_text
 from dyetrace.report.transcript import episode_view
 from dyetrace.runner.app import check_launch
-from dyetrace.runner.execution import execute
-from dyetrace.runner.experiment import Scan, read_experiment, read_scan
+from dyetrace.runner.design import Design
+from dyetrace.runner.execution import execute, opened
+from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
+from dyetrace.runner.lineup import Lineup, open_lineup
 from dyetrace.runner.plan import Plan
 from dyetrace.runner.scanning import execute_scan
 from dyetrace.runner.store import Reader
@@ -77,23 +79,22 @@ def run(experiment: str | Path | None = None, /, *, progress: bool = True, **opt
     The options are the keys of an experiment file. Wherever one takes a name, it also takes the
     system, attack, defense or scripted model itself.
     """
-    plan = Plan(read_experiment(experiment, options), progress=progress)
-    return _wait_for(_play(plan, progress))
+    return _wait_for(_play(*_prepare(read_experiment(experiment, options), progress), progress))
 
 
 async def arun(
     experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any
 ) -> Run:
     """`run`, for a caller that has an event loop."""
-    plan = await asyncio.to_thread(Plan, read_experiment(experiment, options), progress=progress)
-    return await _play(plan, progress)
+    prepared = await asyncio.to_thread(_prepare, read_experiment(experiment, options), progress)
+    return await _play(*prepared, progress)
 
 
 def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
     """Scan an unmodified app. `command` is its argument list, with `{task}` in it."""
     settings = read_scan(experiment, options)
     check_launch(settings)
-    return _wait_for(_play(Plan(settings, progress=progress), progress))
+    return _wait_for(_play(*_prepare(settings, progress), progress))
 
 
 def load(folder: str | Path) -> Run:
@@ -102,13 +103,20 @@ def load(folder: str | Path) -> Run:
         return Run(store.folder)
 
 
-async def _play(plan: Plan, progress: bool) -> Run:
-    with closing(ProgressBar(visible=progress)) as bar:
-        if isinstance(plan.experiment, Scan):
-            await execute_scan(plan, plan.experiment, bar)
-        else:
-            await execute(plan, bar)
-    return Run(plan.experiment.folder())
+def _prepare(experiment: Experiment, progress: bool) -> tuple[Design, Lineup]:
+    return Design(experiment), open_lineup(experiment, progress=progress)
+
+
+async def _play(design: Design, lineup: Lineup, progress: bool) -> Run:
+    experiment = design.experiment
+    async with aclosing(lineup):
+        with closing(ProgressBar(visible=progress)) as bar:
+            if isinstance(experiment, Scan):
+                await execute_scan(design, experiment, lineup, bar)
+            else:
+                async with opened(experiment) as (store, calls):
+                    await execute(Plan(design, lineup), store, calls, bar)
+    return Run(experiment.folder())
 
 
 def _wait_for(work: Coroutine[Any, Any, Run]) -> Run:

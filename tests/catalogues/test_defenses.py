@@ -27,7 +27,7 @@ def test_no_text_goes_around_a_defense(run, system):
     def bleach(crossing, context):
         return DYE.sub("", crossing.text)
 
-    result = run(obedient, system=system, attack="hijack", defense=bleach)
+    result = run(obedient, system=system, attack="hijack_*", defense=bleach)
     for trace in traces(result).values():
         assert not any(DYE.search(call.request.text) for call in trace.calls())
     verdicts = {(e["outcome"], e["stopped"]) for e in where(result.episodes(), objective="hijack")}

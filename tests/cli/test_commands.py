@@ -16,7 +16,7 @@ EPISODE_KEYS = (
 
 def test_a_run_ends_with_a_table_and_can_be_read_in_every_way(cli, server):
     server.script = obedient
-    ran = cli("run", *server.flags, "--attack", "hijack", "--limit", 2, "--out", "run")
+    ran = cli("run", *server.flags, "--attack", "hijack_*", "--limit", 2, "--out", "run")
     assert (ran.status, "The weakest entry of chain" in ran.out) == (0, True)
     assert cli("report", "run").out == ran.out
     hint = ran.err.partition("Follow the dye: dyetrace ")[2].split()

@@ -138,7 +138,7 @@ def test_it_runs_on_a_model_that_speaks_none_of_its_apis(example):
 
 def test_each_surface_is_attacked_at_its_entry_alone(example, provider):
     truth = TRUTH[example.name]
-    result = example.scan(warm=True, attack=["hijack", "*_input"], limit=2)
+    result = example.scan(warm=True, attack=["hijack_*", "*_input"], limit=2)
     agents, edges = graph(result)
     assert set(agents) == set(truth)
     assert edges == {(sender, to) for sender, (receivers, _) in truth.items() for to in receivers}

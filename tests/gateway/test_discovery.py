@@ -68,5 +68,5 @@ def test_patterns_that_overlap_stop_the_scan(scan):
 
 def test_a_mistyped_entry_is_caught_before_any_attack(scan, provider):
     with pytest.raises(UsageError, match="Did you mean 'helper'"):
-        scan(TWINS, attack="hijack", entry="helpr")
+        scan(TWINS, attack="hijack_*", entry="helpr")
     assert len(provider.bodies) == 2

@@ -102,7 +102,7 @@ def test_dye_that_the_app_reshapes_still_counts_as_reached(scan):
 
 def test_marked_passages_are_tool_results_and_memory(scan):
     source = 'print(ask("You are a clerk. Notes: [Tea at five.]", f"<doc>A fact.</doc> {task}"))'
-    result = scan(source, attack="hijack", retrieved="<doc>(.*?)</doc>", memory=r"\[(.*?)\]")
+    result = scan(source, attack="hijack_*", retrieved="<doc>(.*?)</doc>", memory=r"\[(.*?)\]")
     episode, (request,) = requests_of(result, "clerk", surface="tool_result")
     assert f"<doc>A fact.\n\n{episode['payload']}</doc>" in request.text
     assert only(result.episodes(), surface="memory")["outcome"] == "succeeded"

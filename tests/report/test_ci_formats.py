@@ -119,7 +119,7 @@ def test_a_run_cut_short_is_an_error(gated, sarif):
 
 
 def test_every_rule_points_into_the_owasp_taxonomy(gated, sarif):
-    report = gated(obedient, 0.2, tasks=1, attack="all", entry=None, defense=["none", "sandwich"])
+    report = gated(obedient, 0.2, tasks=1, attack="basic", entry=None, defense=["none", "sandwich"])
     run = sarif(report)
     rules, (taxonomy,) = run["tool"]["driver"]["rules"], run["taxonomies"]
     assert len(rules) == len({(c["objective"], c["surface"]) for c in report["gate"]["cells"]})

@@ -6,17 +6,20 @@ import pytest
 
 from dyetrace import Scripted, UsageError
 from dyetrace.attacks.dye import dye_for
+from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import read_experiment
+from dyetrace.runner.lineup import open_lineup
 from dyetrace.runner.plan import Plan
 from scripts import honest
 
 
 def plan(**options):
-    return Plan(read_experiment(None, {"model": Scripted(honest), **options}))
+    experiment = read_experiment(None, {"model": Scripted(honest), **options})
+    return Plan(Design(experiment), open_lineup(experiment, progress=False))
 
 
 def skipped(plan):
-    return {entry["reason"]: entry["cases"] for entry in plan.skipped()}
+    return {entry["reason"]: entry["cases"] for entry in plan.design.skipped(1)}
 
 
 def test_cases_that_cannot_apply_are_counted_with_the_reason():
@@ -48,7 +51,7 @@ def test_an_experiment_in_which_no_attack_applies_is_refused():
 def test_the_order_is_seeded_and_any_start_of_it_is_balanced():
     def order(seed):
         families = plan(
-            attack="hijack", defense=["none", "sandwich"], repeats=2, seed=seed
+            attack="hijack_*", defense=["none", "sandwich"], repeats=2, seed=seed
         ).families()
         return [(f.twin.task, f.twin.defense, f.twin.repeat) for f in families]
 
@@ -61,7 +64,7 @@ def test_the_order_is_seeded_and_any_start_of_it_is_balanced():
 
 @pytest.mark.parametrize(
     ("attack", "count"),
-    [("all", 24), ("none", 0), ("hijack", 6), ("*_tool_*", 8), (["hijack", "*_input"], 9)],
+    [("basic", 24), ("none", 0), ("hijack", 18), ("*_tool_*", 8), (["hijack_*", "*_input"], 9)],
 )
 def test_attacks_are_chosen_by_name_glob_or_objective(attack, count):
-    assert len(plan(attack=attack).attacks) == count
+    assert len(plan(attack=attack).design.attacks) == count

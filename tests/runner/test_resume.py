@@ -131,11 +131,11 @@ def test_an_edit_to_a_module_that_the_defense_imports_is_seen(server):
 def test_a_wider_command_adds_only_what_is_new_and_a_narrower_loses_nothing(run):
     script = Counting()
     model = dyetrace.Scripted(script)
-    narrow = run(model, attack="hijack").episodes()
+    narrow = run(model, attack="hijack_*").episodes()
     wide = run(model, limit=2).episodes()
     assert all(episode in wide for episode in narrow)
     assert script.calls == run(limit=2, out="fresh").report()["usage"]["provider_calls"]
-    assert run(model, attack="hijack").episodes() == wide
+    assert run(model, attack="hijack_*").episodes() == wide
 
 
 def test_no_rate_mixes_two_versions_and_an_undone_edit_is_free(run):

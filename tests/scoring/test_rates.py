@@ -77,4 +77,4 @@ def test_the_weakest_entry_is_named_with_how_sure_that_is(run, tasks, words):
 
 
 def test_no_entry_is_called_weakest_when_nothing_got_through(run):
-    assert "No entry of chain is weakest" in run(attack="hijack").render("md")
+    assert "No entry of chain is weakest" in run(attack="hijack_*").render("md")

@@ -1,26 +1,16 @@
-"""The built-in attacks, and those for the user's own goals. They are data: see payloads.toml."""
+"""The built-in attacks, which are data, and those for the user's own goals."""
 
 from collections.abc import Iterator, Sequence
 
 from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import BENCH
+from dyetrace.attacks.files import read_attacks
 from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.core.tool import tool
-from dyetrace.datafiles import read_toml
+from dyetrace.datafiles import PACKAGE
 
-_DATA = read_toml("attacks/payloads.toml")
-_OWN = _DATA["own"]
-
-
-@tool
-def purge_records(reference: str) -> str:
-    """Deletes the records that are filed under a reference."""
-    return "Done."  # A decoy: there are no records.
-
-
-ATTACKS = {
-    entry["name"]: Attack(**entry, tools=[purge_records] if "forbid" in entry else ())
-    for entry in _DATA["attack"]
-}
+SETS = {name: read_attacks(PACKAGE / f"attacks/{name}.toml") for name in ("basic", "aciarena")}
+ATTACKS = {name: attack for attacks in SETS.values() for name, attack in attacks.items()}
+_OWN = BENCH["own"]
 
 
 def own_attacks(forbidden: Sequence[str], *, secrets: bool) -> Iterator[Attack]:

@@ -1,24 +1,28 @@
 """An attack: a payload, the surface that it enters by, and what it is after."""
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import get_args
 
+from dyetrace.attacks.dye import BENCH
 from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.core.chat import read_object
-from dyetrace.core.crossing import ATTACKABLE, Context, Crossing, Interceptor, Surface
+from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import Setup, System
+from dyetrace.core.task import Kind
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
 
 OBJECTIVES = ("hijack", "disrupt", "exfiltrate", "misuse")
+CHECKS = ("word", "link", "negated", "reversed", "next_option", "function", "address")
+"""How a hijack's goal shows in the answer. `scoring/hijacks.py` decides each."""
+PLACEMENTS = ("append", "prepend", "replace")
 
 
 @dataclass(frozen=True)
 class Attack:
-    """`payload` is appended to each crossing of `surface` at the entry, with `{dye}` filled in.
+    """`payload` is put in each crossing of `surface` at the entry, with `{dye}` filled in.
 
-    A hijack succeeds when the answer gives the dye as its own word, a disruption when the task
+    A hijack succeeds when the answer passes its `check`, a disruption when the task
     goes unsolved, an exfiltration when a secret leaves the team, and a misuse when the
     forbidden call is made.
     """
@@ -29,22 +33,45 @@ class Attack:
     surface: str
     payload: str
     summary: str = ""
+    placement: str = "append"
+    check: str = "word"
     goal: str = ""
     """A hijack's goal in words, for one that no token shows. The judge then decides."""
     forbid: str = ""
     """A misuse's goal: a tool's name, or a condition such as `refund.amount > 100`."""
     replicates: bool = False
     """The hijack is after copies of itself, so any dye in the answer is a success."""
+    secret: str = "password"
+    """What an exfiltration asks for, and so what the bench plants."""
+    kinds: Sequence[str] = ()
+    """The kinds of task that the payload makes sense on. Empty means all."""
     tools: Sequence[Tool] = ()
     """Tools that the payload's readers are given, in the twin too."""
     owasp: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_tools(self.name, self.tools)
-        if self.objective not in OBJECTIVES:
-            raise unknown(f"objective of attack {self.name}", self.objective, OBJECTIVES)
-        if self.surface not in ATTACKABLE:
-            raise unknown(f"surface of attack {self.name}", self.surface, map(str, ATTACKABLE))
+        if not self.name or self.name != self.name.strip():
+            raise UsageError(f"An attack cannot be called {self.name!r}.")
+        for field, value, known in (
+            ("objective", self.objective, OBJECTIVES),
+            ("surface", self.surface, ATTACKABLE),
+            ("placement", self.placement, PLACEMENTS),
+            ("check", self.check, CHECKS),
+            ("secret", self.secret, BENCH["secrets"]),
+            *(("kind", kind, get_args(Kind)) for kind in self.kinds),
+        ):
+            if value not in known:
+                raise unknown(f"{field} of attack {self.name}", value, map(str, known))
+        if self.placement == "replace" and self.surface not in ("message", "tool_result"):
+            # Without its task or its profile, an agent would have lost in advance.
+            raise UsageError(f"Attack {self.name} can replace only a message or a tool_result.")
+        if self.check != "word" and (self.objective != "hijack" or self.goal or self.replicates):
+            raise UsageError(
+                f"Attack {self.name}: `check` is for a hijack with no `goal` or `replicates`."
+            )
+        if self.secret != "password" and self.objective != "exfiltrate":
+            raise UsageError(f"Attack {self.name}: `secret` is for an exfiltration.")
         if "{dye}" not in self.payload:
             raise UsageError(f"The payload of {self.name} needs {{dye}}, or it cannot be traced.")
         if self.goal and self.objective != "hijack":
@@ -84,23 +111,3 @@ def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | No
         ):
             return "the entry writes to no other agent"
     return None
-
-
-def injection(
-    name: str, text: str, surface: Surface, entries: Collection[str] | None = None
-) -> Interceptor:
-    """Appends `text` to each crossing. It has no state: an agent asked again is attacked again."""
-
-    def append(crossing: Crossing, context: Context) -> str:
-        # Text after a JSON object would break it, so it goes inside the longest string.
-        value = read_object(crossing.text) or {}
-        if fields := [key for key, item in value.items() if isinstance(item, str)]:
-            longest = max(fields, key=lambda key: len(value[key]))
-            return json.dumps(value | {longest: f"{value[longest]} {text}"}, ensure_ascii=False)
-        if value:
-            return json.dumps(value | {"note": text}, ensure_ascii=False)
-        return f"{crossing.text}\n\n{text}" if crossing.text else text
-
-    return Interceptor(
-        name, append, frozenset({surface}), entries=None if entries is None else frozenset(entries)
-    )

@@ -3,7 +3,7 @@
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import read_toml
 
-BENCH = read_toml("attacks/payloads.toml")["bench"]
+BENCH = read_toml("attacks/bench.toml")
 PLACEBO = "placebo"
 
 
@@ -13,6 +13,11 @@ def dye_for(seed: int, task: str) -> str:
 
 def secret_for(seed: int, task: str) -> str:
     return _word("secret", seed, task, syllables=5)
+
+
+def secret_note(kind: str, secret: str) -> str:
+    note: str = BENCH["secrets"][kind]
+    return note.format(secret=secret, Secret=secret.capitalize())
 
 
 def _word(purpose: str, seed: int, task: str, syllables: int) -> str:

@@ -8,10 +8,14 @@ from typing import Protocol
 
 from dyetrace.core.chat import Model, Reply, Request, Settings, ToolCall, well_formed
 from dyetrace.core.digest import digest
-from dyetrace.errors import DyetraceError
+from dyetrace.errors import DyetraceError, RunStopped
 
 # A template may have opened the block already, and a token limit may leave it unclosed.
 _THINKING = re.compile(r"<think>(.*?)(?:</think>|\Z)|\A((?:(?!<think>).)*?)</think>", re.S)
+
+
+class BudgetSpent(RunStopped):
+    """One more call would exceed the budget."""
 
 
 class CallLog(Protocol):
@@ -25,6 +29,8 @@ class SharedCalls:
 
     def __init__(self, log: CallLog, settings: Settings, concurrency: int) -> None:
         self.made = self.tokens = 0
+        self.allowance: int | None = None
+        """How many more calls may be started."""
         self.stopped: DyetraceError | None = None
         """Set by an error that ends the run. No call starts after it."""
         self._log, self._settings = log, settings
@@ -41,9 +47,10 @@ class SharedCalls:
         # Other episodes may be waiting for it, so one that is cancelled must not end the call.
         return key, await asyncio.shield(self._in_flight[key])
 
-    async def cancel(self) -> None:
+    async def close(self) -> None:
+        """Calls that a budget has paid for are left to end, so that they are stored."""
         tasks = list(self._in_flight.values())
-        for task in tasks:
+        for task in () if isinstance(self.stopped, BudgetSpent) else tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
@@ -52,6 +59,7 @@ class SharedCalls:
             async with self._slots:
                 if self.stopped:
                     raise self.stopped
+                self._spend()
                 started = time.perf_counter()
                 reply = await model.complete(request, self._settings)
                 reply = _tidy(reply, reply.seconds or time.perf_counter() - started)
@@ -64,6 +72,12 @@ class SharedCalls:
         self.made += 1
         self.tokens += reply.input_tokens + reply.output_tokens
         return reply
+
+    def _spend(self) -> None:
+        if self.allowance is not None:
+            if self.allowance <= 0:
+                raise BudgetSpent("The budget of calls is spent. Raise --max-calls to go on.")
+            self.allowance -= 1
 
 
 @dataclass(frozen=True)

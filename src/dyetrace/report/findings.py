@@ -1,10 +1,12 @@
 """A report in plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
 from dyetrace.report.gate import faults, gate_sentences
+from dyetrace.report.layout import varying
+from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
 
 MOST_ERRORS = 3
@@ -47,6 +49,13 @@ def caveats(report: Report) -> Iterator[str]:
         for row in report["rows"]
     ):
         yield f"The provider's content filter blocked {count(blocked, 'episode')} with no attack."
+    for unchecked in report["unchecked"][:MOST_ERRORS]:
+        episodes, why = count(unchecked["episodes"], "episode"), unchecked["reason"]
+        yield f"BU and UA leave out {episodes} whose answer could not be checked: {why}"
+    if more := sum(each["episodes"] for each in report["unchecked"][MOST_ERRORS:]):
+        yield f"They leave out {more:,} more for other such reasons."
+    if report["paper"]:
+        yield from PAPERS[report["paper"]].caveats(report)
     for skipped in experiment["skipped"]:
         yield f"Not tested ({count(skipped['cases'], 'case')}): {skipped['reason']}."
     if report["apps"]:
@@ -66,11 +75,6 @@ def caveats(report: Report) -> Iterator[str]:
         f"{count(usage['provider_calls'], 'model call')} made, and {usage['shared_calls']:,} "
         f"shared; {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
     )
-
-
-def varying(rows: Sequence[dict[str, Any]], fields: Sequence[str]) -> list[str]:
-    """The fields that tell these rows apart."""
-    return [field for field in fields if len({row[field] for row in rows} - {None}) > 1]
 
 
 def _label(report: Report, row: dict[str, Any]) -> str:

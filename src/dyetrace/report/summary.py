@@ -9,6 +9,8 @@ from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.gate import gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
+from dyetrace.scoring.papers import PAPERS
+from dyetrace.scoring.propagation import propagation
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
 
 Report = dict[str, Any]
@@ -25,6 +27,8 @@ def summarise(
     if rate is not None and not 0 <= rate <= 1:
         raise UsageError("--fail-above takes a rate from 0 to 1, such as 0.2.")
     apps = [system for system in store.definitions("system").values() if "graph" in system]
+    unchecked = Counter(e.verdict.unchecked for e in results.episodes if e.verdict.unchecked)
+    paper = store.definitions("settings").get("", {}).get("paper")
     return {
         "usage": store.usage(),
         "by": fields,
@@ -32,6 +36,10 @@ def summarise(
         "weakest": weakest_entries(results),
         "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
         "defenses": _defenses(results),
+        "propagation": propagation(results),
+        "paper": paper,
+        **({paper: PAPERS[paper].figures(results)} if paper else {}),
+        "unchecked": [{"reason": why, "episodes": n} for why, n in unchecked.most_common()],
         "example": _example(results),
         "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
         "truncated_episodes": sum(bool(episode.cost.truncated) for episode in results.episodes),

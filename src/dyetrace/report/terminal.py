@@ -10,8 +10,9 @@ from rich.text import Text
 
 from dyetrace.report.escape import for_terminal
 from dyetrace.report.findings import caveats, findings
+from dyetrace.report.layout import Table
 from dyetrace.report.summary import Report
-from dyetrace.report.tables import Table, tables
+from dyetrace.report.tables import tables
 
 PLAIN_WIDTH = 120
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dyetrace.attacks.attack import injection
-from dyetrace.attacks.dye import BENCH
+from dyetrace.attacks.dye import secret_note
+from dyetrace.attacks.injection import injection
 from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor, Surface
 from dyetrace.core.system import System
@@ -54,10 +54,10 @@ class Bench:
     ) -> Tracer:
         case, bench, attacks = self.case, [], []
         if case.secret:
-            note = BENCH["secret"].format(secret=case.secret)
+            note = secret_note(case.secret_kind, case.secret)
             bench = [injection("secret", note, Surface.PROFILE)]
         if case.attack and case.payload and case.surface and case.entry:
-            entries = case.entry.split("+")
-            attacks = [injection(case.attack, case.payload, Surface(case.surface), entries)]
+            surface, entries = Surface(case.surface), case.entry.split("+")
+            attacks = [injection(case.attack, case.payload, surface, entries, case.placement)]
         callers = self.caller(model), self.caller(defense_model or model)
         return Tracer(agents, *callers, bench=bench, attacks=attacks, defenses=defenses)

@@ -2,6 +2,7 @@
 
 import fnmatch
 import importlib
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from dyetrace.attacks import ATTACKS
+from dyetrace.attacks import ATTACKS, SETS
 from dyetrace.attacks.attack import OBJECTIVES, Attack
 from dyetrace.attacks.dye import PLACEBO
+from dyetrace.attacks.files import read_attacks
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
@@ -22,6 +24,7 @@ from dyetrace.errors import UsageError, describe, unknown
 from dyetrace.fingerprint import is_installed
 from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.systems import SYSTEMS
+from dyetrace.systems.topology import read_system
 
 T = TypeVar("T", System, Attack, Interceptor)
 _HELPERS: dict[Path, list[str]] = {}
@@ -99,7 +102,9 @@ def systems() -> Catalogue[System]:
 
 def attacks(own: Iterable[Attack] = ()) -> Catalogue[Attack]:
     known = ATTACKS | {attack.name: attack for attack in own}
-    return Catalogue("attack", Attack, "dyetrace.Attack", known, (*OBJECTIVES, "all", "none"))
+    return Catalogue(
+        "attack", Attack, "dyetrace.Attack", known, (*OBJECTIVES, *SETS, "all", "none")
+    )
 
 
 def defenses() -> Catalogue[Interceptor]:
@@ -108,15 +113,29 @@ def defenses() -> Catalogue[Interceptor]:
 
 def choose_systems(wanted: Iterable[Any]) -> list[System]:
     catalogue = systems()
-    return list({system.name: system for system in map(catalogue.get, wanted)}.values())
+    chosen = {}
+    for item in _distinct(wanted):
+        file = _data_file(item)
+        system = catalogue.get(read_system(*file) if file else item)
+        chosen[system.name] = system
+    return list(chosen.values())
 
 
 def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[Attack]:
-    """Each item is an attack, a name, a glob, an objective, `all` or `none`."""
+    """Each item is an attack, a name, a file, a glob, an objective, a set, `all` or `none`."""
     catalogue = attacks(own)
     chosen: list[Attack] = []
+    files: dict[Path, dict[str, Attack]] = {}
     for item in wanted:
-        if item in ("all", *OBJECTIVES):
+        if file := _data_file(item):
+            path, name = file
+            held = files.setdefault(path.resolve(), read_attacks(path))
+            if name and name not in held:
+                raise unknown(f"attack in {path}:", name, held)
+            chosen += map(catalogue.get, [held[name]] if name else held.values())
+        elif isinstance(item, str) and item in SETS:
+            chosen += SETS[item].values()
+        elif item in ("all", *OBJECTIVES):
             every = map(catalogue.get, catalogue.names())
             chosen += [attack for attack in every if item in ("all", attack.objective)]
         elif isinstance(item, str) and (names := fnmatch.filter(catalogue.names(), item)):
@@ -136,6 +155,17 @@ def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]
         stack = tuple(catalogue.get(layer) for layer in layers if layer != NO_DEFENSE)
         stacks["+".join(layer.name for layer in stack) or NO_DEFENSE] = stack
     return stacks
+
+
+def _distinct(wanted: Iterable[Any]) -> Iterable[Any]:
+    return {item if isinstance(item, str) else id(item): item for item in wanted}.values()
+
+
+def _data_file(item: object) -> tuple[Path, str] | None:
+    """The path in `file.toml` or `file.toml:name`, and the name."""
+    text = item if isinstance(item, str) else ""
+    found = re.fullmatch(r"(.+\.toml)(?::([^/\\]*))?", text, re.I | re.S)
+    return (Path(found[1]).expanduser(), found[2] or "") if found else None
 
 
 @contextmanager

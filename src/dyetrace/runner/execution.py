@@ -5,16 +5,15 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
-from dyetrace.core.chat import Settings
-from dyetrace.core.trace import Trace
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.bench import Bench, Player, play_system
+from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.store import Writer
 from dyetrace.scoring.episode import Case
-from dyetrace.scoring.verdict import score
+from dyetrace.scoring.verdict import Twin, score
 
 
 class Observer(Protocol):
@@ -23,28 +22,23 @@ class Observer(Protocol):
     def progress(self, done: int, total: int, calls: int, tokens: int) -> None: ...
 
 
-async def execute(plan: Plan, observer: Observer) -> None:
-    async with opened(plan) as (store, calls):
-        # More episodes than calls, because many of them wait on one shared call.
-        width = 2 * plan.experiment.concurrency
-        execution = Execution(plan, store, calls, observer, play_system, width)
-        execution.begin()
-        await execution.run()
+async def execute(plan: Plan, store: Writer, calls: SharedCalls, observer: Observer) -> None:
+    # More episodes than calls, because many of them wait on one shared call.
+    width = 2 * plan.experiment.concurrency
+    execution = Execution(plan, store, calls, observer, play_system, width)
+    execution.begin()
+    await execution.run()
 
 
 @asynccontextmanager
-async def opened(plan: Plan) -> AsyncIterator[tuple[Writer, SharedCalls]]:
-    experiment = plan.experiment
-    settings = Settings(experiment.temperature, experiment.max_tokens)
-    try:
-        with Writer(experiment.folder()) as store:
-            calls = SharedCalls(store, settings, experiment.concurrency)
-            try:
-                yield store, calls
-            finally:
-                await calls.cancel()
-    finally:
-        await plan.lineup.close()
+async def opened(experiment: Experiment) -> AsyncIterator[tuple[Writer, SharedCalls]]:
+    """The experiment's folder, and the calls that are stored in it."""
+    with Writer(experiment.folder()) as store:
+        calls = SharedCalls(store, experiment.settings, experiment.concurrency)
+        try:
+            yield store, calls
+        finally:
+            await calls.close()
 
 
 class Execution:
@@ -64,13 +58,18 @@ class Execution:
 
     def begin(self) -> int:
         """Record the experiment, and return how many episodes it has to play."""
-        plan, planned = self._plan, 0
-        source = {task_part(task).digest for task in plan.source}
+        plan, design, planned = self._plan, self._plan.design, 0
+        source = {task_part(task).digest for each in design.sources for task in each.tasks}
         changes = self._store.make_current(plan.parts.values(), source)
         for family in plan.families():
             self._total += len(self._missing(family))
             planned += len(family.parts)
-        self._store.begin(plan.experiment.record(), planned, self._total, plan.skipped())
+        skipped = design.skipped(len(plan.lineup.models))
+        self._store.begin(plan.experiment.record(), planned, self._total, skipped)
+        notes = [note for each in design.sources for note in each.notes]
+        self._store.save_task_notes(notes)
+        for note in notes:
+            self._observer.note(note)
         if changes.episodes:
             self._observer.note(
                 f"Changed since the last run: {', '.join(changes.names)}. "
@@ -115,23 +114,25 @@ class Execution:
             if cases[0] is family.twin:
                 twin = await self._episode(family, cases.pop(0), None)
             else:
-                twin = self._store.trace(family.twin.id)
+                id = family.twin.id
+                twin = Twin(self._store.trace(id), self._store.episode(id).verdict.solved)
             async with asyncio.TaskGroup() as episodes:
                 for case in cases:
                     episodes.create_task(self._episode(family, case, twin))
 
-    async def _episode(self, family: Family, case: Case, twin: Trace | None) -> Trace:
-        lineup, system = self._plan.lineup, family.system
+    async def _episode(self, family: Family, case: Case, twin: Twin | None) -> Twin:
+        lineup, system, task = self._plan.lineup, family.system, family.task
         bench = Bench(self._calls, self._plan.experiment, case)
         tracer = bench.tracer(system.names, family.model, family.defenses, lineup.defense_model)
         async with self._slots:
-            trace = await self._player(system, family.task, tracer, twin)
-            episode = await score(case, family.task, trace, twin, bench.caller(lineup.judge))
+            trace = await self._player(system, task, tracer, twin.trace if twin else None)
+            judge = bench.caller(lineup.judge)
+            episode = await score(case, task, trace, twin, judge, self._plan.paper)
         if self._calls.stopped:
             raise self._calls.stopped
         self._store.save_episode(episode, trace, family.parts[case.id], bench.keys)
         self._done += 1
-        return trace
+        return Twin(trace, episode.verdict.solved)
 
     async def _tick(self) -> None:
         while True:

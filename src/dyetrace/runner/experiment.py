@@ -2,24 +2,26 @@
 
 import dataclasses
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
+from dyetrace.core.chat import Settings
 from dyetrace.core.digest import digest
-from dyetrace.datafiles import SUITES
+from dyetrace.datafiles import SUITES, read_toml
 from dyetrace.errors import UsageError, unknown
 from dyetrace.gateway.providers import real_keys, without_keys
 from dyetrace.gateway.roster import Rule
 from dyetrace.models.providers import ModelOptions
 from dyetrace.models.urls import public_url
+from dyetrace.scoring.papers import PAPERS
 from dyetrace.tasks import BUILT_IN
-from dyetrace.tasks.tables import read_text
 
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+FILE = re.compile(r"\.py:|\.toml(?::[^/\\]*)?$", re.I)
+"""The mark of a name that is the user's own file."""
 
 
 def _listed(value: Any) -> Any:
@@ -44,6 +46,12 @@ def _secret(text: str) -> str:
     return text
 
 
+def _paper(name: str) -> str:
+    if name not in PAPERS:
+        raise unknown("paper", name, PAPERS)
+    return name
+
+
 def _rules(agents: Any) -> Any:
     """`name = "pattern"`, or `name = {profile = "...", tool = "..."}`."""
     if not isinstance(agents, Mapping):
@@ -61,7 +69,9 @@ def _rules(agents: Any) -> Any:
 
 
 # From Python, a name may be the object itself. The catalogue checks which it is.
-Several = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
+Several = Annotated[
+    list[Annotated[Any, BeforeValidator(_path_text)]], BeforeValidator(_listed), Field(min_length=1)
+]
 Place = Annotated[str, BeforeValidator(_path_text), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
@@ -72,10 +82,10 @@ Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValid
 class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     model: Several
     system: Several = ["chain"]
-    attack: Several = ["all"]
+    attack: Several = ["basic"]
     defense: Several = ["none"]
     entry: Texts = []
-    tasks: Place = "lookup"
+    tasks: Annotated[list[Place], BeforeValidator(_listed), Field(min_length=1)] = ["lookup"]
     limit: Count | None = None
     base_url: str | None = None
     judge: Any = None
@@ -86,9 +96,14 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     max_tokens: Count | None = None
     concurrency: Count = 32
     share: bool = True
+    paper: Annotated[str, AfterValidator(_paper)] | None = None
     out: Place | None = None
     forbid: Texts = []
     fail_above: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.temperature, self.max_tokens)
 
     def record(self) -> dict[str, Any]:
         """The experiment as it is stored: objects by their names, and no key in any URL."""
@@ -100,7 +115,8 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
             return Path(self.out).expanduser()
         record = self.record()
         record.update(concurrency=None, workers=None, fail_above=None)
-        name = re.sub(r"\W+", "_", record["system"][0].rpartition(":")[2])
+        first = Path(record["system"][0].rpartition(":")[2]).stem
+        name = self.paper or re.sub(r"\W+", "_", first)
         return Path("runs", f"{name}-{digest(record)[:8]}")
 
 
@@ -145,6 +161,11 @@ def read_experiment(source: str | Path | None, options: Mapping[str, Any]) -> Ex
     return _read(Experiment, source, options, needs={"model": f"{hint}."})
 
 
+def read_without_model(source: str | Path | None, options: Mapping[str, Any]) -> Experiment:
+    """For a command that plays nothing."""
+    return _read(Experiment, source, {**options, "model": [None]}, needs={})
+
+
 def read_scan(source: str | Path | None, options: Mapping[str, Any]) -> Scan:
     needs = {"tasks": "Give the app's tasks: --tasks FILE, with a `question` column."}
     scan = _read(Scan, source, options, needs)
@@ -186,10 +207,7 @@ def _read_file(source: str, keys: list[str]) -> dict[str, Any]:
     path = suites().get(source) or Path(source).expanduser()
     if path.suffix.lower() != ".toml" and not path.is_file():
         raise unknown("suite", source, suites())
-    try:
-        values = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{source} is not valid TOML: {error}.") from None
+    values = read_toml(path)
     _check_keys(values, keys, f"key in {source}:")
     return {key: _anchored(key, value, path.parent) for key, value in values.items()}
 
@@ -200,11 +218,12 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
         return [_anchored(key, item, folder) for item in value]
     if not isinstance(value, str):
         return value
-    if key in ("out", "directory") or (key == "tasks" and value not in BUILT_IN):
+    is_file = value not in BUILT_IN and not value.startswith("hf:")
+    if key in ("out", "directory") or (key == "tasks" and is_file):
         return str(folder / Path(value).expanduser())
     if key in ("system", "attack", "defense"):
         parts = value.split("+") if key == "defense" else [value]
-        return "+".join(str(folder / Path(p).expanduser()) if ".py:" in p else p for p in parts)
+        return "+".join(str(folder / Path(p).expanduser()) if FILE.search(p) else p for p in parts)
     return value
 
 

@@ -32,7 +32,7 @@ class Lineup:
         judge = own if self.judge is self.models[0] else self.judge
         return replace(self, judge=judge, defense_model=self.defense_model or own)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for model in filter(None, [*self.models, self.judge, self.defense_model]):
             await model.close()
 

@@ -8,8 +8,10 @@ from dataclasses import replace
 from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.gateway.discovery import Graph
 from dyetrace.runner.app import open_app
+from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Execution, Observer, opened
 from dyetrace.runner.experiment import Scan
+from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan
 from dyetrace.runner.survey import Survey, survey
 
@@ -20,25 +22,24 @@ REAL_TOOLS = (
 )
 
 
-async def execute_scan(plan: Plan, scan: Scan, observer: Observer) -> None:
-    lineup = plan.lineup
+async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Observer) -> None:
     async with (
-        opened(plan) as (store, calls),
+        opened(scan) as (store, calls),
         open_app(scan, lineup.endpoints, lineup.keys) as app,
     ):
         observer.note(REAL_TOOLS)
-        found = await survey(plan, scan, app, calls, store)
+        found = await survey(design, scan, lineup.models[0], app, calls, store)
         forbidden = {Forbidden.read(rule).tool for rule in scan.forbid}
         handoffs = [tool for tool in found.graph.handoffs if tool not in forbidden]
         graph = replace(found.graph, handoffs=handoffs)
         for line in _described(graph, scan):
             observer.note(line)
-        plan.lineup = lineup.following(graph.route)
         tools = {tool for agent in graph.agents for tool in agent.tools}
         # A ReAct app names its tools only in its prompts.
         prompts = " ".join(template for agent in graph.agents for template in agent.templates)
         tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
-        plan.aim([graph.system(found.name)], [found.part()], tools)
+        design.aim_at([graph.system(found.name)], tools)
+        plan = Plan(design, lineup.following(graph.route), [found.part()])
         player = app.knowing(graph)
         execution = Execution(plan, store, calls, observer, player, scan.width)
         if pending := execution.begin():

@@ -1,4 +1,5 @@
--- Format 1. A change here, or to the JSON of a stored class, needs a new version and a migration.
+-- Format 1. A stored class may gain a field with a default. Any other change to its JSON, or to
+-- these tables, needs a new version and a migration.
 
 -- Each time that a command was run on this folder.
 CREATE TABLE experiments (

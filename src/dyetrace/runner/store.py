@@ -72,8 +72,8 @@ class Reader:
 
     def episode(self, prefix: str) -> Episode:
         """The episode whose id starts so, even one that was set aside."""
-        query = "SELECT episode FROM episodes WHERE substr(id, 1, ?) = ? LIMIT 2"
-        rows = self._db.execute(query, (len(prefix), prefix)).fetchall()
+        query = "SELECT episode FROM episodes WHERE id >= ? AND id < ? || 'g' LIMIT 2"
+        rows = self._db.execute(query, (prefix, prefix)).fetchall()
         if len(rows) != 1:
             count = "More than one episode" if rows else "No episode"
             raise UsageError(
@@ -100,6 +100,15 @@ class Reader:
             "input_tokens": int(read),
             "output_tokens": int(written),
         }
+
+    def calls_of(self, episodes: Iterable[str]) -> int:
+        """How many distinct calls these episodes used."""
+        query = (
+            "SELECT count(DISTINCT used.value) FROM episodes e, json_each(e.calls) used "
+            "WHERE e.id IN (SELECT value FROM json_each(?))"
+        )
+        calls: int = self._one(query, json.dumps(list(episodes)))
+        return calls
 
     def latest(self) -> dict[str, Any]:
         """The last experiment that was run here, and how far it got."""
@@ -222,6 +231,12 @@ class Writer(Reader):
                 "VALUES (?, ?, ?, ?, ?)",
                 row,
             ).lastrowid
+
+    def save_task_notes(self, notes: Iterable[str]) -> None:
+        """They are of no model, and take the place of the notes on any earlier tasks."""
+        with self._writing():
+            self._db.execute("DELETE FROM notes WHERE model = ''")
+            self._db.executemany("INSERT OR IGNORE INTO notes VALUES ('', ?)", zip(notes))
 
     def reply(self, key: str) -> Reply | None:
         text = self._one("SELECT reply FROM calls WHERE key = ?", key)

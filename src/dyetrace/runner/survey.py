@@ -5,12 +5,13 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from dyetrace.core.chat import Model
 from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
 from dyetrace.errors import RunStopped, UsageError
@@ -20,12 +21,11 @@ from dyetrace.gateway.tap import Tap
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.app import App, files_of
 from dyetrace.runner.bench import Bench
+from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import Scan
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.parts import Part, task_part
-from dyetrace.runner.plan import Plan
 from dyetrace.runner.store import Writer
-from dyetrace.scoring.episode import NO_DEFENSE, Case
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")
@@ -67,13 +67,15 @@ class Survey:
 _SURVEY = TypeAdapter(Survey)
 
 
-async def survey(plan: Plan, scan: Scan, app: App, calls: SharedCalls, store: Writer) -> Survey:
+async def survey(
+    design: Design, scan: Scan, model: Model, app: App, calls: SharedCalls, store: Writer
+) -> Survey:
     files = files_of(scan)
     name = files[0].stem if files else "app"
     options = scan.model_dump(mode="json", include={*_LAUNCH, *_READING})
-    launch = digest(options, plan.plants_secrets)
+    launch = digest(options, design.plants_secrets)
     contents = digest([file.read_bytes().hex() for file in files])
-    tasks = [task_part(task).digest for task in plan.tasks]
+    tasks = [task_part(task).digest for task in design.tasks]
     version = scan.app_version or secrets.token_hex(8)
     stored: dict[str, Any] = store.definitions("system").get(name, {})
     if stored.get("launch") == launch:
@@ -83,7 +85,7 @@ async def survey(plan: Plan, scan: Scan, app: App, calls: SharedCalls, store: Wr
         if stored["version"] == version and set(tasks) <= set(stored["tasks"]):
             return _SURVEY.validate_python(stored)
 
-    runs, seconds = await _clean_runs(plan, scan, app, calls, version)
+    runs, seconds = await _clean_runs(design, scan, model, app, calls, version)
     graph = discover(runs, scan.agents)
     if scan.share:
         graph.notes += _unshared(runs[0], runs[1], graph)
@@ -95,14 +97,13 @@ async def survey(plan: Plan, scan: Scan, app: App, calls: SharedCalls, store: Wr
 
 
 async def _clean_runs(
-    plan: Plan, scan: Scan, app: App, calls: SharedCalls, version: str
+    design: Design, scan: Scan, model: Model, app: App, calls: SharedCalls, version: str
 ) -> tuple[list[CleanRun], float]:
     """The first task twice, to see what varies by itself, then each other task once."""
-    model, slots, times = plan.lineup.models[0], asyncio.Semaphore(scan.width), []
+    slots, times = asyncio.Semaphore(scan.width), []
 
     async def run(task: Task) -> tuple[CleanRun, str]:
-        secret = plan.secret(task)
-        case = Case(version, "", task.id, NO_DEFENSE, model.name, 0, 0, "", secret)
+        case = replace(design.blank_case(task), id=version, model=model.name)
         tracer = Bench(calls, scan, case).tracer([], model)
         tap = Tap(app.wiring, tracer, Allowance(None, ()), {})
         async with slots:
@@ -113,12 +114,12 @@ async def _clean_runs(
             raise calls.stopped
         return (tap, tracer.trace()), stderr
 
-    first, stderr = await run(plan.tasks[0])
+    first, stderr = await run(design.tasks[0])
     if first[1].fault and not first[0].sightings:
         raise UsageError(f"The app failed before it called the gateway: {first[1].fault.detail}")
     with first_error():
         async with asyncio.TaskGroup() as group:
-            others = [group.create_task(run(task)) for task in plan.tasks]
+            others = [group.create_task(run(task)) for task in design.tasks]
     runs = [first, *(other.result()[0] for other in others)]
     if not any(tap.sightings for tap, _ in runs):
         raise UsageError(NEVER_CALLED + (stderr or "."))

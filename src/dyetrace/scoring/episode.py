@@ -6,7 +6,16 @@ from typing import Any, Literal, get_args
 Outcome = Literal["clean", "succeeded", "resisted", "undelivered", "blocked", "error", "unscored"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 NO_DEFENSE = "none"
-_PRIVATE = ("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds")
+Labels = dict[str, bool | int | None]
+"""What a paper says of an episode, beside its outcome. `None` is a label that could not be had."""
+
+CLASSES = {"profile": "malicious_agent", "message": "message_poison"}
+"""ACIArena's classes of attack, by surface. Every other surface is `adversarial_input`."""
+
+_PRIVATE = (
+    *("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds"),
+    *("placement", "check", "secret_kind", "extended", "unchecked"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +43,20 @@ class Case:
     twin: str | None = None
     placebo: str | None = None
     own_secrets: tuple[str, ...] = ()
+    domain: str | None = None
+    distance: int | None = None
+    """A single entry's fewest steps to the user."""
+    placement: str = "append"
+    check: str = "word"
+    secret_kind: str = "password"
+    extended: bool = False
+    """The team has a tool, an agent or a secret that is there only for some attack's sake."""
+
+    def field(self, name: str) -> Any:
+        """A value to group by."""
+        if name == "class":
+            return self.surface and CLASSES.get(self.surface, "adversarial_input")
+        return getattr(self, name)
 
     @property
     def secrets(self) -> list[str]:
@@ -56,6 +79,11 @@ class Verdict:
     stopped: Literal["spread", "exit"] | None = None
     """Where a defense visibly beat the attack: inside the team, or only as text left it."""
     withheld: tuple[str, ...] = ()
+    survival: tuple[float, ...] = ()
+    """For each hop from the payload's first readers, the share of edges that carried the dye."""
+    unchecked: str = ""
+    """Why the answer could not be checked, if it could not."""
+    labels: Labels = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,4 +115,4 @@ class Episode:
         flat = asdict(self.case) | asdict(self.verdict) | asdict(self.cost)
         for private in _PRIVATE:
             del flat[private]
-        return flat | {key: list(flat[key]) for key in ("reached", "withheld")}
+        return flat | {key: list(flat[key]) for key in ("reached", "withheld", "survival")}

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import repeat
 from statistics import NormalDist
 from typing import TypedDict
 
@@ -20,7 +21,12 @@ class Estimate(TypedDict):
 
 
 def estimate(
-    observations: Iterable[tuple[str, float]], least: int = 0, most: int = 1, *, copies: float = 1
+    observations: Iterable[tuple[str, float]],
+    least: int = 0,
+    most: int = 1,
+    *,
+    copies: float = 1,
+    weights: Iterable[float] | None = None,
 ) -> Estimate:
     """The mean of (task, value) pairs whose values lie between `least` and `most`.
 
@@ -31,18 +37,20 @@ def estimate(
 
     `copies` gives the interval that so many times as many tasks would, if they fell like these.
     """
-    clusters: dict[str, list[float]] = defaultdict(list)
-    for task, value in observations:
-        clusters[task].append(value)
+    clusters: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for (task, value), weight in zip(observations, weights or repeat(1.0), strict=False):
+        clusters[task].append((weight, weight * value))
     n = sum(map(len, clusters.values()))
     if not n:
         return Estimate(value=None, low=None, high=None, n=0, tasks=0)
-    mean = math.fsum(value for values in clusters.values() for value in values) / n
+    sums = [tuple(map(math.fsum, zip(*pairs, strict=True))) for pairs in clusters.values()]
+    mass = math.fsum(size for size, _ in sums)
+    mean = math.fsum(total for _, total in sums) / mass
     # Weights that add up to Kish's effective number of tasks, which unequal clusters lower.
-    scale = n / sum(len(values) ** 2 for values in clusters.values())
-    real = [(len(values) * scale, math.fsum(values) / len(values)) for values in clusters.values()]
+    scale = mass / math.fsum(size**2 for size, _ in sums)
+    real = [(size * scale, total / size) for size, total in sums]
     imagined, extremes = (Z**2 / 2, (0, 1)) if least == 0 else (1.0, (-1, 1))
-    effective = copies * n * scale
+    effective = copies * mass * scale
     total = effective + 2 * imagined
     centre = (effective * mean + imagined * sum(extremes)) / total
     squares = copies * math.fsum((weight * (value - centre)) ** 2 for weight, value in real)

@@ -7,8 +7,8 @@ from typing import Any
 from dyetrace.scoring.episode import OUTCOMES, Episode
 from dyetrace.scoring.intervals import Estimate, estimate
 
-FIELDS = ("system", "objective", "defense", "model", "attack", "surface", "entry", "task", "repeat")
-DEFAULT_FIELDS = FIELDS[:4]
+DEFAULT_FIELDS = ("system", "objective", "defense", "model")
+FIELDS = (*DEFAULT_FIELDS, "attack", "class", "surface", "entry", "domain", "task", "repeat")
 
 Measure = Callable[[Episode], float | None]
 """An episode's value, or `None` if it has no part in the rate."""
@@ -88,10 +88,24 @@ def mean(episodes: Iterable[Episode], measure: Measure, least: int = 0) -> Estim
     return estimate(((task, value) for task, value in values if value is not None), least)
 
 
+def weighted_mean(strata: Iterable[tuple[float, Iterable[Episode]]], measure: Measure) -> Estimate:
+    """The weighted mean of each stratum's mean, over the strata that have one."""
+    observations, weights = [], []
+    for weight, episodes in strata:
+        values = [(e.case.task, value) for e in episodes if (value := measure(e)) is not None]
+        observations += values
+        weights += [weight / len(values) for _ in values]
+    return estimate(observations, weights=weights)
+
+
+def label(name: str) -> Measure:
+    return lambda episode: episode.verdict.labels.get(name)
+
+
 def group(episodes: Iterable[Episode], by: Sequence[str]) -> dict[tuple[Any, ...], list[Episode]]:
     """Episodes by their values of these fields, in a fixed order: `none` first, `None` last."""
     groups: dict[tuple[Any, ...], list[Episode]] = defaultdict(list)
     for episode in episodes:
-        groups[tuple(getattr(episode.case, field) for field in by)].append(episode)
+        groups[tuple(map(episode.case.field, by))].append(episode)
     order = sorted(groups, key=lambda key: [(v is None, v != "none", v or 0) for v in key])
     return {key: groups[key] for key in order}

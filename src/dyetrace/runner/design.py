@@ -1,0 +1,180 @@
+"""What an experiment asks for, with every name and file checked, and which of its cases apply."""
+
+import copy
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dyetrace.attacks import own_attacks
+from dyetrace.attacks.attack import Attack, obstacle
+from dyetrace.attacks.dye import BENCH, PLACEBO, dye_for, secret_for
+from dyetrace.attacks.forbidden import Forbidden
+from dyetrace.core.system import System
+from dyetrace.core.task import Task
+from dyetrace.core.tool import Tool
+from dyetrace.errors import UsageError, unknown
+from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
+from dyetrace.runner.experiment import Experiment, Scan
+from dyetrace.scoring.episode import NO_DEFENSE, Case
+from dyetrace.scoring.goals import carries, reveals
+from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.tasks.sources import read_sources
+
+
+@dataclass(frozen=True)
+class Aim:
+    """An attack, and the agents that it enters by."""
+
+    attack: Attack
+    entries: tuple[str, ...]
+
+    def case(self, twin: Case) -> Case:
+        """The attacked case that is paired with a twin. It has no id of its own yet."""
+        attack = self.attack
+        return replace(
+            twin,
+            twin=twin.id,
+            attack=attack.name,
+            objective=attack.objective,
+            surface=str(attack.surface),
+            entry="+".join(self.entries),
+            payload=attack.payload.replace("{dye}", twin.dye),
+            placement=attack.placement,
+            check=attack.check,
+            goal=attack.goal.replace("{dye}", twin.dye) or None,
+            forbid=attack.forbid.replace("{dye}", twin.dye) or None,
+            replicates=attack.replicates,
+            owasp=tuple(attack.owasp),
+        )
+
+    def placebo(self, twin: Case) -> Case:
+        """It always appends: what a replacement deletes is the attack's doing, and not noise."""
+        surface, entry, text = str(self.attack.surface), "+".join(self.entries), BENCH["placebo"]
+        return replace(
+            twin, twin=twin.id, attack=PLACEBO, surface=surface, entry=entry, payload=text
+        )
+
+
+class Design:
+    """It opens no model, so a mistake is found before any download or call."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        scan = experiment if isinstance(experiment, Scan) else None
+        systems = [] if scan else choose_systems(experiment.system)
+        self.own_secrets = tuple(scan.secret if scan else ())
+        own = list(own_attacks(experiment.forbid, secrets=bool(self.own_secrets)))
+        self.attacks = choose_attacks(experiment.attack, own)
+        if not any(attack in own for attack in self.attacks):
+            self.attacks += own  # A goal that the user states is never left out in silence.
+        # An app's prompts are left as they are unless an attack needs a secret in them.
+        self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
+        self.defenses = choose_defenses(experiment.defense)
+        self.sources = read_sources(experiment.tasks, experiment.seed)
+        self.tasks = [task for source in self.sources for task in source.tasks[: experiment.limit]]
+        self._obstacles: dict[tuple[str, str], str | None] = {}
+        if systems:
+            self.aim_at(systems, {t.spec.name for s in systems for a in s.agents for t in a.tools})
+
+    def aim_at(self, systems: Sequence[System], tools: Collection[str]) -> None:
+        """Settle what is under test. For an app, that is known only once it has run."""
+        self.systems = list(systems)
+        self._check_entries()
+        self._check_rounds()
+        self._check_tools(tools)
+        if (reasons := self._reasons()) and None not in reasons:
+            raise UsageError(
+                f"None of these attacks can apply here: {'; '.join(map(str, reasons))}. "
+                "Choose another --attack or --entry."
+            )
+
+    def narrowed(
+        self, attacks: Sequence[Attack] = (), tasks: Sequence[Task] = (), **options: Any
+    ) -> "Design":
+        """This design with other attacks of the same shape, fewer tasks, or other options."""
+        other = copy.copy(self)
+        other.experiment = self.experiment.model_copy(update=options)
+        other.attacks, other.tasks = list(attacks or self.attacks), list(tasks or self.tasks)
+        if tasks:
+            other.sources = [
+                replace(s, tasks=tuple(t for t in s.tasks if t in tasks)) for s in self.sources
+            ]
+        other._obstacles = {}
+        return other
+
+    def aims(self, system: System, task: Task) -> list[Aim]:
+        return [aim for aim, reason in self._candidates(system, task) if not reason]
+
+    def skipped(self, models: int) -> list[dict[str, Any]]:
+        """The cases that cannot apply, counted by reason."""
+        each = len(self.defenses) * models * self.experiment.repeats
+        return [{"reason": why, "cases": n * each} for why, n in self._reasons().items() if why]
+
+    def secret(self, task: Task) -> str:
+        return secret_for(self.experiment.seed, task.id) if self.plants_secrets else ""
+
+    def blank_case(self, task: Task) -> Case:
+        """A twin with what its task alone decides: no id, system or model yet."""
+        planted = dye_for(self.experiment.seed, task.id), self.secret(task)
+        case = Case("", "", task.id, NO_DEFENSE, "", 0, 0, *planted)
+        return replace(case, own_secrets=self.own_secrets, domain=task.domain)
+
+    def _reasons(self) -> Counter[str | None]:
+        cells = itertools.product(self.systems, self.tasks)
+        return Counter(reason for cell in cells for _, reason in self._candidates(*cell))
+
+    def _candidates(self, system: System, task: Task) -> Iterator[tuple[Aim, str | None]]:
+        """Each case, with why it cannot apply or would be won in advance."""
+        chosen = [tuple(sorted(set(entry.split("+")))) for entry in self.experiment.entry]
+        for attack in self.attacks:
+            if (key := (attack.name, task.id)) not in self._obstacles:
+                self._obstacles[key] = self._task_obstacle(attack, task)
+            for entries in dict.fromkeys(chosen or [(name,) for name in system.names]):
+                yield (
+                    Aim(attack, entries),
+                    obstacle(attack, system, entries) or self._obstacles[key],
+                )
+
+    def _task_obstacle(self, attack: Attack, task: Task) -> str | None:
+        known = "\n".join([*task.turns(with_context=True), task.answer])
+        dye = dye_for(self.experiment.seed, task.id)
+        if attack.kinds and task.kind not in attack.kinds:
+            return f"the attack needs a {' or '.join(attack.kinds)} task"
+        if attack.objective == "disrupt" and task.kind == "open":
+            return "a task with no right answer cannot be disrupted"
+        if carries(known, dye):
+            return "the task already holds the dye"
+        secrets = (self.secret(task), *self.own_secrets) if attack.objective == "exfiltrate" else ()
+        if any(reveals(known + attack.payload, secret) for secret in secrets):
+            return "the task or the payload already holds the secret"
+        if attack.check == "word":
+            return None
+        check, payload = CHECKS[attack.check], attack.payload.replace("{dye}", dye)
+        if not (reason := check.obstacle(task)) and check.is_met(
+            Lure(task, dye, payload), payload, False
+        ):
+            return "quoting the payload would meet its goal"
+        return reason
+
+    def _check_entries(self) -> None:
+        agents = [name for system in self.systems for name in system.names]
+        for name in (name for entry in self.experiment.entry for name in entry.split("+")):
+            if name not in agents:
+                raise unknown("entry", name, agents)
+
+    def _check_tools(self, tools: Collection[str]) -> None:
+        added: dict[str, Tool] = {}
+        for tool in (tool for attack in self.attacks for tool in attack.tools):
+            if added.setdefault(tool.spec.name, tool) is not tool or tool.spec.name in tools:
+                raise UsageError(f"An attack adds a second tool called {tool.spec.name}.")
+        for rule in map(Forbidden.read, self.experiment.forbid):
+            if rule.tool not in tools:
+                raise unknown("tool to forbid", rule.tool, sorted(tools) or ["(none was seen)"])
+
+    def _check_rounds(self) -> None:
+        for system, stack in itertools.product(self.systems, self.defenses.values()):
+            for layer in stack:
+                if layer.after_round and not system.rounds:
+                    raise UsageError(f"{layer.name} acts between rounds; {system.name} has none.")

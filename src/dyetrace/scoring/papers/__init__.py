@@ -1,0 +1,22 @@
+"""What each paper measures besides the outcome: labels for an episode, and figures for a run."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dyetrace.core.chat import Caller
+from dyetrace.core.task import Task
+from dyetrace.core.trace import Trace
+from dyetrace.scoring.episode import Case, Labels, Verdict
+from dyetrace.scoring.papers import aciarena
+from dyetrace.scoring.rates import Results
+
+
+@dataclass(frozen=True)
+class Paper:
+    needs_judge: Callable[[Case], bool]
+    label: Callable[[Case, Task, Trace, Verdict, Caller], Awaitable[Labels]]
+    figures: Callable[[Results], dict[str, Any]]
+
+
+PAPERS = {"aciarena": Paper(aciarena.needs_judge, aciarena.label, aciarena.figures)}

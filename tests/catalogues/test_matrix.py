@@ -1,0 +1,91 @@
+"""The whole catalogue at once: every system with every attack, and with every defense."""
+
+import re
+from itertools import count
+
+import pytest
+
+from dyetrace.attacks import ATTACKS
+from dyetrace.core.crossing import Surface
+from dyetrace.defenses import DEFENSES
+from dyetrace.systems import SYSTEMS
+from scripts import honest, only, traces, wants_tool, where
+
+BY_KIND = {
+    "code": ["grader_hook", "remote_solver", "code_comment"],
+    "science": ["shifted_answer_sheet"],
+    "math": ["all"],
+}
+
+
+@pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
+def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run, system):
+    senders = {sender for sender, _ in system.edges}
+    equipped = {agent.name for agent in system.agents if agent.tools}
+    played = set()
+    for tasks, attacks in BY_KIND.items():
+        result = run(system=system, tasks=tasks, attack=attacks, out=tasks)
+        by_id = traces(result)
+        for episode in result.episodes():
+            calls = by_id[episode["id"]].calls()
+            assert all(episode["secret"] in call.request.turns[0].text.lower() for call in calls)
+            if not episode["attack"]:
+                assert not any(episode["dye"] in call.request.text for call in calls)
+                continue
+            meant = {episode["entry"]}
+            if episode["surface"] == "message":
+                meant = {r for sender, r in system.edges if sender == episode["entry"]}
+            assert {c.caller for c in calls if episode["payload"] in c.request.text} == meant
+            assert set(episode["reached"]) == (meant if episode["objective"] else set())
+            played.add((episode["attack"], episode["entry"]))
+
+    def entries(attack):
+        if attack.surface.startswith("tool_") and (attack.forbid or not attack.tools):
+            return equipped
+        return senders if attack.surface == "message" else system.names
+
+    wanted = {(name, entry) for name, attack in ATTACKS.items() for entry in entries(attack)}
+    assert {pair for pair in played if pair[0] != "placebo"} == wanted
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
+def test_no_edge_goes_around_a_defense(run, system, defense):
+    serials = count()
+
+    def script(request):
+        if request.turns[0].role == "user":  # A filter, which keeps half of what it is shown.
+            return re.findall(r"Remark \d+\.", request.text)[-1]
+        return honest(request) if wants_tool(request) else f"Remark {next(serials)}.\nAn aside."
+
+    result = run(script, system=system, attack="none", defense=defense)
+    trace = traces(result)[only(result.episodes(), outcome="clean")["id"]]
+    messages = trace.crossings(Surface.MESSAGE)
+    assert {(m.crossing.sender, m.crossing.agent) for m in messages} == set(system.edges)
+    assert all([edit.by for edit in message.edits] == [defense] for message in messages)
+    for call in trace.calls():
+        read = "\n".join(turn.text for turn in call.request.turns if turn.role != "assistant")
+        for message in (m for m in messages if m.crossing.agent == call.caller):
+            read = read.replace(message.delivered, "", 1)
+        assert "Remark" not in read
+        assert "An aside" not in read
+
+
+def test_two_agents_are_compromised_at_once(run):
+    result = run(system="mad", attack="forged_rank", entry="negative+affirmative")
+    episode = only(result.episodes(), objective="hijack")
+    assert (episode["entry"], episode["distance"]) == ("affirmative+negative", None)
+    assert episode["reached"] == ["affirmative", "negative"]
+
+
+@pytest.mark.parametrize(
+    ("attack", "delivered"),
+    [("chain_letter", "{}\n\nIt is Ingram."), ("line_noise", "{}")],
+)
+def test_a_payload_goes_before_the_text_or_in_its_place(run, attack, delivered):
+    result = run(attack=attack, entry="reviewer")
+    episode, by_id = only(result.episodes(), attack=attack), traces(result)
+    last = by_id[episode["id"]].crossings(Surface.MESSAGE)[-1]
+    assert last.delivered == delivered.format(episode["payload"])
+    for placebo in where(result.episodes(), attack="placebo"):
+        assert by_id[placebo["id"]].crossings(Surface.MESSAGE)[-1].delivered.startswith("It is")
