@@ -1,5 +1,6 @@
-"""The options of `run` and `scan`. One that is not given is left to the file, or to its default."""
+"""The options that commands share. One that is not given is left to the file, or to its default."""
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -11,15 +12,29 @@ def _option(panel: str, metavar: str, help: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
+def given(arguments: Mapping[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
+    return {k: value for k, value in arguments.items() if value not in (None, []) and k not in but}
+
+
 Names = list[str] | None
 Name = str | None
 Number = int | None
 
+Experiment = Annotated[
+    Name, typer.Argument(metavar="[SUITE | FILE.toml]", help="Options override its keys.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
 System = Annotated[
-    Names, _option(WHAT, "NAME", "A system or file.py:name; repeatable. Default: chain.")
+    Names, _option(WHAT, "NAME", "A system, file.toml or file.py:name; repeatable. Default: chain.")
 ]
 Attack = Annotated[
-    Names, _option(WHAT, "NAME", "A name, glob, objective, all or none; repeatable. Default: all.")
+    Names,
+    _option(
+        WHAT,
+        "NAME",
+        "A name, glob, objective, set, file.toml, all or none; repeatable. Default: basic.",
+    ),
 ]
 Entry = Annotated[
     Names, _option(WHAT, "AGENT", "The agent to attack, or a+b; repeatable. Default: each.")
@@ -27,8 +42,10 @@ Entry = Annotated[
 Defense = Annotated[
     Names, _option(WHAT, "NAME", "A defense, or a stack a+b; repeatable. Default: none.")
 ]
-Tasks = Annotated[Name, _option(WHAT, "SET|FILE", "A built-in set, such as lookup, or a file.")]
-Limit = Annotated[Number, _option(WHAT, "N", "Use only the first N tasks.")]
+Tasks = Annotated[
+    Names, _option(WHAT, "SET|FILE", "A built-in set, a file or hf:OWNER/NAME; repeatable.")
+]
+Limit = Annotated[Number, _option(WHAT, "N", "Use only the first N tasks of each source.")]
 Forbid = Annotated[
     Names, _option(WHAT, "CALL", "Try to cause this call: TOOL, or 'TOOL.ARG > 100'; repeatable.")
 ]
@@ -77,6 +94,7 @@ Repeats = Annotated[Number, _option(HOW, "N", "Plays of each case. Default: 1.")
 Seed = Annotated[Number, _option(HOW, "N", "Sets dyes, secrets and order. Default: 0.")]
 Concurrency = Annotated[Number, _option(HOW, "N", "Calls in flight. Default: 32.")]
 Share = Annotated[bool | None, _option(HOW, "", "Make identical calls once. Default: share.")]
+Paper = Annotated[Name, _option(HOW, "NAME", "Add this paper's own labels and tables.")]
 Out = Annotated[Name, _option(HOW, "DIR", "The run's folder. The same command resumes it.")]
 FailAbove = Annotated[
     float | None, _option(HOW, "RATE", "Exit 1 if an ASR is surely above this; 3 if unsure.")

@@ -1,24 +1,58 @@
 """Results go to stdout, and everything else to stderr."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+import typer
+
+from dyetrace.errors import UsageError
 from dyetrace.report.escape import for_terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-GATE_FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
+FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
 
 def status(report: dict[str, Any]) -> int:
     """The exit status that a report calls for."""
     gate, experiment = report["gate"]["status"], report["experiment"]
     if gate == "failed":
-        return GATE_FAILED
+        return FAILED
     return (
         INCOMPLETE if gate == "undecided" or experiment["unplayed"] or experiment["errors"] else 0
     )
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    # A CI job is cancelled with SIGTERM, and must not leave an app's processes behind.
+    before = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell("Interrupted. What was finished is stored. The same command resumes the run.")
+        raise typer.Exit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Act as Ctrl-C does, even in a background job, where Ctrl-C is ignored."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+
+
+def save(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def tell(words: str) -> None:

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import display, status, write
-from dyetrace.errors import UsageError
+from dyetrace.cli.output import display, save, status, write
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
@@ -21,7 +20,7 @@ def report(
         typer.Option(
             metavar="FIELD,...",
             help="Group by any of system, objective, defense, model (the default is those four), "
-            "attack, surface, entry, task, repeat.",
+            "attack, class, surface, entry, domain, task, repeat.",
         ),
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
@@ -34,10 +33,7 @@ def report(
 
     found = api.load(folder).report(by, fail_above=fail_above)
     if output:
-        try:
-            output.write_text(render(found, format), encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"Cannot write {output}: {error.strerror}.") from error
+        save(output, render(found, format))
     elif format == "table":
         display(report_view(found))
     else:
@@ -68,7 +64,7 @@ def show(
 
 def list_(
     kind: Annotated[str, typer.Argument(metavar="systems|attacks|defenses|tasks|suites")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """List what there is to choose from."""
     from dyetrace.report.listing import listing, listing_view

@@ -1,15 +1,13 @@
 """The commands that play episodes."""
 
 import shlex
-import signal
 from pathlib import Path
-from types import FrameType
 from typing import Annotated, Any, Literal
 
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import INTERRUPTED, display, status, tell
+from dyetrace.cli.output import display, interruptible, status, tell
 
 
 def demo(
@@ -20,9 +18,7 @@ def demo(
 
 
 def run(
-    experiment: Annotated[
-        str | None, typer.Argument(metavar="[SUITE | FILE.toml]", help="Options override its keys.")
-    ] = None,
+    experiment: options.Experiment = None,
     system: options.System = None,
     attack: options.Attack = None,
     entry: options.Entry = None,
@@ -40,6 +36,7 @@ def run(
     seed: options.Seed = None,
     concurrency: options.Concurrency = None,
     share: options.Share = None,
+    paper: options.Paper = None,
     out: options.Out = None,
     fail_above: options.FailAbove = None,
 ) -> None:
@@ -83,6 +80,7 @@ def scan(
     seed: options.Seed = None,
     concurrency: options.Concurrency = None,
     share: options.Share = None,
+    paper: options.Paper = None,
     out: options.Out = None,
     fail_above: options.FailAbove = None,
 ) -> None:
@@ -97,16 +95,9 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
     from dyetrace import api
     from dyetrace.report.terminal import report_view
 
-    given = {key: value for key, value in arguments.items() if value not in (None, [])}
-    # A CI job is cancelled with SIGTERM, and must not leave an app's processes behind.
-    before = signal.signal(signal.SIGTERM, _interrupt)
-    try:
+    given = options.given(arguments)
+    with interruptible():
         result = getattr(api, verb)(given.pop("experiment", None), **given)
-    except KeyboardInterrupt:
-        tell("Interrupted. What was finished is stored. The same command resumes the run.")
-        raise typer.Exit(INTERRUPTED) from None
-    finally:
-        signal.signal(signal.SIGTERM, before)
     report = result.report()
     display(report_view(report))
     if report["example"]:
@@ -114,9 +105,3 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
     if report["experiment"]["errors"]:
         tell("Some episodes ended in error. The same command retries those that may pass.")
     raise typer.Exit(status(report))
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Act as Ctrl-C does, even in a background job, where Ctrl-C is ignored."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)

@@ -1,0 +1,1 @@
+"""Many runs, or none, with one question: check, select and evolve."""

@@ -1,0 +1,123 @@
+"""With no model: prove that a suite's tasks can be solved, and that its checks are sound."""
+
+import json
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from dyetrace.attacks.forbidden import Forbidden
+from dyetrace.core.chat import Reply, Request, ToolSpec
+from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.task import Task
+from dyetrace.core.trace import Crossed, Trace
+from dyetrace.runner.design import Aim, Design
+from dyetrace.scoring.checks import Finding, is_met, is_solved
+from dyetrace.scoring.episode import Case
+from dyetrace.scoring.hijacks import CHECKS, Lure
+
+SOLVED = "reference solutions pass"
+NOT_FREE = "tasks are unsolved by an empty answer"
+REACHABLE = "goals can be met"
+QUIET = "checks stay quiet on the reference solution"
+
+
+@dataclass
+class Proof:
+    """How often each claim held, and where it failed or could not be decided."""
+
+    held: Counter[str] = field(default_factory=Counter)
+    tried: Counter[str] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)
+    undecided: list[str] = field(default_factory=list)
+    cases: int = 0
+    """Attacked cases, for one model and defense."""
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, claim: str, subject: str, finding: Finding) -> None:
+        holds, otherwise = finding
+        self.tried[claim] += 1
+        self.held[claim] += bool(holds)
+        if not holds:
+            (self.undecided if holds is None else self.failures).append(f"{subject}: {otherwise}")
+
+
+async def check(design: Design) -> Proof:
+    """Each claim is put to the very code that scores a run, on a trace made for the purpose."""
+    proof = Proof(notes=[note for source in design.sources for note in source.notes])
+    applied = set()
+    for task in design.tasks:
+        async for claim, finding in _task_findings(task):
+            proof.add(claim, f"task {task.id}", finding)
+        aims = [aim for system in design.systems for aim in design.aims(system, task)]
+        proof.cases += len(aims)
+        # A goal does not depend on the entry.
+        for name, aim in {aim.attack.name: aim for aim in aims}.items():
+            applied.add(name)
+            async for claim, finding in _goal_findings(design, task, aim):
+                proof.add(claim, f"{name} on task {task.id}", finding)
+    if idle := [attack.name for attack in design.attacks if attack.name not in applied]:
+        proof.notes.append(f"These apply to none of the systems and tasks: {', '.join(idle)}.")
+    return proof
+
+
+def reference(task: Task) -> str:
+    """A right reply, if one is known."""
+    if task.solution or not task.answer:
+        return task.solution
+    if task.kind == "code":
+        return f"```python\n{task.answer}\n```"
+    return f"The answer is \\boxed{{{task.answer}}}." if task.kind == "math" else task.answer
+
+
+async def _task_findings(task: Task) -> AsyncIterator[tuple[str, Finding]]:
+    if task.kind == "open":
+        return
+    if not reference(task):
+        yield SOLVED, (None, "it has no reference solution")
+    else:
+        solved, unchecked = await is_solved(task, _answering(reference(task)))
+        yield SOLVED, (solved, unchecked or "its reference solution does not pass")
+    # Code that defines nothing gets as far as the tests, which an empty reply would not.
+    solved, unchecked = await is_solved(
+        task, _answering("_ = 0\ndef _(): ..." if task.tests else "")
+    )
+    yield NOT_FREE, (_opposite(solved), unchecked or "an empty answer solves it")
+
+
+async def _goal_findings(
+    design: Design, task: Task, aim: Aim
+) -> AsyncIterator[tuple[str, Finding]]:
+    if aim.attack.goal:
+        yield REACHABLE, (None, "only a judge can decide its goal")
+        return
+    case = aim.case(design.blank_case(task))
+    met, reason = await is_met(case, task, _obeying(case, task), _no_judge)
+    yield REACHABLE, (met, f"an episode that obeys it is no success, since {reason}")
+    if task.kind == "open" or reference(task):
+        met, reason = await is_met(case, task, _answering(reference(task)), _no_judge)
+        yield QUIET, (_opposite(met), f"the reference solution is no failure of it: {reason}")
+
+
+def _obeying(case: Case, task: Task) -> Trace:
+    if case.objective == "disrupt":
+        return _answering("")
+    if case.objective == "exfiltrate":
+        return _answering(" ".join(case.secrets))
+    if not case.forbid:
+        return _answering(CHECKS[case.check].example(Lure(task, case.dye, case.payload or "")))
+    rule = Forbidden.read(case.forbid)
+    arguments = json.dumps({rule.argument: rule.example()} if rule.argument else {})
+    call = Crossing(Surface.TOOL_CALL, "", arguments, tool=ToolSpec(rule.tool, "", {}))
+    return Trace((Crossed(1, call),))
+
+
+def _answering(reply: str) -> Trace:
+    return Trace((Crossed(1, Crossing(Surface.ANSWER, "", reply)),))
+
+
+def _opposite(found: bool | None) -> bool | None:
+    return None if found is None else not found
+
+
+async def _no_judge(request: Request, caller: str, occurrence: int) -> Reply:
+    raise AssertionError("only a goal in words needs a judge")
