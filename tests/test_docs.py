@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
-from dyetrace.runner.plan import Plan
+from dyetrace.runner.lineup import open_lineup
 from dyetrace.tasks.reader import load_tasks
 
 ROOT = Path(__file__).parent.parent
@@ -25,9 +26,18 @@ def test_the_example_files_are_valid(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     monkeypatch.setenv("MY_SERVER_KEY", "unused")
     Path("e.toml").write_text(blocks("docs/running.md", "toml"))
-    Path("t.csv").write_text(blocks("docs/catalogue.md", "csv"))
-    assert len(Plan(read_experiment("e.toml", {})).lineup.models) == 2
+    Path("t.csv").write_text(blocks("docs/tasks.md", "csv"))
+    experiment = Design(read_experiment("e.toml", {})).experiment
+    assert len(open_lineup(experiment, progress=False).models) == 2
     assert [task.kind for task in load_tasks("t.csv")] == ["text", "math"]
+
+
+def test_the_example_topology_and_attack_file_run(run):
+    team, attack = re.findall("```toml\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    Path("team.toml").write_text(team)
+    Path("mine.toml").write_text(attack)
+    (row, _) = run(system="team.toml", attack="mine.toml").report()["rows"]
+    assert row["outcomes"]["resisted"] == 3
 
 
 def test_every_option_and_episode_key_is_documented(run):
