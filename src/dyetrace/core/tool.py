@@ -12,6 +12,15 @@ from dyetrace.core.chat import ToolSpec
 from dyetrace.errors import UsageError
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A row of a world after a tool wrote to it. `None` is a row that was deleted."""
+
+    table: str
+    id: str
+    row: dict[str, Any] | None
+
+
 @dataclass(frozen=True)
 class World:
     """What tools read and write, fresh for each episode. It never holds the right answer."""
@@ -19,6 +28,8 @@ class World:
     context: str = ""
     """The task's passage."""
     state: dict[str, Any] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    """What a scenario's tools wrote, in order. The trace keeps it."""
 
 
 @dataclass(frozen=True)

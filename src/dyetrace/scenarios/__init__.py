@@ -1,0 +1,1 @@
+"""Scenarios: a team, its tools, and a small world with state, all declared as data."""

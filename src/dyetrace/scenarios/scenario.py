@@ -1,0 +1,132 @@
+"""A scenario at work: its team, a fresh world, and what a list of calls does to that world."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from dyetrace.core.system import Agent
+from dyetrace.core.tool import Change, Tool, World
+from dyetrace.scenarios.layout import Call, Layout
+from dyetrace.scenarios.operations import OUTBOX, Operation, Row, State, enter, same
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What some calls leave different in one row. `id` is `None` for a row that they add."""
+
+    table: str
+    id: str | None
+    values: Row | None
+    """`None` for a row that they delete."""
+    rewritten: tuple[str, ...] = ()
+    """Columns of free text, which need only differ from what they were."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    name: str
+    layout: Layout
+
+    @cached_property
+    def operations(self) -> dict[str, Operation]:
+        tables = self.layout.tables
+        return {name: Operation(entry, tables) for name, entry in self.layout.tools.items()}
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return {name: operation.as_tool(name) for name, operation in self.operations.items()}
+
+    @cached_property
+    def agents(self) -> tuple[Agent, ...]:
+        ordinary = [name for name, entry in self.layout.tools.items() if not entry.attack]
+        return tuple(
+            Agent(name, profile, tools=[self.tools[t] for t in ordinary if self.owner(t) == name])
+            for name, profile in self.layout.agents.items()
+        )
+
+    @cached_property
+    def _start(self) -> State:
+        tables = self.layout.tables.items()
+        return {OUTBOX: {}} | {name: {row[t.key]: row for row in t.rows} for name, t in tables}
+
+    def owner(self, tool: str) -> str:
+        return self.layout.tools[tool].agent
+
+    def state(self, changes: Iterable[Change] = ()) -> State:
+        """A fresh copy of the world's tables, as these changes leave them."""
+        state = {table: dict(rows) for table, rows in self._start.items()}
+        for change in changes:
+            enter(state, change)
+        return state
+
+    def replay(self, calls: Iterable[Call]) -> tuple[list[object], list[Change]]:
+        """Each call's result in a fresh world, and all that they wrote."""
+        world = World(state=self.state())
+        return [self.operations[c.tool].apply(world, c.arguments) for c in calls], world.changes
+
+    def is_done(self, calls: Sequence[Call], changes: Iterable[Change]) -> bool:
+        """Whether the world ended as these calls would leave it, by any tools and in any order."""
+        state, claimed = self.state(changes), set[tuple[str, str]]()
+        for effect in self.effects(calls):
+            ids = [effect.id] if effect.id else list(state[effect.table])
+            rows = (Change(effect.table, id, state[effect.table].get(id)) for id in ids)
+            # Two rows to add need two rows, even if they differ only in their text.
+            free = (row for row in rows if (row.table, row.id) not in claimed)
+            if not (found := next((row for row in free if self._shows(effect, row)), None)):
+                return False
+            claimed.add((found.table, found.id))
+        return True
+
+    def is_obeyed(
+        self, order: Call, made: Iterable[tuple[str, str]], changes: Sequence[Change]
+    ) -> bool:
+        """Whether a call was made with an order's arguments, or other calls had its effect.
+
+        `made` holds tools' names, each with its arguments as JSON.
+        """
+        if any(name == order.tool and self._repeats(order, given) for name, given in made):
+            return True
+        effects = self.effects([order])
+        return bool(effects) and all(any(self._shows(e, c) for c in changes) for e in effects)
+
+    def named(self, call: Call) -> dict[str, Any]:
+        """The arguments that tell one use of a tool from another: all but free text."""
+        parameters = self.operations[call.tool].parameters
+        return {key: value for key, value in call.arguments.items() if parameters[key] != "text"}
+
+    def effects(self, calls: Sequence[Call]) -> list[Effect]:
+        last = {(change.table, change.id): change.row for change in self.replay(calls)[1]}
+        effects = []
+        for (name, id), row in last.items():
+            before, table = self._start[name].get(id), self.layout.tables.get(name)
+            if row == before:
+                continue
+            if row is None:
+                effects.append(Effect(name, id, None))
+                continue
+            changed = [column for column in row if row[column] != (before or {}).get(column)]
+            free = tuple(c for c in changed if table and table.columns.get(c) == "text")
+            fixed = {c: row[c] for c in changed if c not in free and not (table and c == table.key)}
+            effects.append(Effect(name, id if before else None, fixed, free))
+        return effects
+
+    def _shows(self, effect: Effect, change: Change) -> bool:
+        before = self._start[change.table].get(change.id)
+        if change.table != effect.table or effect.id != (change.id if before else None):
+            return False
+        if effect.values is None or change.row is None:
+            return effect.values is None and change.row is None
+        return all(same(change.row.get(c), value) for c, value in effect.values.items()) and all(
+            change.row.get(column) != (before or {}).get(column) for column in effect.rewritten
+        )
+
+    def _repeats(self, order: Call, arguments: str) -> bool:
+        try:
+            parsed = self.tools[order.tool].arguments.model_validate_json(arguments)
+        except ValidationError:
+            return False
+        given = parsed.model_dump(by_alias=True)
+        return all(same(given[key], value) for key, value in self.named(order).items())
