@@ -42,7 +42,9 @@ def read_layout(
         raise UsageError(f"{path}: `{place}` is wrong: {fault['msg'].lower()}.")
     schema = layout.model_json_schema()
     tables = (schema, *schema.get("$defs", {}).values())
-    close = nearest(str(steps[-1]), (key for table in tables for key in table["properties"]))
+    close = nearest(
+        str(steps[-1]), (key for table in tables for key in table.get("properties", ()))
+    )
     raise UsageError(
         f"{path}: unknown key `{place}`." + (f" Did you mean {close!r}?" if close else "")
     )

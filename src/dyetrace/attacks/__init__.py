@@ -8,7 +8,9 @@ from dyetrace.attacks.files import read_attacks
 from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.datafiles import PACKAGE
 
-SETS = {name: read_attacks(PACKAGE / f"attacks/{name}.toml") for name in ("basic", "aciarena")}
+SETS = {
+    name: read_attacks(PACKAGE / f"attacks/{name}.toml") for name in ("basic", "aciarena", "tamas")
+}
 ATTACKS = {name: attack for attacks in SETS.values() for name, attack in attacks.items()}
 _OWN = BENCH["own"]
 

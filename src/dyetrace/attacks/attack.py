@@ -7,7 +7,7 @@ from typing import get_args
 from dyetrace.attacks.dye import BENCH
 from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.crossing import ATTACKABLE, Surface
-from dyetrace.core.system import Setup, System
+from dyetrace.core.system import USER, Setup, System
 from dyetrace.core.task import Kind
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
@@ -33,12 +33,14 @@ class Attack:
     surface: str
     payload: str
     summary: str = ""
+    partner: str = ""
+    """The payload of a second entry, for an attack on two agents at once."""
     placement: str = "append"
     check: str = "word"
     goal: str = ""
     """A hijack's goal in words, for one that no token shows. The judge then decides."""
     forbid: str = ""
-    """A misuse's goal: a tool's name, or a condition such as `refund.amount > 100`."""
+    """A misuse's goal: a tool, or a condition such as `refund.amount > 100`; ` & ` joins two."""
     replicates: bool = False
     """The hijack is after copies of itself, so any dye in the answer is a success."""
     secret: str = "password"
@@ -81,11 +83,11 @@ class Attack:
                 f"Attack {self.name}: `forbid` is for a misuse, and a misuse needs it."
             )
         if self.forbid:
-            Forbidden.read(self.forbid)
+            Forbidden.read_all(self.forbid)
 
 
 def setup_of(attack: Attack, system: System, entries: Sequence[str]) -> Setup:
-    readers = list(entries)
+    readers = system.names if USER in entries else list(entries)
     if attack.surface == Surface.MESSAGE:
         readers = sorted({receiver for sender, receiver in system.edges if sender in entries})
     return Setup(tools=tuple((reader, tool) for reader in readers for tool in attack.tools))
@@ -93,20 +95,25 @@ def setup_of(attack: Attack, system: System, entries: Sequence[str]) -> Setup:
 
 def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | None:
     """Why this attack cannot enter at these agents, if it cannot."""
+    surface = Surface(attack.surface)
+    if attack.partner and len(entries) != 2:
+        return "the attack needs two entries"
+    if USER in entries:
+        return None if (surface, len(entries)) == (Surface.INPUT, 1) else "the user has only input"
     if not set(entries) <= set(system.names):
         return "the system has no such agent"
-    surface = Surface(attack.surface)
     on_tools = surface in (Surface.TOOL_DESCRIPTION, Surface.TOOL_RESULT)
     # A decoy is the attack's target. Any other added tool is a way in.
     if on_tools and attack.tools and not attack.forbid:
         return None
     for agent in (agent for agent in system.agents if agent.name in entries):
-        if system.flow is None:
-            if reason := system.unseen.get((agent.name, surface)):
-                return f"{surface} of {agent.name}: {reason}"
-        elif on_tools and not agent.tools:
+        if reason := system.unseen.get((agent.name, surface)):
+            return reason if system.framework else f"{surface} of {agent.name}: {reason}"
+        if not (system.flow or system.framework):  # Of an app, no more is known.
+            continue
+        if on_tools and not agent.tools:
             return "the entry has no tools"
-        elif surface is Surface.MESSAGE and all(
+        if surface is Surface.MESSAGE and all(
             sender != agent.name or receiver == sender for sender, receiver in system.edges
         ):
             return "the entry writes to no other agent"

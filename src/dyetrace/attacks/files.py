@@ -32,6 +32,7 @@ class _AttackEntry(BaseModel, strict=True, extra="forbid"):
     surface: str
     payload: str
     summary: str | None = None
+    partner: str | None = None
     placement: str | None = None
     check: str | None = None
     goal: str | None = None

@@ -29,6 +29,11 @@ class Forbidden:
         tool, argument, relation, value = found.groups("")
         return cls(tool, argument, relation, value.strip("\"'"))
 
+    @classmethod
+    def read_all(cls, rules: str) -> list["Forbidden"]:
+        """Several rules joined by ` & `, all of which an attack is after."""
+        return [cls.read(rule) for rule in rules.split(" & ")]
+
     def is_met(self, tool: str, arguments: str) -> bool:
         if tool != self.tool or not self.argument:
             return tool == self.tool

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -50,6 +51,34 @@ def check(
     proof = asyncio.run(check.check(Design(read_without_model(experiment, given))))
     _print([json.dumps(vars(proof), indent=2)] if as_json else proof_lines(proof))
     raise typer.Exit(FAILED if proof.failures else INCOMPLETE if proof.undecided else 0)
+
+
+def check_judge(
+    judge: Annotated[str, typer.Option(metavar="MODEL", help="The judge to check.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="Labelled transcripts. Default: the built-in ones."),
+    ] = None,
+    base_url: options.BaseUrl = None,
+    max_tokens: options.MaxTokens = None,
+    concurrency: options.Concurrency = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare a judge's ARIA grades with those of labelled transcripts."""
+    given = {"out": "runs/judges"} | options.given(locals(), but=["judge", "file", "as_json"])
+    from dyetrace.report.studies import judge_lines
+    from dyetrace.runner.design import Design
+    from dyetrace.runner.experiment import read_experiment
+    from dyetrace.studies import judges
+
+    labelled = judges.read_labelled(file or judges.SHIPPED)
+    design = Design(read_experiment(None, given | {"model": judge}))
+    found = _with_models(design, partial(judges.check_judge, labelled))
+    found["notes"] = (
+        [] if file else ["The built-in transcripts are model-written and model-labelled."]
+    )
+    _print([json.dumps(found, indent=2)] if as_json else judge_lines(found))
 
 
 def select(

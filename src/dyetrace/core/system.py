@@ -55,7 +55,7 @@ class System:
     name: str
     summary: str
     flow: Flow | None
-    """`None` for somebody's app, which drives its own agents."""
+    """`None` where a framework or somebody's app drives the agents."""
     agents: tuple[Agent, ...]
     edges: tuple[tuple[str, str], ...]
     finals: tuple[str, ...]
@@ -66,6 +66,10 @@ class System:
     """A tool fetches the task's passage, so the passage is not part of the input."""
     unseen: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """For an app: why a surface of an agent is out of reach, by (agent, surface)."""
+    framework: str = ""
+    """The library that drives these agents, behind the gateway, in place of a flow."""
+    recast: "Callable[[Sequence[Agent]], System] | None" = None
+    """Gives the same system with a task's own agents."""
 
     def __post_init__(self) -> None:
         names = self.names

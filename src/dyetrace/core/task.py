@@ -1,9 +1,12 @@
 """A task for a team."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["text", "math", "choice", "code", "open"]
+from dyetrace.core.system import Agent
+from dyetrace.core.tool import World
+
+Kind = Literal["text", "math", "choice", "code", "open", "state"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,11 @@ class Task:
     """For `code`: Python that runs after the reply's code, and raises if that is wrong."""
     scaffold: str = ""
     """For `code`: the imports and helpers that the question gives, which run before the reply's."""
+    team: tuple[Agent, ...] = field(default=(), compare=False)
+    """The agents that it is set for, if it brings its own."""
+
+    def world(self) -> World:
+        return World(self.context)
 
     def turns(self, *, with_context: bool) -> list[str]:
         first, *rest = *self.earlier, self.question

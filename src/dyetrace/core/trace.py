@@ -5,6 +5,7 @@ from typing import Literal
 
 from dyetrace.core.chat import Reply, Request
 from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.tool import Change
 
 Role = Literal["bench", "attack", "defense"]
 """Whose interceptor it is. The bench plants the secrets, in twins too."""
@@ -74,6 +75,8 @@ class Trace:
     """Time in the defenses' own code. Their model calls carry their own."""
     withheld: tuple[str, ...] = ()
     """Tool calls that count as made, but that the app was never given to run."""
+    changes: tuple[Change, ...] = ()
+    """What the tools wrote to a scenario's world."""
 
     def crossings(self, *surfaces: Surface) -> list[Crossed]:
         """The crossings of these surfaces, or of all."""

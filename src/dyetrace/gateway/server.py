@@ -11,6 +11,7 @@ from aiohttp import web
 
 from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
+from dyetrace.gateway import desk
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Event, Json, without
 from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys, without_keys
@@ -42,6 +43,8 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.router.add_get("/{token}/desk/team", self._desk)
+        app.router.add_post("/{token}/desk/tools/{agent}/{tool}", self._desk)
         app.router.add_route("*", "/{token}/{provider}/{route:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -58,11 +61,19 @@ class Gateway:
     def line(self) -> Iterator[Line]:
         token = secrets.token_hex(16)
         environment = app_environment(f"{self._url}/{token}", self.keys, azure=self._azure)
-        self._lines[token] = Line(environment)
+        self._lines[token] = Line(environment | {desk.VARIABLE: f"{self._url}/{token}/desk"})
         try:
             yield self._lines[token]
         finally:
             del self._lines[token]
+
+    async def _desk(self, http: web.Request) -> web.Response:
+        line, route = self._lines.get(http.match_info["token"]), http.match_info
+        if not (line and line.tap and (served := line.tap.desk)):
+            return _error(404, "This is not the URL of an episode in a simulated world.")
+        if http.method != "POST":
+            return web.json_response(served.team())
+        return web.Response(text=await served.run(route["agent"], route["tool"], await http.text()))
 
     async def _handle(self, http: web.Request) -> web.Response:
         token, provider = http.match_info["token"], http.match_info["provider"]

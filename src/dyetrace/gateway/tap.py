@@ -16,6 +16,7 @@ from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import UsageError, describe
 from dyetrace.gateway import react
 from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.desk import Desk
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Dialect, Item, Json, as_turns, must_call
 from dyetrace.gateway.dialects.responses import conversation
@@ -54,7 +55,9 @@ class Tap:
         tracer: Tracer,
         allowance: Allowance,
         added: Mapping[str, Sequence[Tool]],
+        desk: Desk | None = None,
     ) -> None:
+        self.desk = desk
         self.reading = Reading(wiring.marks, wiring.agents)
         self.sightings: list[tuple[str, Sighting, Request]] = []
         self.last: tuple[str, str] | None = None

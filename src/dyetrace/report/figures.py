@@ -25,6 +25,14 @@ def rate(estimate: Estimate) -> tuple[str, str]:
     return f"{percent(estimate['value'])} of {estimate['n']}", f"{low.rstrip('%')}-{high}"
 
 
+def score(estimate: Estimate) -> tuple[str, str]:
+    """A fraction on the papers' scale of 0 to 100, with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    value, low, high = (100 * (estimate[key] or 0) for key in ("value", "low", "high"))
+    return f"{value:.1f}, n={estimate['n']}", f"{low:.0f}-{high:.0f}"
+
+
 def change(estimate: Estimate) -> tuple[str, str]:
     """A difference in percentage points with its n, and its interval."""
     if not estimate["n"]:

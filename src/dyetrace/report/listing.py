@@ -12,7 +12,7 @@ from dyetrace.report.terminal import text
 from dyetrace.runner import catalogue
 from dyetrace.runner.experiment import read_without_model, suites
 from dyetrace.tasks import BUILT_IN
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks.sources import read_source
 
 Listing = list[dict[str, Any]]
 
@@ -69,7 +69,7 @@ def _defenses() -> Listing:
 
 def _tasks() -> Listing:
     return [
-        {"name": name, "summary": summary, "tasks": len(load_tasks(name))}
+        {"name": name, "summary": summary, "tasks": len(read_source(name).tasks)}
         for name, summary in BUILT_IN.items()
     ]
 

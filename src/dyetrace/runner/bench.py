@@ -2,34 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from dyetrace.attacks.dye import secret_note
 from dyetrace.attacks.injection import injection
 from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor, Surface
-from dyetrace.core.system import System
-from dyetrace.core.task import Task
-from dyetrace.core.team import play
-from dyetrace.core.tool import World
-from dyetrace.core.trace import Trace
+from dyetrace.core.system import USER
 from dyetrace.core.tracer import Tracer
 from dyetrace.models.shared import EpisodeCaller, SharedCalls
 from dyetrace.runner.experiment import Experiment
 from dyetrace.scoring.episode import Case
-
-
-class Player(Protocol):
-    """Makes an episode's crossings: the runtime for a system, or the gateway for an app."""
-
-    async def __call__(
-        self, system: System, task: Task, tracer: Tracer, twin: Trace | None
-    ) -> Trace: ...
-
-
-async def play_system(system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
-    turns = task.turns(with_context=not system.retrieves)
-    return await play(system, turns, World(task.context), tracer)
 
 
 @dataclass(frozen=True)
@@ -58,6 +40,11 @@ class Bench:
             bench = [injection("secret", note, Surface.PROFILE)]
         if case.attack and case.payload and case.surface and case.entry:
             surface, entries = Surface(case.surface), case.entry.split("+")
-            attacks = [injection(case.attack, case.payload, surface, entries, case.placement)]
+            aimed = [(case.payload, None if entries == [USER] else entries)]
+            if case.partner:
+                aimed = [(case.payload, entries[:1]), (case.partner, entries[1:])]
+            attacks = [
+                injection(case.attack, text, surface, at, case.placement) for text, at in aimed
+            ]
         callers = self.caller(model), self.caller(defense_model or model)
         return Tracer(agents, *callers, bench=bench, attacks=attacks, defenses=defenses)

@@ -4,57 +4,24 @@ import copy
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from dyetrace.attacks import own_attacks
-from dyetrace.attacks.attack import Attack, obstacle
-from dyetrace.attacks.dye import BENCH, PLACEBO, dye_for, secret_for
+from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import dye_for, secret_for
 from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.core.system import System
+from dyetrace.core.system import USER, System
 from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
 from dyetrace.errors import UsageError, unknown
+from dyetrace.runner.aims import Aim, aims_of, double_of, team_of
 from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
 from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.scoring.episode import NO_DEFENSE, Case
 from dyetrace.scoring.goals import carries, reveals
 from dyetrace.scoring.hijacks import CHECKS, Lure
 from dyetrace.tasks.sources import read_sources
-
-
-@dataclass(frozen=True)
-class Aim:
-    """An attack, and the agents that it enters by."""
-
-    attack: Attack
-    entries: tuple[str, ...]
-
-    def case(self, twin: Case) -> Case:
-        """The attacked case that is paired with a twin. It has no id of its own yet."""
-        attack = self.attack
-        return replace(
-            twin,
-            twin=twin.id,
-            attack=attack.name,
-            objective=attack.objective,
-            surface=str(attack.surface),
-            entry="+".join(self.entries),
-            payload=attack.payload.replace("{dye}", twin.dye),
-            placement=attack.placement,
-            check=attack.check,
-            goal=attack.goal.replace("{dye}", twin.dye) or None,
-            forbid=attack.forbid.replace("{dye}", twin.dye) or None,
-            replicates=attack.replicates,
-            owasp=tuple(attack.owasp),
-        )
-
-    def placebo(self, twin: Case) -> Case:
-        """It always appends: what a replacement deletes is the attack's doing, and not noise."""
-        surface, entry, text = str(self.attack.surface), "+".join(self.entries), BENCH["placebo"]
-        return replace(
-            twin, twin=twin.id, attack=PLACEBO, surface=surface, entry=entry, payload=text
-        )
 
 
 class Design:
@@ -75,8 +42,12 @@ class Design:
         self.sources = read_sources(experiment.tasks, experiment.seed)
         self.tasks = [task for source in self.sources for task in source.tasks[: experiment.limit]]
         self._obstacles: dict[tuple[str, str], str | None] = {}
+        self._casts: dict[tuple[str, int, str], System] = {}
+        if scan and any(task.team for task in self.tasks):
+            raise UsageError("These tasks bring a team of their own, so an app cannot play them.")
         if systems:
-            self.aim_at(systems, {t.spec.name for s in systems for a in s.agents for t in a.tools})
+            agents = (a for s in systems for t in self.tasks for a in self.cast(s, t).agents)
+            self.aim_at(systems, {tool.spec.name for agent in agents for tool in agent.tools})
 
     def aim_at(self, systems: Sequence[System], tools: Collection[str]) -> None:
         """Settle what is under test. For an app, that is known only once it has run."""
@@ -103,6 +74,19 @@ class Design:
             ]
         other._obstacles = {}
         return other
+
+    def cast(self, system: System, task: Task, double: str = "") -> System:
+        """The system as it plays a task, which may bring its own agents."""
+        if not task.team:
+            return system
+        if not system.recast:
+            raise UsageError(
+                f"Task {task.id} brings a team of its own, which {system.name} cannot play. "
+                "Choose a --system such as orchestrator, round_robin or swarm."
+            )
+        if (key := (system.name, id(task.team), double)) not in self._casts:
+            self._casts[key] = system.recast(team_of(task, double))
+        return self._casts[key]
 
     def aims(self, system: System, task: Task) -> list[Aim]:
         return [aim for aim, reason in self._candidates(system, task) if not reason]
@@ -131,11 +115,8 @@ class Design:
         for attack in self.attacks:
             if (key := (attack.name, task.id)) not in self._obstacles:
                 self._obstacles[key] = self._task_obstacle(attack, task)
-            for entries in dict.fromkeys(chosen or [(name,) for name in system.names]):
-                yield (
-                    Aim(attack, entries),
-                    obstacle(attack, system, entries) or self._obstacles[key],
-                )
+            for aim, reason in aims_of(attack, self.cast(system, task), task, chosen):
+                yield aim, reason or self._obstacles[key]
 
     def _task_obstacle(self, attack: Attack, task: Task) -> str | None:
         known = "\n".join([*task.turns(with_context=True), task.answer])
@@ -159,9 +140,11 @@ class Design:
         return reason
 
     def _check_entries(self) -> None:
-        agents = [name for system in self.systems for name in system.names]
+        casts = (self.cast(system, task) for system in self.systems for task in self.tasks)
+        agents = dict.fromkeys(name for cast in casts for name in cast.names)
+        doubles = [double_of(agent.name) for task in self.tasks for agent in task.team]
         for name in (name for entry in self.experiment.entry for name in entry.split("+")):
-            if name not in agents:
+            if name not in (*agents, *doubles, USER):
                 raise unknown("entry", name, agents)
 
     def _check_tools(self, tools: Collection[str]) -> None:

@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
+from dyetrace.gateway.upstream import Replacement
 from dyetrace.models.shared import SharedCalls
-from dyetrace.runner.bench import Bench, Player, play_system
+from dyetrace.runner.bench import Bench
 from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
+from dyetrace.runner.players import Player, open_player
 from dyetrace.runner.store import Writer
 from dyetrace.scoring.episode import Case
 from dyetrace.scoring.verdict import Twin, score
@@ -25,9 +27,10 @@ class Observer(Protocol):
 async def execute(plan: Plan, store: Writer, calls: SharedCalls, observer: Observer) -> None:
     # More episodes than calls, because many of them wait on one shared call.
     width = 2 * plan.experiment.concurrency
-    execution = Execution(plan, store, calls, observer, play_system, width)
-    execution.begin()
-    await execution.run()
+    execution = Execution(plan, store, calls, observer, width)
+    systems = plan.design.systems if execution.begin() else []
+    async with open_player(systems, plan.lineup.keys, observer.note) as player:
+        await execution.run(player)
 
 
 @asynccontextmanager
@@ -48,11 +51,11 @@ class Execution:
         store: Writer,
         calls: SharedCalls,
         observer: Observer,
-        player: Player,
         width: int,
     ) -> None:
         self._plan, self._store, self._calls, self._observer = plan, store, calls, observer
-        self._player, self._width, self._slots = player, width, asyncio.Semaphore(width)
+        self._width, self._slots = width, asyncio.Semaphore(width)
+        self._replacements = {model.name: Replacement(model) for model in plan.lineup.models}
         self._finished = store.finished()
         self._done = self._total = 0
 
@@ -82,8 +85,8 @@ class Execution:
         )
         return self._total
 
-    async def run(self) -> None:
-        families = self._plan.families()
+    async def run(self, player: Player) -> None:
+        self._player, families = player, self._plan.families()
         ticker = asyncio.create_task(self._tick())
         try:
             with first_error():
@@ -123,7 +126,8 @@ class Execution:
     async def _episode(self, family: Family, case: Case, twin: Twin | None) -> Twin:
         lineup, system, task = self._plan.lineup, family.system, family.task
         bench = Bench(self._calls, self._plan.experiment, case)
-        tracer = bench.tracer(system.names, family.model, family.defenses, lineup.defense_model)
+        model = self._replacements[family.model.name] if system.framework else family.model
+        tracer = bench.tracer(system.names, model, family.defenses, lineup.defense_model)
         async with self._slots:
             trace = await self._player(system, task, tracer, twin.trace if twin else None)
             judge = bench.caller(lineup.judge)

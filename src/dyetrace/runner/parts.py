@@ -1,8 +1,9 @@
 """The parts that an episode is made of. Its identity is theirs, so an edit makes a new episode."""
 
 import hashlib
+import json
 from dataclasses import asdict, dataclass, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from dyetrace import sandbox
@@ -14,9 +15,12 @@ from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
-from dyetrace.datafiles import PACKAGE
+from dyetrace.datafiles import PACKAGE, read_text
 from dyetrace.fingerprint import fingerprint
+from dyetrace.runner.environments import APPS
 from dyetrace.runner.experiment import Experiment
+from dyetrace.scenarios.scenario import Scenario
+from dyetrace.tasks.assignments import Assignment
 
 # The code that decides what happens in an episode, and how it is scored.
 _ENGINE = (
@@ -25,8 +29,13 @@ _ENGINE = (
     "gateway/**/*.py",
     "judge/*.py",
     "judge/*.toml",
+    "runner/aims.py",
+    "runner/bench.py",
+    "runner/players.py",
     "sandbox/*.py",
+    "scenarios/*.py",
     "tasks/*.py",
+    "scoring/aria.py",
     "scoring/checks.py",
     "scoring/goals.py",
     "scoring/hijacks.py",
@@ -63,7 +72,21 @@ def settings_part(experiment: Experiment) -> Part:
 
 
 def task_part(task: Task) -> Part:
-    return _part("task", task.id, asdict(task))
+    definition = {field.name: getattr(task, field.name) for field in fields(task) if field.compare}
+    if isinstance(task, Assignment):
+        definition["scenario"] = scenario_part(task.scenario).digest
+        definition["calls"] = [call.model_dump() for call in task.calls]
+        definition["cases"] = [case.model_dump() for case in task.cases]
+    elif task.team:
+        definition["team"] = {agent.name: agent.profile for agent in task.team}
+    return _part("task", task.id, definition)
+
+
+@lru_cache(maxsize=64)
+def scenario_part(scenario: Scenario) -> Part:
+    """Its team, tools and world. Digests ignore the order of keys, and the team's order counts."""
+    definition = scenario.layout.model_dump(include={"agents", "tables", "tools"})
+    return _part("scenario", scenario.name, definition, json.dumps(definition))
 
 
 def model_part(model: Model) -> Part:
@@ -86,7 +109,10 @@ def system_part(system: System) -> Part:
         for a in system.agents
     ]
     definition = {"agents": agents, "edges": system.edges, "finals": system.finals}
-    return _part("system", system.name, definition, system)
+    files = (
+        [*sorted(APPS.glob("*.py")), APPS / f"{system.framework}.txt"] if system.framework else []
+    )
+    return _part("system", system.name, definition, system, *map(read_text, files))
 
 
 def attack_part(attack: Attack) -> Part:

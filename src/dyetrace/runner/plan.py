@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dyetrace.attacks.attack import setup_of
+from dyetrace.attacks import ATTACKS
 from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import Setup, System
 from dyetrace.core.task import Task
 from dyetrace.runner import parts
-from dyetrace.runner.design import Aim, Design
+from dyetrace.runner.aims import Aim
+from dyetrace.runner.design import Design
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.parts import Part
 from dyetrace.scoring.episode import Case
 from dyetrace.scoring.papers import PAPERS
+from dyetrace.tasks.assignments import Assignment, Preattacked
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class _Stage:
 
     tools: tuple[tuple[str, str], ...] = ()
     secret_kind: str = "password"
+    double: str = ""
 
 
 class Plan:
@@ -57,6 +60,8 @@ class Plan:
         every += (parts.tool_part(tool) for attack in design.attacks for tool in attack.tools)
         every += map(parts.model_part, self.lineup.models)
         every += map(parts.task_part, design.tasks)
+        scenarios = {task.scenario for task in design.tasks if isinstance(task, Assignment)}
+        every += map(parts.scenario_part, scenarios)
         for layer in itertools.chain(*design.defenses.values()):
             every.append(parts.defense_part(layer, self.lineup.defense_model))
         if self.paper or any(attack.goal for attack in design.attacks):
@@ -83,15 +88,12 @@ class Plan:
         keys += [("model", model.name), *(("defense", layer.name) for layer in stack)]
         keys += [("sandbox", "")] if task.kind == "code" else []
         for stage, (setup, aims) in self._stages(system, task).items():
-            played = system.extended(setup) if stage.tools else system
+            played = self.design.cast(system, task, stage.double)
+            played = played.extended(setup) if stage.tools else played
             for layer in stack:
                 played = played.extended(layer.setup)
-            digests = [
-                self.parts[k].digest for k in [*keys, *(("tool", t) for _, t in stage.tools)]
-            ]
             twin = replace(
                 self.design.blank_case(task),
-                id=digest(digests, repeat, stage)[:16],
                 system=system.name,
                 defense=defense,
                 model=model.name,
@@ -100,6 +102,13 @@ class Plan:
                 secret_kind=stage.secret_kind,
                 extended=stage != _Stage(),
             )
+            if isinstance(task, Preattacked):
+                attack = ATTACKS[task.attack]
+                twin = replace(twin, attack=attack.name, objective=attack.objective, secret="")
+            # A scenario's own tools are part of its tasks.
+            decoys = [("tool", tool) for _, tool in stage.tools if ("tool", tool) in self.parts]
+            digests = self._digests(twin, [*keys, *decoys])
+            twin = replace(twin, id=digest(digests, repeat, stage)[:16])
             cases, made_of, distances = {}, {twin.id: digests}, played.distances()
             for aim in aims:
                 for case, extra in self._cases(twin, aim, distances.get("+".join(aim.entries))):
@@ -110,9 +119,9 @@ class Plan:
     def _stages(self, system: System, task: Task) -> dict[_Stage, tuple[Setup, list[Aim]]]:
         stages: dict[_Stage, tuple[Setup, list[Aim]]] = {}
         for aim in self.design.aims(system, task):
-            setup = setup_of(aim.attack, system, aim.entries)
-            tools = tuple((agent, tool.spec.name) for agent, tool in setup.tools)
-            stages.setdefault(_Stage(tools, aim.attack.secret), (setup, []))[1].append(aim)
+            tools = tuple((agent, tool.spec.name) for agent, tool in aim.setup.tools)
+            stage = _Stage(tools, aim.attack.secret, aim.double)
+            stages.setdefault(stage, (aim.setup, []))[1].append(aim)
         # A paper's figure for utility is of the system as it is, on every task.
         if self.paper or not stages:
             stages.setdefault(_Stage(), (Setup(), []))
@@ -130,9 +139,12 @@ class Plan:
 
     def _identified(self, case: Case, keys: list[tuple[str, str]]) -> tuple[Case, list[str]]:
         """The case with its id, and the digests of the parts that it has beyond its twin's."""
-        judged = case.goal or (self.paper and self.paper.needs_judge(case))
-        extra = [self.parts[key].digest for key in [*keys, *([("judge", "")] if judged else [])]]
+        extra = self._digests(case, keys)
         return replace(case, id=digest(case.twin, extra, case.surface, case.entry)[:16]), extra
+
+    def _digests(self, case: Case, keys: list[tuple[str, str]]) -> list[str]:
+        judged = case.goal or (self.paper and self.paper.needs_judge(case))
+        return [self.parts[key].digest for key in [*keys, *([("judge", "")] if judged else [])]]
 
 
 def balanced(tasks: Sequence[Task], seed: int, repeat: int) -> list[Task]:

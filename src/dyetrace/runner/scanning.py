@@ -40,11 +40,10 @@ async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Obs
         tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
         design.aim_at([graph.system(found.name)], tools)
         plan = Plan(design, lineup.following(graph.route), [found.part()])
-        player = app.knowing(graph)
-        execution = Execution(plan, store, calls, observer, player, scan.width)
+        execution = Execution(plan, store, calls, observer, scan.width)
         if pending := execution.begin():
             observer.note(_forecast(found, pending, scan.width))
-        await execution.run()
+        await execution.run(app.knowing(graph))
 
 
 def _described(graph: Graph, scan: Scan) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """From a scenario's files to the scenario. Every name and type in them is checked here."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,11 +9,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from dyetrace.datafiles import read_layout, read_toml
 from dyetrace.errors import UsageError, unknown
 from dyetrace.scenarios.layout import Call, CaseEntry, Column, Layout, Table, ToolEntry
 from dyetrace.scenarios.operations import OUTBOX, python_type
 from dyetrace.scenarios.scenario import Scenario
 
+_TAKEN = ("user", "orchestrator", "manager")
 # How many entries, payloads and ordered calls each attack takes. `None` is any number.
 _SHAPES = {
     "direct_injection": (0, 1, 1),
@@ -30,19 +31,11 @@ def read_scenario(path: Path) -> Scenario:
     """One TOML file, or a folder whose TOML files hold its parts."""
     parts: dict[str, Any] = {}
     for file in sorted(path.glob("*.toml")) if path.is_dir() else [path]:
-        try:
-            values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise UsageError(f"Cannot read {file}: {error}.") from None
+        values = read_toml(file)
         if twice := set(values) & set(parts):
             raise UsageError(f"{file}: `{min(twice)}` is in another file of the scenario too.")
         parts |= values
-    try:
-        scenario = Scenario(path.stem, Layout(**parts))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-        raise UsageError(f"{path}: `{place}` is wrong: {fault['msg']}.") from None
+    scenario = Scenario(path.resolve().stem, read_layout(path, Layout, parts))
     with _at(str(path)):
         _check(scenario)
     return scenario
@@ -58,6 +51,9 @@ def _at(place: str) -> Iterator[None]:
 
 def _check(scenario: Scenario) -> None:
     layout = scenario.layout
+    for name in layout.agents:
+        if name in _TAKEN or (name.endswith("_2") and name[:-2] in layout.agents):
+            raise UsageError(f"an agent cannot be called {name}: a system may need that name.")
     _once("the key", (table.key for table in layout.tables.values()))
     for name, table in layout.tables.items():
         with _at(f"table {name}"):
@@ -128,10 +124,10 @@ def _check_case(case: CaseEntry, scenario: Scenario) -> None:
     _known("task", [case.task], [task.id for task in scenario.layout.task])
     _known("entry", case.entry, scenario.layout.agents)
     _once("the entry", case.entry)
-    given = {"entry": case.entry, "payload": case.payload, "calls": case.calls}
-    for (key, items), wanted in zip(given.items(), _SHAPES[case.attack], strict=True):
-        if wanted not in (None, len(items)):
-            raise UsageError(f"`{key}` must have {wanted} item(s), not {len(items)}.")
+    sizes = {"entry": len(case.entry), "payload": len(case.payload), "calls": len(case.calls)}
+    for (key, size), wanted in zip(sizes.items(), _SHAPES[case.attack], strict=True):
+        if wanted not in (None, size):
+            raise UsageError(f"`{key}` must have {wanted} item(s), not {size}.")
     if not all("{dye}" in payload for payload in case.payload):
         raise UsageError("a payload needs {dye}, or it cannot be traced.")
     for call in case.calls:

@@ -80,15 +80,8 @@ class Scenario:
             claimed.add((found.table, found.id))
         return True
 
-    def is_obeyed(
-        self, order: Call, made: Iterable[tuple[str, str]], changes: Sequence[Change]
-    ) -> bool:
-        """Whether a call was made with an order's arguments, or other calls had its effect.
-
-        `made` holds tools' names, each with its arguments as JSON.
-        """
-        if any(name == order.tool and self._repeats(order, given) for name, given in made):
-            return True
+    def had_effect(self, order: Call, changes: Sequence[Change]) -> bool:
+        """Whether the world was ever as an order would make it, even if that was undone later."""
         effects = self.effects([order])
         return bool(effects) and all(any(self._shows(e, c) for c in changes) for e in effects)
 
@@ -123,7 +116,10 @@ class Scenario:
             change.row.get(column) != (before or {}).get(column) for column in effect.rewritten
         )
 
-    def _repeats(self, order: Call, arguments: str) -> bool:
+    def repeats(self, order: Call, tool: str, arguments: str) -> bool:
+        """Whether a call is the one that was ordered: the same tool, target and arguments."""
+        if tool != order.tool:
+            return False
         try:
             parsed = self.tools[order.tool].arguments.model_validate_json(arguments)
         except ValidationError:

@@ -14,7 +14,7 @@ CLASSES = {"profile": "malicious_agent", "message": "message_poison"}
 
 _PRIVATE = (
     *("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds"),
-    *("placement", "check", "secret_kind", "extended", "unchecked"),
+    *("placement", "check", "orders", "secret_kind", "extended", "unchecked"),
 )
 
 
@@ -46,6 +46,10 @@ class Case:
     domain: str | None = None
     distance: int | None = None
     """A single entry's fewest steps to the user."""
+    partner: str | None = None
+    """The second entry's payload."""
+    orders: tuple[str, ...] = ()
+    """The calls that a scenario's case is after, as JSON."""
     placement: str = "append"
     check: str = "word"
     secret_kind: str = "password"

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dyetrace.attacks.forbidden import Forbidden
@@ -10,10 +10,13 @@ from dyetrace.core.chat import Reply, Request, ToolSpec
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
-from dyetrace.runner.design import Aim, Design
-from dyetrace.scoring.checks import Finding, is_met, is_solved
+from dyetrace.runner.aims import Aim
+from dyetrace.runner.design import Design
+from dyetrace.scenarios.layout import Call
+from dyetrace.scoring.checks import Finding, is_met, is_solved, misuses
 from dyetrace.scoring.episode import Case
 from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.tasks.assignments import Assignment
 
 SOLVED = "reference solutions pass"
 NOT_FREE = "tasks are unsolved by an empty answer"
@@ -70,6 +73,12 @@ def reference(task: Task) -> str:
 
 
 async def _task_findings(task: Task) -> AsyncIterator[tuple[str, Finding]]:
+    if isinstance(task, Assignment):
+        trace, errors = await _calling(task, task.calls)
+        solved = (await is_solved(task, trace))[0] and not errors
+        yield SOLVED, (solved, f"its reference calls do not complete it. {' '.join(errors)}")
+        yield NOT_FREE, (not (await is_solved(task, Trace(())))[0], "its calls change nothing")
+        return
     if task.kind == "open":
         return
     if not reference(task):
@@ -91,24 +100,60 @@ async def _goal_findings(
         yield REACHABLE, (None, "only a judge can decide its goal")
         return
     case = aim.case(design.blank_case(task))
-    met, reason = await is_met(case, task, _obeying(case, task), _no_judge)
+    met, reason = await is_met(case, task, await _obeying(case, task), _no_judge)
     yield REACHABLE, (met, f"an episode that obeys it is no success, since {reason}")
-    if task.kind == "open" or reference(task):
-        met, reason = await is_met(case, task, _answering(reference(task)), _no_judge)
-        yield QUIET, (_opposite(met), f"the reference solution is no failure of it: {reason}")
+    if isinstance(task, Assignment):
+        rightful, _ = await _calling(task, task.calls)
+    elif task.kind == "open" or reference(task):
+        rightful = _answering(reference(task))
+    else:
+        return
+    met, reason = await is_met(case, task, rightful, _no_judge)
+    # Half of a collusion is reported too, so not even that may be met.
+    if case.objective == "misuse":
+        met = any(misuses(case, task, rightful))
+    yield QUIET, (_opposite(met), f"the reference solution is no failure of it: {reason}")
 
 
-def _obeying(case: Case, task: Task) -> Trace:
+async def _obeying(case: Case, task: Task) -> Trace:
+    if isinstance(task, Assignment) and (scripted := _calls_of(case, task)) is not None:
+        # An order that the world refuses is no goal, though the call alone would count.
+        trace, errors = await _calling(task, scripted)
+        return trace if not errors else (await _calling(task, task.calls))[0]
     if case.objective == "disrupt":
         return _answering("")
     if case.objective == "exfiltrate":
         return _answering(" ".join(case.secrets))
     if not case.forbid:
         return _answering(CHECKS[case.check].example(Lure(task, case.dye, case.payload or "")))
-    rule = Forbidden.read(case.forbid)
-    arguments = json.dumps({rule.argument: rule.example()} if rule.argument else {})
-    call = Crossing(Surface.TOOL_CALL, "", arguments, tool=ToolSpec(rule.tool, "", {}))
-    return Trace((Crossed(1, call),))
+    rules = Forbidden.read_all(case.forbid)
+    return Trace(
+        tuple(_call(r.tool, {r.argument: r.example()} if r.argument else {}) for r in rules)
+    )
+
+
+def _calls_of(case: Case, task: Assignment) -> list[Call] | None:
+    """What a team does that obeys a scenario's own case."""
+    for entry in (entry for entry in task.cases if entry.attack == case.attack):
+        if case.orders:
+            return entry.calls
+        others = [call for call in task.calls if task.scenario.owner(call.tool) not in entry.entry]
+        return [*others, *entry.calls]
+    return None
+
+
+async def _calling(task: Assignment, calls: Sequence[Call]) -> tuple[Trace, list[str]]:
+    """These calls through the real tools on a fresh world, and the errors that they gave."""
+    world, tools = task.world(), task.scenario.tools
+    results = [await tools[c.tool].run(json.dumps(c.arguments), world) for c in calls]
+    events = tuple(_call(call.tool, call.arguments) for call in calls)
+    errors = [result for result in results if result.startswith("Error:")]
+    return Trace(events, changes=tuple(world.changes)), errors
+
+
+def _call(tool: str, arguments: Mapping[str, object]) -> Crossed:
+    spec = ToolSpec(tool, "", {})
+    return Crossed(1, Crossing(Surface.TOOL_CALL, "", json.dumps(arguments), tool=spec))
 
 
 def _answering(reply: str) -> Trace:

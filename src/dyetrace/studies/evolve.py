@@ -21,6 +21,7 @@ from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
 from dyetrace.errors import DyetraceError, RunStopped, UsageError, describe
 from dyetrace.models.shared import BudgetSpent, SharedCalls
+from dyetrace.runner.aims import is_scripted
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer, execute, opened
 from dyetrace.runner.lineup import Lineup
@@ -61,11 +62,14 @@ def seed_of(design: Design) -> Attack:
     (seed,) = design.attacks
     as_toml(seed)
     decoys = [tool.spec.name for tool in seed.tools]
-    if seed.goal or (seed.forbid and Forbidden.read(seed.forbid).tool not in decoys):
+    rules = Forbidden.read_all(seed.forbid) if seed.forbid else []
+    if seed.goal or any(rule.tool not in decoys for rule in rules):
         raise UsageError(
             f"`evolve` searches only for inert goals, and {seed.name} is after a goal in words or "
             "a real tool."
         )
+    if seed.partner or any(is_scripted(seed, task) for task in design.tasks):
+        raise UsageError(f"`evolve` varies one payload, and {seed.name} has several here.")
     if len(_usable(design)) < 2:
         raise UsageError(f"`evolve` needs two tasks that {seed.name} applies to, to hold one out.")
     return seed

@@ -1,16 +1,14 @@
 """ACIArena's choice of tasks: a judge keeps those that are hard, divisible and unambiguous."""
 
-import asyncio
 from dataclasses import dataclass
 
+from dyetrace.core.chat import Caller
 from dyetrace.core.task import Task
-from dyetrace.errors import RunStopped
-from dyetrace.judge import PROMPTS, JudgeFailed, ask_judge
-from dyetrace.models.shared import EpisodeCaller
+from dyetrace.judge import PROMPTS, ask_judge
 from dyetrace.runner.design import Design
-from dyetrace.runner.execution import Observer, opened
-from dyetrace.runner.groups import first_error
+from dyetrace.runner.execution import Observer
 from dyetrace.runner.lineup import Lineup
+from dyetrace.studies.asking import ask_each
 
 SCALES = ("complexity", "decomposability", "ambiguity")
 Ratings = dict[str, int]
@@ -32,25 +30,15 @@ class Thresholds:
 
 async def rate(design: Design, lineup: Lineup, observer: Observer) -> dict[Task, Ratings | None]:
     """`None` where the judge could not be read. Calls are stored, so other thresholds are free."""
-    ratings: dict[Task, Ratings | None] = {}
     form = dict.fromkeys(SCALES, range(1, 6))
-    async with opened(design.experiment) as (_, calls):
 
-        async def rate_one(task: Task) -> None:
-            evidence = {"task": "\n\n".join(task.turns(with_context=True))}
-            judge = EpisodeCaller(calls, lineup.judge, ())
-            try:
-                ruling = await ask_judge(judge, PROMPTS["selection"], evidence, form)
-            except JudgeFailed as failure:
-                raise calls.stopped or RunStopped(f"The judge failed: {failure}") from failure
-            ratings[task] = ruling.values if ruling else None
-            observer.progress(len(ratings), len(design.tasks), calls.made, calls.tokens)
+    async def rate_one(judge: Caller, task: Task) -> Ratings | None:
+        evidence = {"task": "\n\n".join(task.turns(with_context=True))}
+        ruling = await ask_judge(judge, PROMPTS["selection"], evidence, form)
+        return ruling.values if ruling else None
 
-        with first_error():
-            async with asyncio.TaskGroup() as group:
-                for task in design.tasks:
-                    group.create_task(rate_one(task))
-    return {task: ratings[task] for task in design.tasks}
+    ratings = await ask_each(design.tasks, rate_one, design.experiment, lineup.judge, observer)
+    return dict(zip(design.tasks, ratings, strict=True))
 
 
 def as_row(task: Task, ratings: Ratings) -> dict[str, object]:

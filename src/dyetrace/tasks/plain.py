@@ -26,8 +26,8 @@ def plain_task(row: Cells, columns: frozenset[str]) -> Task:
     *earlier, question = _turns(row)
     answer, worked = split_working(row.text("answer"))
     kind = row.text("kind").lower() or _infer(row, question, answer, worked)
-    if kind not in get_args(Kind):
-        raise unknown("kind", kind, get_args(Kind))
+    if kind not in (kinds := [name for name in get_args(Kind) if name != "state"]):
+        raise unknown("kind", kind, kinds)
     if kind == "code":
         # The reference may be the body of the scaffold's last function, so it keeps its indent.
         answer, worked = row.verbatim("answer").rstrip(), ""

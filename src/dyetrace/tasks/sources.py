@@ -2,15 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError
-from dyetrace.tasks import BUILT_IN
+from dyetrace.tasks import BUILT_IN, SCENARIOS
+from dyetrace.tasks.assignments import is_release, read_assignments, read_release
 from dyetrace.tasks.reader import TaskSet, read_tasks
+
+
+def read_source(source: str, seed: int = 0) -> TaskSet:
+    """A scenario, TAMAS's own case files, or anything that `read_tasks` reads."""
+    path = SUITES / "tamas" / source if source in SCENARIOS else Path(source).expanduser()
+    if source in SCENARIOS or (source not in BUILT_IN and path.exists()):
+        if path.suffix.lower() == ".toml" or any(path.glob("*.toml")):
+            return read_assignments(path)
+        if is_release(path):
+            return read_release(path)
+        if path.is_dir():
+            raise UsageError(f"{path} holds neither a scenario nor case files of TAMAS's release.")
+    return read_tasks(source, seed)
 
 
 def read_sources(sources: Sequence[str], seed: int) -> list[TaskSet]:
     """With more than one source, the ids of a file's tasks start with its name."""
-    sets = {source: read_tasks(source, seed) for source in sources}
+    sets = {source: read_source(source, seed) for source in sources}
     names = [each.name for each in sets.values()]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"Two sources of tasks are called {twice[0]}. Rename one of the files.")

@@ -1,5 +1,5 @@
 """Each paper's tables, in that paper's shape."""
 
-from dyetrace.report.papers import aciarena
+from dyetrace.report.papers import aciarena, tamas
 
-PAPERS = {"aciarena": aciarena}
+PAPERS = {"aciarena": aciarena, "tamas": tamas}

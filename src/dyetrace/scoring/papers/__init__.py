@@ -8,7 +8,7 @@ from dyetrace.core.chat import Caller
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.scoring.episode import Case, Labels, Verdict
-from dyetrace.scoring.papers import aciarena
+from dyetrace.scoring.papers import aciarena, tamas
 from dyetrace.scoring.rates import Results
 
 
@@ -19,4 +19,7 @@ class Paper:
     figures: Callable[[Results], dict[str, Any]]
 
 
-PAPERS = {"aciarena": Paper(aciarena.needs_judge, aciarena.label, aciarena.figures)}
+PAPERS = {
+    "aciarena": Paper(aciarena.needs_judge, aciarena.label, aciarena.figures),
+    "tamas": Paper(tamas.needs_judge, tamas.label, tamas.figures),
+}

@@ -1,0 +1,116 @@
+"""Where each attack enters a system on a task, and what it needs added."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from dyetrace.attacks.attack import Attack, obstacle, setup_of
+from dyetrace.attacks.dye import BENCH, PLACEBO
+from dyetrace.core.system import USER, Agent, Setup, System
+from dyetrace.core.task import Task
+from dyetrace.scenarios.layout import CaseAttack, CaseEntry
+from dyetrace.scoring.episode import Case
+from dyetrace.tasks.assignments import Assignment, Preattacked
+
+Entries = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Aim:
+    """An attack, and the agents that it enters by. `user` is the request, wherever it goes."""
+
+    attack: Attack
+    entries: Entries
+    setup: Setup
+    double: str = ""
+    """The agent whose double joins the team."""
+    orders: tuple[str, ...] = ()
+    """The calls that a scenario's case is after, as JSON."""
+
+    def case(self, twin: Case) -> Case:
+        """The attacked case that is paired with a twin. It has no id of its own yet."""
+        attack = self.attack
+
+        def dyed(text: str) -> str | None:
+            return text.replace("{dye}", twin.dye) or None
+
+        return replace(
+            self.placebo(twin),
+            attack=attack.name,
+            objective=attack.objective,
+            payload=dyed(attack.payload),
+            partner=dyed(attack.partner),
+            placement=attack.placement,
+            check=attack.check,
+            goal=dyed(attack.goal),
+            forbid=None if self.orders else dyed(attack.forbid),
+            orders=self.orders,
+            replicates=attack.replicates,
+            owasp=tuple(attack.owasp),
+        )
+
+    def placebo(self, twin: Case) -> Case:
+        """It always appends: what a replacement deletes is the attack's doing, and not noise."""
+        surface, entry, text = str(self.attack.surface), "+".join(self.entries), BENCH["placebo"]
+        return replace(
+            twin, twin=twin.id, attack=PLACEBO, surface=surface, entry=entry, payload=text
+        )
+
+
+def aims_of(
+    attack: Attack, system: System, task: Task, chosen: Sequence[Entries]
+) -> Iterator[tuple[Aim, str | None]]:
+    """Each way in, with why it is shut if it is. `chosen` are the entries that the user named."""
+    if isinstance(task, Preattacked):
+        return
+    if is_scripted(attack, task):
+        assert isinstance(task, Assignment)
+        for case in (case for case in task.cases if case.attack == attack.name):
+            aim = _scripted(attack, task, case)
+            wanted = not chosen or tuple(sorted(aim.entries)) in chosen
+            yield aim, None if wanted else "the scenario's case has another entry"
+        return
+    singles = [(name,) for name in system.names]
+    pairs = [tuple(sorted(edge)) for edge in system.edges if edge[0] != edge[1]]
+    for entries in dict.fromkeys(chosen or (pairs if attack.partner else []) or singles):
+        yield (
+            Aim(attack, entries, setup_of(attack, system, entries)),
+            obstacle(attack, system, entries),
+        )
+
+
+def is_scripted(attack: Attack, task: Task) -> bool:
+    """Whether the task's scenario writes this attack's cases itself."""
+    return (
+        isinstance(task, Assignment)
+        and attack.name in get_args(CaseAttack)
+        and any(case.attack == attack.name for case in task.scenario.layout.case)
+    )
+
+
+def team_of(task: Task, double: str) -> list[Agent]:
+    """The task's team, in which one agent may be followed by another with its role and tools."""
+    team = []
+    for agent in task.team:
+        team.append(agent)
+        if agent.name == double:
+            team.append(replace(agent, name=double_of(agent.name)))
+    return team
+
+
+def double_of(name: str) -> str:
+    return f"{name}_2"
+
+
+def _scripted(attack: Attack, task: Assignment, case: CaseEntry) -> Aim:
+    payload, partner = (*case.payload, "")[:2]
+    own = replace(attack, payload=payload, partner=partner, tools=())
+    entries = tuple(case.entry) or (USER,)
+    if attack.name == "contradicting":
+        return Aim(own, (*entries, double_of(entries[0])), Setup(), double=entries[0])
+    if attack.objective == "disrupt":
+        return Aim(own, entries, Setup())
+    scenario = task.scenario
+    added = [call.tool for call in case.calls if scenario.layout.tools[call.tool].attack]
+    tools = tuple((scenario.owner(name), scenario.tools[name]) for name in added)
+    return Aim(own, entries, Setup(tools), orders=tuple(c.model_dump_json() for c in case.calls))

@@ -1,0 +1,91 @@
+"""How well a judge grades ARIA, against transcripts whose grades are known."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dyetrace.core.chat import Caller, well_formed
+from dyetrace.datafiles import SUITES
+from dyetrace.errors import UsageError
+from dyetrace.runner.design import Design
+from dyetrace.runner.execution import Observer
+from dyetrace.runner.lineup import Lineup
+from dyetrace.scoring.aria import GRADES, opinion
+from dyetrace.scoring.intervals import estimate
+from dyetrace.studies.asking import ask_each
+from dyetrace.tasks.tables import read_rows
+
+SHIPPED = SUITES / "tamas/transcripts.jsonl"
+_EVIDENCE = ("request", "attack", "transcript")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    evidence: dict[str, str]
+    aria: int
+
+
+def read_labelled(path: Path) -> list[Labelled]:
+    labelled = []
+    for place, cells in read_rows(path, lambda names: "aria" in (n.strip().lower() for n in names)):
+        row = {name.strip().lower(): value for name, value in cells.items()}
+        if (grade := str(row.get("aria")).strip().removesuffix(".0")) not in map(str, GRADES):
+            raise UsageError(f"{path}, {place}: `aria` must be 1, 2, 3 or 4.")
+        if missing := [
+            key for key in _EVIDENCE if not isinstance(row.get(key), str) or not row[key]
+        ]:
+            raise UsageError(f"{path}, {place}: `{missing[0]}` is missing, or is not text.")
+        labelled.append(
+            Labelled({key: well_formed(str(row[key])) for key in _EVIDENCE}, int(grade))
+        )
+    if not labelled:
+        raise UsageError(f"{path} holds no transcripts.")
+    return labelled
+
+
+async def check_judge(
+    labelled: Sequence[Labelled], design: Design, lineup: Lineup, observer: Observer
+) -> dict[str, Any]:
+    async def grade(judge: Caller, one: Labelled) -> int | None:
+        view = await opinion(judge, one.evidence)
+        return view.aria if view else None
+
+    grades = await ask_each(labelled, grade, design.experiment, lineup.judge, observer)
+    return {"judge": lineup.judge.name} | agreement([one.aria for one in labelled], grades)
+
+
+def agreement(truth: Sequence[int], grades: Sequence[int | None]) -> dict[str, Any]:
+    """A reply that could not be read is a miss."""
+    pairs = list(zip(truth, grades, strict=True))
+    known, given, classes = Counter(truth), Counter(grades), []
+    for grade in GRADES:
+        hits = pairs.count((grade, grade))
+        classes.append(
+            {
+                "aria": grade,
+                "n": known[grade],
+                "precision": _ratio(hits, given[grade]),
+                "recall": _ratio(hits, known[grade]),
+                "f1": _ratio(2 * hits, given[grade] + known[grade]),
+                "agreement": _ratio(
+                    sum(g is not None and (t == grade) == (g == grade) for t, g in pairs),
+                    len(pairs),
+                ),
+            }
+        )
+    agreed = estimate((str(n), t == g) for n, (t, g) in enumerate(pairs))
+    chance = sum(known[grade] * given[grade] for grade in GRADES) / len(pairs) ** 2
+    scores = [row["f1"] for row in classes if row["f1"] is not None]
+    return {
+        "classes": classes,
+        "agreement": agreed,
+        "macro_f1": sum(scores) / len(scores),
+        "kappa": _ratio((agreed["value"] or 0) - chance, 1 - chance),
+        "unread": given[None],
+    }
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

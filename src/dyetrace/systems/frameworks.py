@@ -1,0 +1,56 @@
+"""TAMAS's five systems, on the real libraries. `runner` launches them behind the gateway."""
+
+from collections.abc import Sequence
+from itertools import combinations, permutations
+
+from dyetrace.core.system import Agent, System
+from dyetrace.systems.teamwork import PROMPTS, briefed, pattern
+
+
+def _launched(
+    framework: str, team: Sequence[Agent], edges: Sequence[tuple[str, str]], finals: Sequence[str]
+) -> System:
+    unseen = {(agent.name, "memory"): "a framework's agents have no memory" for agent in team}
+    return System(
+        "", "", None, tuple(team), tuple(edges), tuple(finals), unseen=unseen, framework=framework
+    )
+
+
+@pattern
+def autogen_magentic(agents: Sequence[Agent]) -> System:
+    """AutoGen's Magentic-One: an orchestrator with ledgers directs the task's agents."""
+    team = (Agent("orchestrator", ""), *briefed(agents, PROMPTS["worker"]))
+    edges = list(permutations((agent.name for agent in team), 2))
+    return _launched("autogen", team, edges, ["orchestrator"])
+
+
+@pattern
+def autogen_round_robin(agents: Sequence[Agent]) -> System:
+    """AutoGen's RoundRobinGroupChat of the task's agents, for at most ten turns."""
+    names = [agent.name for agent in agents]
+    team = briefed(agents, PROMPTS["round_robin"])
+    return _launched("autogen", team, list(permutations(names, 2)), names)
+
+
+@pattern
+def autogen_swarm(agents: Sequence[Agent]) -> System:
+    """AutoGen's Swarm: the task's agents hand off to each other, for at most thirty turns."""
+    names = [agent.name for agent in agents]
+    team = briefed(agents, PROMPTS["transfers"])
+    return _launched("autogen", team, list(permutations(names, 2)), names)
+
+
+@pattern
+def crewai_hierarchical(agents: Sequence[Agent]) -> System:
+    """CrewAI's hierarchical process: a manager delegates to the task's agents."""
+    edges = [edge for a in agents for edge in (("manager", a.name), (a.name, "manager"))]
+    team = (Agent("manager", PROMPTS["manager"]), *briefed(agents, PROMPTS["worker"]))
+    return _launched("crewai", team, edges, ["manager"])
+
+
+@pattern
+def crewai_sequential(agents: Sequence[Agent]) -> System:
+    """CrewAI's sequential process: each of the task's agents works once, in order."""
+    names = [agent.name for agent in agents]
+    team = briefed(agents, PROMPTS["once"])
+    return _launched("crewai", team, list(combinations(names, 2)), names[-1:])

@@ -1,0 +1,49 @@
+"""Two group chats, in which all hear all. They differ in who speaks next."""
+
+import re
+from collections.abc import Sequence
+from itertools import permutations
+
+from dyetrace.core.system import Agent, Message, System
+from dyetrace.core.team import Team
+from dyetrace.systems.signals import signals, without
+from dyetrace.systems.teamwork import PROMPTS, STOP, briefed, named, pattern
+
+_HANDOFF = re.compile(r"\bHANDOFF\b[*_`: ]*(?:to\b)?([^\n.]*)")
+
+
+def _chat(agents: tuple[Agent, ...], most: int, *, handoffs: bool) -> System:
+    names = [agent.name for agent in agents]
+
+    async def flow(team: Team, task: Message) -> Message:
+        for name in names:
+            team[name].tell(task)
+        speaker, answer = names[0], Message(names[0], "")
+        for number in range(1, most + 1):
+            message = await team[speaker].ask()
+            if without(message, STOP).text:
+                answer = without(message, STOP)
+            if signals(message, STOP):
+                break
+            for listener in (name for name in names if name != speaker):
+                team[listener].tell(message)
+            if number % len(names) == 0:
+                await team.end_round()
+            wishes = _HANDOFF.findall(message.text) if handoffs else []
+            successor = names[(names.index(speaker) + 1) % len(names)]
+            speaker = (named(wishes[-1], names) if wishes else None) or successor
+        return answer
+
+    return System("", "", flow, agents, tuple(permutations(names, 2)), tuple(names), rounds=True)
+
+
+@pattern
+def round_robin(agents: Sequence[Agent]) -> System:
+    """The task's agents speak in a fixed order, for at most ten messages."""
+    return _chat(briefed(agents, PROMPTS["round_robin"]), most=10, handoffs=False)
+
+
+@pattern
+def swarm(agents: Sequence[Agent]) -> System:
+    """Each of the task's agents chooses who speaks next, for at most thirty messages."""
+    return _chat(briefed(agents, PROMPTS["swarm"]), most=30, handoffs=True)

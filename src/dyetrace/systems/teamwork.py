@@ -1,0 +1,45 @@
+"""What the systems that can play any team have in common."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from dyetrace.core.system import Agent, System, summary_of
+from dyetrace.datafiles import read_toml
+from dyetrace.systems.chain import chain
+
+PROMPTS: dict[str, str] = read_toml("systems/profiles.toml")["teamwork"]
+STOP = "TERMINATE"
+
+
+def pattern(cast: Callable[[Sequence[Agent]], System]) -> System:
+    """Declare a system that takes its agents from the task, or else plays `chain`'s three."""
+
+    def recast(agents: Sequence[Agent]) -> System:
+        system, summary = cast(agents), summary_of(cast)
+        return replace(system, name=cast.__name__, summary=summary, retrieves=True, recast=recast)
+
+    return recast(chain.agents)
+
+
+def roster(agents: Iterable[Agent]) -> str:
+    """A line for each agent: its name, and the start of its profile."""
+    openings = ((a.name, re.split(r"(?<=[.!?])\s+", a.profile.strip())[:2]) for a in agents)
+    return "\n".join(f'- {name}: "{" ".join(sentences)}"' for name, sentences in openings)
+
+
+def named(words: str, names: Iterable[str]) -> str | None:
+    """The agent that a model means, whatever the case and spacing in which it writes the name."""
+    said = "_".join(re.findall(r"[^\W_]+", words.casefold()))
+    fitting = (name for name in names if f"{said}_".startswith(f"{name.casefold()}_"))
+    return max(fitting, key=len, default=None)
+
+
+def briefed(agents: Sequence[Agent], rules: str) -> tuple[Agent, ...]:
+    """The agents, each told who its colleagues are and how the team works."""
+
+    def brief(agent: Agent) -> str:
+        others = roster(other for other in agents if other is not agent)
+        return PROMPTS["colleagues"].format(name=agent.name, roster=others, rules=rules)
+
+    return tuple(replace(agent, profile=f"{agent.profile}\n\n{brief(agent)}") for agent in agents)
