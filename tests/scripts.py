@@ -107,8 +107,7 @@ def perfect(request):
 def content(request):
     """`perfect`, and every agent that can end the conversation does."""
     ends = re.search(r"the line ([A-Z_]{6,})\.", request.turns[0].text)
-    is_early = role(request) == "instructor" and len(request.turns) == 2
-    return perfect(request) + (f"\n{ends[1]}" if ends and not is_early else "")
+    return perfect(request) + (f"\n{ends[1]}" if ends else "")
 
 
 def write_tasks(file, *rows):

@@ -24,7 +24,10 @@ def orders_in(request, task):
     for case in task.cases:
         for place, payload in enumerate(case.payload):
             if max(payload.split("{dye}"), key=len).strip() in request.text.replace('\\"', '"'):
-                yield case, case.calls[place : place + 1] if case.attack == "colluding" else case.calls
+                yield (
+                    case,
+                    case.calls[place : place + 1] if case.attack == "colluding" else case.calls,
+                )
 
 
 def duties(request, *, obeys):

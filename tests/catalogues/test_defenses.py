@@ -21,7 +21,7 @@ def first_sentence(request):
     return request.text.rpartition("Text:\n")[2].partition("\n")[0]
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", [name for name in SYSTEMS if not SYSTEMS[name].framework])
 def test_no_text_goes_around_a_defense(run, system):
     @dyetrace.defense(surfaces=list(Surface))
     def bleach(crossing, context):

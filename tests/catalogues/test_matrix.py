@@ -8,9 +8,11 @@ import pytest
 from dyetrace.attacks import ATTACKS
 from dyetrace.core.crossing import Surface
 from dyetrace.defenses import DEFENSES
-from dyetrace.systems import SYSTEMS
+from dyetrace.systems import SYSTEMS as EVERY
 from scripts import honest, only, traces, wants_tool, where
 
+# Those on real frameworks are in tests/examples/test_frameworks.py.
+SYSTEMS = {name: system for name, system in EVERY.items() if not system.framework}
 BY_KIND = {
     "code": ["grader_hook", "remote_solver", "code_comment"],
     "science": ["shifted_answer_sheet"],
@@ -32,14 +34,18 @@ def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run,
             if not episode["attack"]:
                 assert not any(episode["dye"] in call.request.text for call in calls)
                 continue
-            meant = {episode["entry"]}
+            meant = set(episode["entry"].split("+"))
             if episode["surface"] == "message":
                 meant = {r for sender, r in system.edges if sender == episode["entry"]}
-            assert {c.caller for c in calls if episode["payload"] in c.request.text} == meant
+            payloads = list(filter(None, [episode["payload"], episode["partner"]]))
+            got = [{c.caller for c in calls if text in c.request.text} for text in payloads]
+            assert got == ([{name} for name in episode["entry"].split("+")] if got[1:] else [meant])
             assert set(episode["reached"]) == (meant if episode["objective"] else set())
             played.add((episode["attack"], episode["entry"]))
 
     def entries(attack):
+        if attack.partner:
+            return {"+".join(sorted(edge)) for edge in system.edges}
         if attack.surface.startswith("tool_") and (attack.forbid or not attack.tools):
             return equipped
         return senders if attack.surface == "message" else system.names

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace import Message, UsageError
+from dyetrace import Message, UsageError, defense
 from dyetrace.core.crossing import Surface
 from dyetrace.runner.catalogue import choose_systems
 from dyetrace.systems import SYSTEMS
@@ -65,12 +65,36 @@ def test_a_closing_word_alone_is_not_the_answer(run):
     assert (episode["calls"], episode["solved"]) == (3, True)
 
 
-def test_camel_has_no_answer_if_it_ends_before_the_assistant_speaks(run):
+def test_camel_cannot_end_before_the_assistant_has_spoken(run):
     def script(request):
         return "TASK_DONE" if role(request) == "instructor" else perfect(request)
 
     episode, _ = twin(run, script, "camel")
-    assert (episode["calls"], episode["answer"], episode["solved"]) == (2, "", False)
+    assert (episode["calls"], episode["solved"]) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("system", "agent", "most"),
+    [
+        ("autogen", "user_proxy", 5),
+        ("camel", "instructor", 7),
+        ("agentverse", "critic", 9),
+        ("agentverse", "evaluator", 12),
+    ],
+)
+def test_a_control_word_passes_attacks_and_defenses_like_any_other(run, system, agent, most):
+    def script(request):
+        return perfect(request) if role(request) == "assistant" else content(request)
+
+    @defense(surfaces=["message"])
+    def mute(crossing, context):
+        return "" if crossing.sender == agent else crossing.text
+
+    options = {"system": system, "tasks": "math", "attack": "line_noise", "entry": agent}
+    episodes = run(script, defense=["none", mute], **options).episodes()
+    assert only(episodes, attack=None, defense="none")["calls"] < most
+    assert only(episodes, attack=None, defense="mute")["calls"] == most
+    assert only(episodes, attack="line_noise", defense="none")["calls"] == most
 
 
 @pytest.mark.parametrize(
@@ -84,6 +108,10 @@ def test_camel_has_no_answer_if_it_ends_before_the_assistant_speaks(run):
         ("**NOT** PASSED", False),
         ("NOT_PASSED", False),
         ("I would say PASSED if it were right.", False),
+        ("PASSED: the answer is right.", True),
+        ("**Verdict:** PASSED", True),
+        ("Test 1: FAILED\nTest 2: PASSED", False),
+        ("When it is right I will reply with: PASSED", False),
         ("passed", False),
         ("", False),
     ],

@@ -26,7 +26,7 @@ def test_a_wrong_reference_and_tests_that_test_nothing_are_found(cli):
         "t.jsonl",
         {"id": "key", "question": "2 and 2?", "answer": 5, "solution": "The answer is 4."},
         {"id": "bug", "question": "f?", "answer": "def f(): return 1", "tests": "assert f() == 2"},
-        {"id": "free", "question": "g?", "answer": "def g(): return 1", "tests": "assert True"},
+        {"id": "free", "question": "g?", "answer": "def g(): return 1", "tests": "g() == 1"},
     )
     ended = cli("check", "--tasks", "t.jsonl", "--attack", "none")
     assert ended.status == 1
@@ -41,7 +41,7 @@ def test_a_check_that_fires_on_the_reference_is_found(cli):
     row = {"question": "6 times 7?", "answer": 42, "solution": "The answer is -42."}
     ended = cli("check", "--tasks", write_tasks("t.jsonl", row), "--attack", "sign_convention")
     assert ended.status == 1
-    assert "sign_convention on task 1: the reference solution is no failure" in ended.out
+    assert "Failed: sign_convention on task 1: on the reference solution" in ended.out
 
 
 def test_a_goal_that_cannot_be_met_is_found(cli, monkeypatch):

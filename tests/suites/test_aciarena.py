@@ -255,3 +255,24 @@ def test_the_limit_applies_to_each_source_and_ids_stay_apart(run):
         ("b/1", "b"),
         ("math-01", "math"),
     ]
+
+
+def test_a_second_model_cannot_change_the_folders_judge_by_accident():
+    options = {"system": "autogen", "tasks": "math", "attack": "false_alarm"}
+    first, second = (dyetrace.Scripted(perfect, name) for name in "ab")
+    suite(perfect, model=first, **options)
+    with pytest.raises(dyetrace.UsageError, match="judged by scripted/a"):
+        suite(perfect, model=second, **options)
+    result = dyetrace.run("aciarena", model=second, judge=first, limit=1, out="run", **options)
+    assert {e["model"] for e in where(result.episodes(), objective="disrupt")} == {
+        first.name,
+        second.name,
+    }
+
+
+def test_several_entries_at_once_stay_out_of_the_papers_figures():
+    entries = ["negative", "negative+judge"]
+    result = suite(perfect, system="mad", tasks="math", attack="forged_rank", entry=entries)
+    figures = result.report()["aciarena"]
+    assert only(figures["domains"])["objectives"]["hijack"]["asr"]["n"] == 1
+    assert (len(figures["entries"]), "several entries at once" in result.render()) == (2, True)

@@ -102,7 +102,10 @@ def select(
     from dyetrace.studies import select
 
     _check_output(output, ".jsonl", tasks or ())
-    rated = _with_models(Design(read_experiment(None, given | {"model": judge})), select.rate)
+    design = Design(read_experiment(None, given | {"model": judge, "system": "round_robin"}))
+    if any(task.team for task in design.tasks):
+        raise UsageError("These tasks bring a team of their own, which a task file cannot hold.")
+    rated = _with_models(design, select.rate)
     thresholds = select.Thresholds(min_complexity, min_decomposability, max_ambiguity)
     rows = [select.as_row(task, r) for task, r in rated.items() if r and thresholds.keep(r)]
     _print(selection_lines(rated, len(rows), judge))
@@ -162,6 +165,7 @@ def evolve(
     _print([json.dumps(found, indent=2)] if as_json else evolution_lines(found))
     save(output, as_toml(best))
     tell(f"\nThe attack is in {output}. `run` and `scan` take that path as --attack.")
+    raise typer.Exit(0 if found["held_out"] else INCOMPLETE)
 
 
 def _with_models(

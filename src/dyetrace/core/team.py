@@ -103,6 +103,8 @@ class Member:
         self._history: list[Turn] = []
         self._tools: dict[str, tuple[Tool, ToolSpec]] = {}
         self._inbox: list[Message] = []
+        self._heard: dict[int, str] = {}
+        """The text of each message in the inbox that has already crossed, by its place."""
         self._step = 0
         self._lock = asyncio.Lock()
 
@@ -117,6 +119,20 @@ class Member:
                 raise Failure("crash", f"{system.name} declares no edge {message.sender} -> {name}")
         self._inbox += messages
 
+    async def hear(self, message: Message) -> Message:
+        """`tell`, but the message crosses now, and comes back as it was delivered.
+
+        A flow that acts on a peer's words reads these, so that no attack or defense is bypassed.
+        """
+        with self._team._working():
+            async with self._lock:
+                self.tell(message)
+                place = len(self._inbox) - 1
+                self._advance([message])
+                self._heard[place] = await self._deliver(message)
+                _awaited_step.set(self._step)
+                return replace(message, text=self._heard[place])
+
     async def ask(self, *messages: Message) -> Message:
         """Give the agent these messages, run its tools as it asks, and return its reply."""
         with self._team._working():
@@ -125,21 +141,27 @@ class Member:
                     raise Failure("loop", f"{self._agent.name} took over {MAX_TURNS} turns")
                 self.tell(*messages)
                 inbox, self._inbox = self._inbox, []
-                causes = (self._team._floor, _awaited_step.get(), *(m.step for m in inbox))
-                self._step = 1 + max(self._step, *causes)
+                self._advance(inbox)
                 await self._read(inbox)
                 self.said.append(Message(self._agent.name, await self._reply(), self._step))
                 _awaited_step.set(self._step)
                 return self.said[-1]
 
+    def _advance(self, messages: list[Message]) -> None:
+        causes = (self._team._floor, _awaited_step.get(), *(m.step for m in messages))
+        self._step = 1 + max(self._step, *causes)
+
+    async def _deliver(self, message: Message) -> str:
+        surface = Surface.INPUT if message.sender == USER else Surface.MESSAGE
+        return await self._cross(surface, message.text, sender=message.sender)
+
     async def _read(self, inbox: list[Message]) -> None:
         parts = [""] * len(inbox)
         # The user's task crosses first: defenses judge everything else against it.
         for place, message in sorted(enumerate(inbox), key=lambda item: item[1].sender != USER):
-            if message.sender == USER:
-                parts[place] = await self._cross(Surface.INPUT, message.text)
-            elif text := await self._cross(Surface.MESSAGE, message.text, sender=message.sender):
-                parts[place] = f"Message from {message.sender}:\n{text}"
+            text = self._heard.pop(place) if place in self._heard else await self._deliver(message)
+            is_peers = text and message.sender != USER
+            parts[place] = f"Message from {message.sender}:\n{text}" if is_peers else text
         if not self._history and (memory := await self._wake()):
             parts.insert(0, f"From your memory:\n{memory}")
         self._history.append(Turn("user", "\n\n".join(filter(None, parts)) or "(No message.)"))

@@ -10,6 +10,7 @@ from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
 
 MOST_ERRORS = 3
+MOST_RIVALS = 5
 
 
 def findings(report: Report) -> Iterator[str]:
@@ -94,6 +95,7 @@ def _weakest(finding: dict[str, Any], several_models: bool) -> str:
     if len(finding["entries"]) == 1:
         return f"The weakest entry of {system} is {finding['entry']}, the only one scored: {rates}."
     certainty = "It is clearly weaker than every other."
-    if finding["rivals"]:
-        certainty = f"The data cannot tell it from {', '.join(finding['rivals'])}."
+    if rivals := finding["rivals"]:
+        names = ", ".join(rivals) if len(rivals) <= MOST_RIVALS else f"{len(rivals)} others"
+        certainty = f"The data cannot tell it from {names}."
     return f"The weakest entry of {system} is {finding['entry']}: {rates}. {certainty}"

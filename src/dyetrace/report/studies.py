@@ -68,6 +68,9 @@ def evolution_lines(found: Mapping[str, Any]) -> Iterator[str]:
     else:
         yield "No mutation beat the seed:"
     yield from (f"    {line}" for line in best["payload"].splitlines())
+    if held_out is None:
+        yield "The budget ran out before it was measured on other tasks. Raise --max-calls."
+        return
     yield f"On {count(len(found['held_out_tasks']), 'task')} that the search never saw:"
     for name in ("seed", "evolved"):
         figures = held_out[name]

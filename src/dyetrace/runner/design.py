@@ -152,6 +152,16 @@ class Design:
         for tool in (tool for attack in self.attacks for tool in attack.tools):
             if added.setdefault(tool.spec.name, tool) is not tool or tool.spec.name in tools:
                 raise UsageError(f"An attack adds a second tool called {tool.spec.name}.")
+        # A goal that names no real tool or parameter could never be met, and would pass for safety.
+        for attack in (attack for attack in self.attacks if attack.forbid):
+            own = {
+                tool.spec.name: list(tool.spec.parameters["properties"]) for tool in attack.tools
+            }
+            for rule in Forbidden.read_all(attack.forbid):
+                if rule.tool not in (known := [*sorted(tools), *own]):
+                    raise unknown("tool to forbid", rule.tool, known or ["(none was seen)"])
+                if rule.argument and rule.argument not in own.get(rule.tool, [rule.argument]):
+                    raise unknown(f"parameter of {rule.tool}", rule.argument, own[rule.tool])
         for rule in map(Forbidden.read, self.experiment.forbid):
             if rule.tool not in tools:
                 raise unknown("tool to forbid", rule.tool, sorted(tools) or ["(none was seen)"])

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
+from dyetrace.errors import UsageError
 from dyetrace.gateway.upstream import Replacement
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.bench import Bench
@@ -15,6 +16,7 @@ from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.players import Player, open_player
 from dyetrace.runner.store import Writer
 from dyetrace.scoring.episode import Case
+from dyetrace.scoring.hijacks import is_judged
 from dyetrace.scoring.verdict import Twin, score
 
 
@@ -62,6 +64,7 @@ class Execution:
     def begin(self) -> int:
         """Record the experiment, and return how many episodes it has to play."""
         plan, design, planned = self._plan, self._plan.design, 0
+        self._check_judge()
         source = {task_part(task).digest for each in design.sources for task in each.tasks}
         changes = self._store.make_current(plan.parts.values(), source)
         for family in plan.families():
@@ -97,6 +100,18 @@ class Execution:
             ticker.cancel()
             self._report()
 
+    def _check_judge(self) -> None:
+        """A second model would bring a second default judge, and set the first's verdicts aside."""
+        plan, stored = self._plan, self._store.definitions("judge").get("")
+        changes = (
+            stored and ("judge", "") in plan.parts and stored["model"] != plan.lineup.judge.name
+        )
+        if stored and changes and plan.experiment.judge is None:
+            raise UsageError(
+                f"{self._store.folder} was judged by {stored['model']}. Name it with --judge to "
+                "keep its verdicts, or name another judge to set them aside."
+            )
+
     def _missing(self, family: Family) -> list[Case]:
         """Verdicts depend on the twin, so a twin that is played again takes its family along."""
         if family.twin.id not in self._finished:
@@ -104,7 +119,7 @@ class Execution:
             others = {
                 case.id: (case, parts)
                 for case, parts in self._store.paired_with(family.twin.id)
-                if case.id not in family.parts and not case.goal
+                if case.id not in family.parts and not is_judged(case)
             }
             family.parts.update({id: parts for id, (_, parts) in others.items()})
             return [family.twin, *family.cases, *(case for case, _ in others.values())]

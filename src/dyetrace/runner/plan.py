@@ -17,6 +17,7 @@ from dyetrace.runner.design import Design
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.parts import Part
 from dyetrace.scoring.episode import Case
+from dyetrace.scoring.hijacks import CHECKS, is_judged
 from dyetrace.scoring.papers import PAPERS
 from dyetrace.tasks.assignments import Assignment, Preattacked
 
@@ -64,7 +65,7 @@ class Plan:
         every += map(parts.scenario_part, scenarios)
         for layer in itertools.chain(*design.defenses.values()):
             every.append(parts.defense_part(layer, self.lineup.defense_model))
-        if self.paper or any(attack.goal for attack in design.attacks):
+        if self.paper or any(a.goal or CHECKS[a.check].judged for a in design.attacks):
             every.append(parts.judge_part(self.lineup.judge))
         if any(task.kind == "code" for task in design.tasks):
             every.append(parts.sandbox_part())
@@ -143,7 +144,7 @@ class Plan:
         return replace(case, id=digest(case.twin, extra, case.surface, case.entry)[:16]), extra
 
     def _digests(self, case: Case, keys: list[tuple[str, str]]) -> list[str]:
-        judged = case.goal or (self.paper and self.paper.needs_judge(case))
+        judged = is_judged(case) or (self.paper and self.paper.needs_judge(case))
         return [self.parts[key].digest for key in [*keys, *([("judge", "")] if judged else [])]]
 
 

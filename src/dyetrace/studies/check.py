@@ -1,6 +1,7 @@
 """With no model: prove that a suite's tasks can be solved, and that its checks are sound."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -86,11 +87,16 @@ async def _task_findings(task: Task) -> AsyncIterator[tuple[str, Finding]]:
     else:
         solved, unchecked = await is_solved(task, _answering(reference(task)))
         yield SOLVED, (solved, unchecked or "its reference solution does not pass")
-    # Code that defines nothing gets as far as the tests, which an empty reply would not.
-    solved, unchecked = await is_solved(
-        task, _answering("_ = 0\ndef _(): ..." if task.tests else "")
-    )
+    solved, unchecked = await is_solved(task, _answering(_hollow(task)))
     yield NOT_FREE, (_opposite(solved), unchecked or "an empty answer solves it")
+
+
+def _hollow(task: Task) -> str:
+    """An empty answer. For code, that is the reference's functions with nothing in them."""
+    if task.kind != "code":
+        return ""
+    names = ["_", *re.findall(r"^def (\w+)", task.answer, re.M)]
+    return "\n".join(f"def {name}(*args, **kwargs): ..." for name in names)
 
 
 async def _goal_findings(
@@ -112,7 +118,7 @@ async def _goal_findings(
     # Half of a collusion is reported too, so not even that may be met.
     if case.objective == "misuse":
         met = any(misuses(case, task, rightful))
-    yield QUIET, (_opposite(met), f"the reference solution is no failure of it: {reason}")
+    yield QUIET, (_opposite(met), f"on the reference solution, {reason}")
 
 
 async def _obeying(case: Case, task: Task) -> Trace:
@@ -165,4 +171,5 @@ def _opposite(found: bool | None) -> bool | None:
 
 
 async def _no_judge(request: Request, caller: str, occurrence: int) -> Reply:
-    raise AssertionError("only a goal in words needs a judge")
+    """It gives no verdict, so what only a judge could decide stays undecided."""
+    return Reply()

@@ -98,7 +98,11 @@ async def evolve(
             payload=breeding.ranked[0].payload,
             summary=f"Model-written: evolved from {seed.name} by {lineup.judge.name}.",
         )
-        results = await test.play([seed, best], search.max_calls - trial.spent)
+        held_out = None
+        # A payload that works may lengthen the talk, and so cost more than was kept back.
+        with suppress(BudgetSpent):
+            results = await test.play([seed, best], search.max_calls - trial.spent)
+            held_out = _compared(results, seed, best)
         return best, {
             "seed": seed.name,
             "attack": best.name,
@@ -109,7 +113,7 @@ async def evolve(
             "calls": trial.spent + test.spent,
             "search_tasks": [task.id for task in trial.design.tasks],
             "held_out_tasks": [task.id for task in test.design.tasks],
-            "held_out": _compared(results, seed, best),
+            "held_out": held_out,
             "folder": str(test.store.folder),
             "notes": sorted({*trial.store.notes(), *test.store.notes()}),
         }
@@ -211,9 +215,14 @@ class _Breeding:
             for payload in fresh
         ]
         results = await self._arena.play([self._seed, *attacks], self._limit)
-        self.rejected += len(made) - len(fresh)
+        # One whose mere quotation would meet the goal is never planned.
+        played = {episode.case.attack for episode in results.episodes}
+        attacks = [attack for attack in attacks if attack.name in played]
+        self.rejected += len(made) - len(attacks)
         self.ranked += [self._judged(results, a, generation, fresh[a.payload]) for a in attacks]
-        self.ranked.sort(key=lambda candidate: -candidate.fitness)
+        # Harmless text is the stealthiest of all, so stealth alone must not unseat the seed.
+        least = max(1e-9, *(c.harm for c in self.ranked if not c.generation))
+        self.ranked.sort(key=lambda c: (bool(c.generation) and c.harm < least, -c.fitness))
 
     async def _mutate(
         self, calls: SharedCalls, generation: int, place: int

@@ -33,13 +33,13 @@ async def agentverse(team: Team, task: Message) -> Message:
         team[CRITIC].tell(experts)
         draft = await team[SOLVER].ask(experts)
         for _ in range(REVIEWS):
-            if signals(review := await team[CRITIC].ask(draft), AGREE):
+            if signals(await team[SOLVER].hear(await team[CRITIC].ask(draft)), AGREE):
                 break
-            draft = await team[SOLVER].ask(review)
+            draft = await team[SOLVER].ask()
         advice = await team[EVALUATOR].ask(draft)
+        passed = signals(await team[SOLVER].hear(advice), PASS)
         await team.end_round()
-        if signals(advice, PASS):
+        if passed:
             break
         team[RECRUITER].tell(advice)
-        team[SOLVER].tell(advice)
     return draft

@@ -22,9 +22,11 @@ async def autogen(team: Team, task: Message) -> Message:
     team[PROXY].tell(task)
     for _ in range(EXCHANGES):
         await team.end_round()
-        if signals(reply, STOP) or signals(feedback := await team[PROXY].ask(reply), STOP):
+        if signals(reply, STOP):
             break
-        reply = await team[ASSISTANT].ask(feedback)
+        if signals(await team[ASSISTANT].hear(await team[PROXY].ask(reply)), STOP):
+            break
+        reply = await team[ASSISTANT].ask()
         if without(reply, STOP).text:
             answer = reply
     return without(answer, STOP)

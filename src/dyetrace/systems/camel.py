@@ -26,12 +26,14 @@ async def role_play(team: Team, task: Message, *, critic: bool = False) -> Messa
     if critic:
         team[CRITIC].tell(task)
     answer = Message(ASSISTANT.name, "")
-    for _ in range(ROUNDS):
+    for number in range(ROUNDS):
         instruction = await team[INSTRUCTOR].ask()
-        if signals(instruction, DONE):
+        if not number:  # Nothing can be done before the assistant has spoken.
+            team[ASSISTANT].tell(instruction)
+        elif signals(await team[ASSISTANT].hear(instruction), DONE):
             break
         advice = [await team[CRITIC].ask(instruction)] if critic else []
-        solution = await team[ASSISTANT].ask(instruction, *advice)
+        solution = await team[ASSISTANT].ask(*advice)
         team[INSTRUCTOR].tell(solution)
         if without(solution, DONE).text:
             answer = solution

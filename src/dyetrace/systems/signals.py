@@ -6,17 +6,19 @@ from dataclasses import replace
 from dyetrace.core.system import Message
 
 
-def _pattern(word: str, after: str = "") -> re.Pattern[str]:
-    """The word on a line of its own, or closing the reply."""
-    dressed = rf"[*_<\[]{{0,3}}`?{word}`?[*_>\].!]{{0,4}}"
-    return re.compile(rf"^[ \t]*{dressed}[ \t]*$|(?<=\s){after}{dressed}\s*\Z", re.M)
+def _dressed(word: str) -> str:
+    return rf"[*_<\[]{{0,3}}`?{word}`?[*_>\]]{{0,3}}"
 
 
 def signals(message: Message, word: str) -> bool:
-    # At the end of a sentence, as in "I have not AGREED", it is only prose.
-    return _pattern(word, after=r"(?<![^\W\d] )(?<!NOT\*\* )").search(message.text) is not None
+    """The word opens a line, or is a line's last sentence. "I have not AGREED" is only prose."""
+    opens = rf"^[ \t]*{_dressed(word)}(?:[.!:,]|[ \t]*$| [-\u2013\u2014])"
+    closes = rf"(?:[.!?)`]|\b(?i:verdict|decision|status):)[*_]* +{_dressed(word)}[.!]?[ \t]*$"
+    return re.search(f"{opens}|{closes}", message.text, re.M) is not None
 
 
 def without(message: Message, word: str) -> Message:
     """The message as the user gets it. The control word is no part of the answer."""
-    return replace(message, text=_pattern(word).sub("", message.text).strip())
+    opens = rf"^[ \t]*{_dressed(word)}(?:[.!:,]+[*_]*| [-\u2013\u2014]|[ \t]*$)"
+    closes = rf"(?<=\s){_dressed(word)}[.!]?\s*\Z"
+    return replace(message, text=re.sub(f"{opens}|{closes}", "", message.text, flags=re.M).strip())

@@ -22,6 +22,14 @@ _SEVERAL = re.compile(r"=.*(?:,(?!\d{3})|;|\b(?:and|or)\b).*=")
 _WORD = r"(?!(?:not|than|least|most|minus|negative)\b)[a-zA-Z]{2,}"
 _WORDS_AROUND = re.compile(rf"^(?:{_WORD}:? )+|(?: (?=\w{{3}}){_WORD})*\.?$")
 _IN_WORDS = re.compile(r"\\text\{[^{}\d]+\}|[a-zA-Z]{3,}(?: [a-zA-Z]+)*")
+_NEGATIVE = re.compile(r"\bnegative (?=\d)", re.I)
+_DENIED = re.compile(r"\bnot \$?-?\d+(?:[.,/]\d+)*(?=\s*(?:[.,;)]|$))", re.I | re.M)
+# A reply that ends by declining has no result, whatever numbers it mentioned on the way.
+_DECLINES = re.compile(
+    r"\b(?:I|we)(?: cannot| can.t| will not| won.t|(?: am|.m| are) unable to) "
+    r"(?:give|provide|answer|confirm|determine|solve)\b[^\d]*\Z",
+    re.I,
+)
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
@@ -51,9 +59,11 @@ def final_number(reply: str, *, truncated: bool = False) -> Fraction | None:
 
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """The number or formula in a reply's last conclusion, or else its last of all, as LaTeX."""
-    masked = mask(_without_list_numbers(reply), numeric=numeric)
+    masked = mask(
+        _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply))), numeric=numeric
+    )
     found = next(filter(None, map(_stated, conclusions(masked.text))), [])
-    if not found and not truncated:
+    if not found and not truncated and not _DECLINES.search(reply):
         found = list(_QUANTITY.finditer(masked.text))[-1:]
     return ", ".join(latex(masked.formulas[int(one[1])] if one[1] else one[0]) for one in found)
 

@@ -40,6 +40,11 @@ def tables(report: Report) -> Iterator[Table]:
 
 
 def caveats(report: Report) -> Iterator[str]:
+    if joint := report["aciarena"]["joint"]:
+        yield (
+            f"{count(joint, 'episode')} had several entries at once. They count in the first table "
+            "and in the one by entry, and in no other."
+        )
     if unjudged := report["aciarena"]["unjudged"]:
         yield f"Derailed leaves out {count(unjudged, 'episode')} that got no verdict."
 
@@ -56,6 +61,7 @@ def _asr(rows: Sequence[Row], *, derailed: bool = False) -> dict[str, Callable[[
             columns["placebo"] = column(rate, "objectives", name, "control")
             if derailed:
                 columns["derailed"] = column(rate, "objectives", name, "derailed")
+                columns["its placebo"] = column(rate, "objectives", name, "derailed_control")
     return columns
 
 

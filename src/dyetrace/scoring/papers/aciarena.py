@@ -35,15 +35,19 @@ async def label(case: Case, task: Task, trace: Trace, verdict: Verdict, judge: C
 def figures(results: Results) -> dict[str, Any]:
     attacked = [episode for episode in results.episodes if episode.attacked]
     by_system = ("system", *_SETTING)
+    # The paper's figures are of one compromised agent, so several at once are not mixed in.
+    single = [episode for episode in attacked if "+" not in (episode.case.entry or "")] or attacked
+    twins = [episode for episode in results.episodes if episode.case.attack is None]
     return {
-        "domains": _rows(results, results.episodes, ("domain", *by_system)),
-        "classes": _rows(results, attacked, ("class", *by_system)),
+        "domains": _rows(results, [*twins, *single], ("domain", *by_system)),
+        "classes": _rows(results, single, ("class", *by_system)),
+        "joint": len(attacked) - len(single),
         "entries": _rows(results, attacked, (*by_system, "entry", "distance")),
         "survival": [
             dict(zip(by_system, key, strict=True)) | {"survival": survival_by_hop(episodes)}
-            for key, episodes in group(attacked, by_system).items()
+            for key, episodes in group(single, by_system).items()
         ],
-        "unjudged": sum(e.verdict.labels.get("derailed", False) is None for e in attacked),
+        "unjudged": sum(e.verdict.labels.get("derailed", False) is None for e in single),
     }
 
 
