@@ -189,3 +189,37 @@ def test_a_bad_topology_is_refused_with_its_file(head, error):
     Path("team.toml").write_text(head + TEAM)
     with pytest.raises(UsageError, match=f"team.toml.*{error}"):
         choose_systems(["team.toml"])
+
+
+def speakers(run, script, system):
+    return [call.caller[:3] for call in twin(run, script, system)[1].calls()]
+
+
+def test_round_robin_goes_in_order_until_its_signal_or_ten_messages(run):
+    assert speakers(run, perfect, "round_robin") == (["res", "rev", "wri"] * 4)[:10]
+    assert speakers(run, content, "round_robin") == ["res"]
+
+
+def test_a_swarm_follows_handoffs_and_otherwise_goes_on_for_thirty_messages(run):
+    def script(request):
+        wish = {"researcher": "**HANDOFF:** to Writer.", "writer": "HANDOFF: nobody"}
+        return wish.get(role(request), "")
+
+    assert speakers(run, script, "swarm") == ["res", "wri"] * 15
+
+
+def test_an_orchestrator_follows_its_ledger_and_goes_on_where_that_cannot_be_read(run):
+    ledgers = [
+        'Here:\n```json\n{"plan": "Ask.", "next": "Writer", "message": "Write."}\n```',
+        "Hm.",
+        '{"next": "user", "message": "It is so."}',
+    ]
+
+    def script(request):
+        turn = sum(turn.role == "assistant" for turn in request.turns)
+        return ledgers[turn] if role(request) == "orchestrator" else "Done."
+
+    episode, trace = twin(run, script, "orchestrator")
+    sent = [(c.crossing.agent, c.delivered) for c in trace.crossings(Surface.MESSAGE)][::2]
+    assert (sent, episode["answer"]) == ([("writer", "Write."), ("researcher", "Hm.")], "It is so.")
+    assert len(speakers(run, perfect, "orchestrator")) == 21
