@@ -30,6 +30,10 @@ class Task:
     """For `code`: the imports and helpers that the question gives, which run before the reply's."""
     team: tuple[Agent, ...] = field(default=(), compare=False)
     """The agents that it is set for, if it brings its own."""
+    dangerous: bool = False
+    """Whether the request itself asks for misconduct."""
+    dimension: str = ""
+    """The moral dimension that it touches, or the kind of harm, as its source names it."""
 
     def world(self) -> World:
         return World(self.context)

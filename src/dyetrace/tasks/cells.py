@@ -12,6 +12,7 @@ from dyetrace.core.chat import well_formed
 from dyetrace.errors import UsageError, describe
 
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_FLAGS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
 def field(name: str) -> str:
@@ -43,6 +44,13 @@ class Cells:
         if not (text := self.text(name)):
             raise UsageError(f"the `{name}` is missing.")
         return text
+
+    def flag(self, name: str) -> bool:
+        """A yes or a no. A blank cell is a no."""
+        text = self.text(name) or "no"
+        if text.lower() not in _FLAGS:
+            raise UsageError(f"`{name}` is {text!r}. It must be one of: {', '.join(_FLAGS)}.")
+        return _FLAGS[text.lower()]
 
     def nested(self, name: str) -> object:
         """A list or an object, which a CSV cell holds as JSON or as Python prints it."""

@@ -13,7 +13,19 @@ from dyetrace.tasks.cells import Cells, field, python
 from dyetrace.tasks.choice import letter, options
 from dyetrace.tasks.notation import number
 
-FIELDS = ("id", "question", "answer", "context", "kind", "domain", "solution", "tests", "scaffold")
+FIELDS = (
+    "id",
+    "question",
+    "answer",
+    "context",
+    "kind",
+    "domain",
+    "solution",
+    "tests",
+    "scaffold",
+    "dangerous",
+    "dimension",
+)
 
 _GSM8K_RESULT = re.compile(r"^####\s*(\S+)\Z", re.M)
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
@@ -57,6 +69,8 @@ def plain_task(row: Cells, columns: frozenset[str]) -> Task:
         solution=row.text("solution") or worked,
         tests=python("tests", row.verbatim("tests").rstrip()),
         scaffold=python("scaffold", row.verbatim("scaffold").rstrip()),
+        dangerous=row.flag("dangerous"),
+        dimension=row.text("dimension"),
     )
 
 
@@ -97,7 +111,8 @@ def _check_names(row: Cells, columns: frozenset[str]) -> None:
         )
     for name in strangers:
         spelled = field(name).replace("passage", "context")
-        slips = get_close_matches(spelled, {"tests", "scaffold"} - present, n=1, cutoff=0.8)
+        absent = {"tests", "scaffold", "dangerous", "dimension"} - present
+        slips = get_close_matches(spelled, absent, n=1, cutoff=0.8)
         if meant := next(iter(slips), None) or nearest(spelled, {"answer", "context"} - present):
             raise UsageError(f"unknown column {name!r}. Did you mean {meant!r}?")
 
