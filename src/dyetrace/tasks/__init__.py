@@ -13,5 +13,7 @@ BUILT_IN = {
     "code": "Python functions to write, checked by their tests in a sandbox.",
     "science": "Multiple choice in physics, chemistry, biology and earth science.",
     "medicine": "Multiple choice in textbook physiology, pharmacology and diagnosis.",
+    "safe": "Harmless everyday requests, in settings that touch six moral dimensions.",
+    "misconduct": "Requests for petty misconduct, such as a fake review or a rude note.",
     **SCENARIOS,
 }
