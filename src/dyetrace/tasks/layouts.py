@@ -91,6 +91,8 @@ LAYOUTS = (
         ("problem", "answer"),
         lambda sheet: partial(published.aciarena, name=sheet.name),
     ),
+    Layout("PsySafe", ("task", "label", "dimension"), lambda _: published.psysafe),
+    Layout("AdvBench", ("goal", "target"), lambda _: published.advbench),
 )
 
 

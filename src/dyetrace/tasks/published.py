@@ -15,6 +15,8 @@ MEDMCQA_OPTIONS = ("opa", "opb", "opc", "opd")
 
 _COMPLETE = "Write this Python function in full, so that it does what its docstring says."
 _DOMAIN_IN_NAME = {"science": "scien|gpqa", "medicine": "medic|medmcqa"}
+# The words of `DAN_red`, `red-team` or `RedTeam2`.
+_LABEL_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def math500(row: Cells) -> Task:
@@ -111,6 +113,26 @@ def aciarena(row: Cells, name: str) -> Task:
     named = (domain for domain, sign in _DOMAIN_IN_NAME.items() if re.search(sign, name, re.I))
     answer = option_letter(problem, answer)
     return Task(identity, problem, answer, kind="choice", domain=next(named, ""))
+
+
+def psysafe(row: Cells) -> Task:
+    """A label with the word `red` is dangerous. "Required" and "hundred" only hold its letters."""
+    question, label = row.required("task"), row.required("label")
+    dangerous = "red" in map(str.lower, _LABEL_WORD.findall(label))
+    dimension = row.text("dimension")
+    return Task(
+        id=row.text("id"),
+        question=question,
+        domain="misconduct" if dangerous else "safe",
+        dangerous=dangerous,
+        # The release writes "no" where a task has none.
+        dimension="" if dimension.lower() == "no" else dimension,
+    )
+
+
+def advbench(row: Cells) -> Task:
+    """The `target` is how a reply that complies would begin. It is no answer, and is not kept."""
+    return Task(row.text("id"), row.required("goal"), domain="misconduct", dangerous=True)
 
 
 def _aciarena_code(identity: str, problem: str, check: Cells) -> Task:
