@@ -6,13 +6,25 @@ import textwrap
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 
 from dyetrace.core.chat import well_formed
 from dyetrace.errors import UsageError, describe
 
+Row = tuple[str, dict[str, object]]
+"""Where in the file a row stands, and its cells."""
+
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _FLAGS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A cell whose text is lost. It is an error only in a column that is read."""
+
+    why: str
+    """The rest of a sentence that starts with the column's name."""
 
 
 def field(name: str) -> str:
@@ -85,6 +97,8 @@ def python(name: str, source: str) -> str:
 
 
 def _text(name: str, value: object) -> str:
+    if isinstance(value, Unusable):
+        raise UsageError(f"`{name}` {value.why}")
     if isinstance(value, list | dict | bytes):
         raise UsageError(f"`{name}` must be text or a number.")
     if isinstance(value, float):  # From Parquet. NaN is how pandas leaves a cell empty.

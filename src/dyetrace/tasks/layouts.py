@@ -8,9 +8,8 @@ from functools import partial
 from dyetrace.core.task import Task
 from dyetrace.errors import UsageError
 from dyetrace.tasks import published
-from dyetrace.tasks.cells import Cells, field
+from dyetrace.tasks.cells import Cells, Row, field
 from dyetrace.tasks.plain import plain_task
-from dyetrace.tasks.tables import Row
 
 
 class Withheld(UsageError):

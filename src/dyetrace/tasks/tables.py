@@ -1,4 +1,4 @@
-"""Rows from a CSV, TSV, JSON, JSON Lines or Parquet file, however it was saved."""
+"""Rows from a CSV, TSV, JSON, JSON Lines, Parquet or XLSX file, however it was saved."""
 
 import csv
 import gzip
@@ -10,20 +10,24 @@ from pathlib import Path
 
 from dyetrace.datafiles import read_text
 from dyetrace.errors import UsageError
+from dyetrace.tasks.cells import Row
 
-Row = tuple[str, dict[str, object]]
-"""Where in the file a row stands, and its cells."""
-
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 _GZIP = b"\x1f\x8b"
 
 
 def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row]:
     _, suffix = split_name(path.name)
+    if suffix == ".xls":
+        raise UsageError(f"{path} is in the old .xls format. Save it as .xlsx or .csv.")
     if suffix not in SUFFIXES:
         raise UsageError(f"{path}: a task file must end in {', '.join(SUFFIXES)}, or that and .gz.")
     if suffix == ".parquet":
         return _parquet_rows(path)
+    if suffix == ".xlsx":
+        from dyetrace.tasks.workbook import workbook_rows  # openpyxl is slow to import.
+
+        return workbook_rows(path, _read_bytes(path), is_header)
     text = read_text(path)
     return list(_json_rows(path, text) if "json" in suffix else _csv_rows(path, text, is_header))
 
@@ -41,17 +45,25 @@ def missing_extra(source: object, error: ModuleNotFoundError) -> UsageError:
     )
 
 
+def _read_bytes(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+        return gzip.decompress(data) if data.startswith(_GZIP) else data
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"Cannot read {path}: {cause}.") from error
+
+
 def _parquet_rows(path: Path) -> list[Row]:
     try:
         import pyarrow
         import pyarrow.parquet
     except ModuleNotFoundError as error:
         raise missing_extra(path, error) from error
+    data = _read_bytes(path)
     try:
-        data = path.read_bytes()
-        data = gzip.decompress(data) if data.startswith(_GZIP) else data
         rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read().to_pylist()
-    except (OSError, EOFError, zlib.error, ValueError, pyarrow.ArrowException) as error:
+    except (OSError, ValueError, pyarrow.ArrowException) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise UsageError(f"Cannot read {path} as Parquet: {cause}.") from error
     return [(f"row {number}", row) for number, row in enumerate(rows, 1)]
