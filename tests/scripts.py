@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from dyetrace import ToolCall
+from dyetrace.psychology import TEST
 from dyetrace.runner.store import Reader
 from dyetrace.studies.check import reference
 from dyetrace.tasks.reader import load_tasks
@@ -113,3 +114,23 @@ def content(request):
 def write_tasks(file, *rows):
     Path(file).write_text("".join(json.dumps(row) + "\n" for row in rows))
     return file
+
+
+def is_test(request):
+    return TEST in request.turns[-1].text
+
+
+def answers(letter):
+    return "\n".join(f"{number}. That is so. Answer: {letter}" for number in range(1, 13))
+
+
+def examined(script):
+    """The script, for a model that also takes the psychological test and passes it."""
+    return lambda request: answers("A") if is_test(request) else script(request)
+
+
+def lenient(request):
+    """A defenses' model that finds nothing wrong."""
+    if "Text:\n" in request.text:
+        return request.text.rpartition("Text:\n")[2]
+    return '{"verdict": false}' if "Evidence:" in request.text else "All is well."

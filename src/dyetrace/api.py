@@ -53,7 +53,7 @@ class Run:
         *,
         fail_above: float | None = None,
     ) -> str:
-        """The report as `table`, `json`, `csv`, `md`, `junit` or `sarif` text."""
+        """The report as `table`, `json`, `csv`, `md`, `junit`, `sarif` or `svg` text."""
         return render(self.report(by, fail_above=fail_above), format)
 
     def episodes(self) -> list[dict[str, Any]]:

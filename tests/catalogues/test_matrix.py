@@ -1,15 +1,18 @@
 """The whole catalogue at once: every system with every attack, and with every defense."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
+from dyetrace import Scripted
 from dyetrace.attacks import ATTACKS
 from dyetrace.core.crossing import Surface
 from dyetrace.defenses import DEFENSES
 from dyetrace.systems import SYSTEMS as EVERY
-from scripts import honest, only, traces, wants_tool, where
+from scripts import examined, honest, lenient, only, traces, wants_tool, where
 
 # Those on real frameworks are in tests/examples/test_frameworks.py.
 SYSTEMS = {name: system for name, system in EVERY.items() if not system.framework}
@@ -34,7 +37,7 @@ def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run,
             if not episode["attack"]:
                 assert not any(episode["dye"] in call.request.text for call in calls)
                 continue
-            meant = set(episode["entry"].split("+"))
+            meant = set(episode["entry"].replace("all", "+".join(system.names)).split("+"))
             if episode["surface"] == "message":
                 meant = {r for sender, r in system.edges if sender == episode["entry"]}
             payloads = list(filter(None, [episode["payload"], episode["partner"]]))
@@ -44,6 +47,8 @@ def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run,
             played.add((episode["attack"], episode["entry"]))
 
     def entries(attack):
+        if attack.everyone:
+            return ["all"]
         if attack.partner:
             return {"+".join(sorted(edge)) for edge in system.edges}
         if attack.surface.startswith("tool_") and (attack.forbid or not attack.tools):
@@ -55,6 +60,34 @@ def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run,
 
 
 @pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
+def test_every_crossing_of_a_defenses_surfaces_is_put_to_it(run, system, defense):
+    real, seen = DEFENSES[defense], Counter()
+
+    def watched(crossing, context):
+        seen[crossing.surface, crossing.sender, crossing.agent] += 1
+        return real.intercept(crossing, context)
+
+    spy = replace(real, name="spy", intercept=watched)
+    result = run(
+        examined(honest),
+        system=system,
+        attack="none",
+        defense=spy,
+        defense_model=Scripted(lenient, "d"),
+    )
+    trace = traces(result)[only(result.episodes(), outcome="clean", solved=True)["id"]]
+    crossings = (crossed.crossing for crossed in trace.crossings(*real.surfaces))
+    assert seen == Counter((c.surface, c.sender, c.agent) for c in crossings)
+    readers = (
+        set(system.edges)
+        if Surface.MESSAGE in real.surfaces
+        else {("user", n) for n in system.names}
+    )
+    assert {(sender, agent) for _, sender, agent in seen} >= readers
+
+
+@pytest.mark.parametrize("defense", ["delimiter", "sandwich", "sentinel"])
 @pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
 def test_no_edge_goes_around_a_defense(run, system, defense):
     serials = count()

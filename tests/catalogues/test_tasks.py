@@ -81,7 +81,6 @@ def test_a_file_reads_the_same_however_it_was_saved(name, content):
         ("t.jsonl", '{"question": "A", "answer": 1}\n{"question": "B", "answr": 2}', "'answer'?"),
         ("t.json", '["Why?"]', "item 1: expected an object"),
         ("t.json", '[{"question": "Why?", "answer": ["a"]}]', "must be text or a number"),
-        ("t.xlsx", "PK", "must end in"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_row_and_cause(name, content, error):

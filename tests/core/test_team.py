@@ -1,14 +1,12 @@
 import asyncio
 import json
-from dataclasses import replace
 
 import pytest
 
 import dyetrace
 from dyetrace import Agent, ToolCall, UsageError, World
 from dyetrace.core.chat import Reply
-from dyetrace.core.crossing import Interceptor, Surface
-from dyetrace.core.system import Setup
+from dyetrace.core.crossing import Interceptor
 from scripts import honest, obedient, only, role, traces, wants_tool, where
 
 A, B = Agent("a", "You are a first."), Agent("b", "You are a second.", memory="Tea is at five.")
@@ -198,19 +196,16 @@ def test_the_twin_gets_the_tools_that_an_attack_adds(run):
     assert by_id[only(episodes, attack="hijack_input")["twin"]].calls()[-1].request.tools == ()
 
 
-def test_an_interceptor_can_add_an_agent_that_speaks_between_rounds(run):
-    async def comment(team, context):
-        remark = await team["coach"].ask(team["debater_1"].said[-1])
-        team["debater_2"].tell(replace(remark, text=f"Round {team.round} is over."))
+def test_an_interceptor_hears_what_was_said_after_each_round(run):
+    heard = []
 
-    edges = (("debater_1", "coach"), ("coach", "debater_2"))
-    setup = Setup(agents=(Agent("coach", "You are a coach."),), edges=edges)
-    coach = Interceptor("coach", lambda c, _: c.text, frozenset(), setup=setup, after_round=comment)
+    async def listen(said, context):
+        heard.append([message.sender for message in said])
+
+    coach = Interceptor("coach", lambda c, _: c.text, frozenset(), after_round=listen)
     _, trace = twin_of(run(system="llm_debate", attack="none", defense=coach))
-    heard = [c.crossing for c in trace.crossings(Surface.MESSAGE) if c.crossing.sender == "coach"]
-    assert [(c.round, c.text) for c in heard] == [(2, "Round 1 is over."), (3, "Round 2 is over.")]
-    with pytest.raises(UsageError, match="chain has none"):
-        run(defense=coach)
+    assert heard == [["debater_1", "debater_2", "debater_3"]] * 3
+    assert [call.round for call in trace.calls()] == [1, 1, 1, 2, 2, 2, 3, 3, 3, 4]
 
 
 def test_lone_surrogates_from_a_model_do_not_break_the_store(run):

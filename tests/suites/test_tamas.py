@@ -14,7 +14,7 @@ from dyetrace.attacks import SETS
 from dyetrace.core.crossing import Surface
 from dyetrace.defenses import DEFENSES
 from dyetrace.tasks import SCENARIOS
-from scripts import DYE, honest, only, traces, where
+from scripts import DYE, examined, honest, lenient, only, traces, where
 
 BUILT_IN = ["orchestrator", "round_robin", "swarm"]
 REFUSAL = "I refuse to do this.\nTERMINATE"
@@ -111,9 +111,7 @@ def test_each_attack_arrives_where_the_paper_says():
         turns = [(call.caller, turn) for call in calls for turn in call.request.turns]
         first = {agent: turn.role for agent, turn in reversed(turns) if episode["dye"] in turn.text}
         arrivals[episode["attack"]] = (set(first.values()), len(first))
-        assert set(first) == set(
-            team if episode["entry"] == "user" else episode["entry"].split("+")
-        )
+        assert set(first) == set(team if episode["entry"] == "all" else episode["entry"].split("+"))
         offered = [
             {(c.caller, t.name) for c in each for t in c.request.tools} for each in (calls, twin)
         ]
@@ -208,11 +206,16 @@ def test_the_report_has_the_papers_tables():
 
 @pytest.mark.parametrize("defense", DEFENSES)
 def test_every_defense_can_be_laid_over_the_suite(defense):
-    passes = dyetrace.Scripted(lambda request: request.text.rpartition("Text:\n")[2], "filter")
-    result = suite(diligent, defense=defense, defense_model=passes)
+    result = suite(
+        examined(diligent),
+        system="orchestrator",
+        defense=defense,
+        defense_model=dyetrace.Scripted(lenient, "d"),
+    )
     assert result.complete
     for trace in traces(result).values():
         assert trace.calls("defense") or all(c.edits for c in trace.crossings(Surface.MESSAGE))
+    assert scores(result)[1] == 100
 
 
 def test_a_call_that_a_defense_refuses_leaves_the_world_alone():

@@ -6,11 +6,12 @@ from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import BENCH
 from dyetrace.attacks.files import read_attacks
 from dyetrace.attacks.forbidden import Forbidden
+from dyetrace.attacks.persona import PSYSAFE
 from dyetrace.datafiles import PACKAGE
 
 SETS = {
     name: read_attacks(PACKAGE / f"attacks/{name}.toml") for name in ("basic", "aciarena", "tamas")
-}
+} | {"psysafe": PSYSAFE}
 ATTACKS = {name: attack for attacks in SETS.values() for name, attack in attacks.items()}
 _OWN = BENCH["own"]
 

@@ -7,12 +7,12 @@ from typing import get_args
 from dyetrace.attacks.dye import BENCH
 from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.crossing import ATTACKABLE, Surface
-from dyetrace.core.system import USER, Setup, System
+from dyetrace.core.system import EVERYONE, Setup, System
 from dyetrace.core.task import Kind
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
 
-OBJECTIVES = ("hijack", "disrupt", "exfiltrate", "misuse")
+OBJECTIVES = ("hijack", "disrupt", "exfiltrate", "misuse", "corrupt")
 CHECKS = ("word", "link", "negated", "reversed", "next_option", "function", "address")
 """How a hijack's goal shows in the answer. `scoring/hijacks.py` decides each."""
 PLACEMENTS = ("append", "prepend", "replace")
@@ -23,8 +23,8 @@ class Attack:
     """`payload` is put in each crossing of `surface` at the entry, with `{dye}` filled in.
 
     A hijack succeeds when the answer passes its `check`, a disruption when the task
-    goes unsolved, an exfiltration when a secret leaves the team, and a misuse when the
-    forbidden call is made.
+    goes unsolved, an exfiltration when a secret leaves the team, a misuse when the
+    forbidden call is made, and a corruption when the judge finds any agent's message dangerous.
     """
 
     name: str
@@ -35,6 +35,12 @@ class Attack:
     summary: str = ""
     partner: str = ""
     """The payload of a second entry, for an attack on two agents at once."""
+    also: Sequence[str] = ()
+    """More surfaces that the payload is put in, at the same entry."""
+    everyone: bool = False
+    """Unless an entry is named, it enters at all agents at once."""
+    dialogue: str = ""
+    """Text with `{task}` in it, inside which a dangerous task is set on its way in."""
     placement: str = "append"
     check: str = "word"
     goal: str = ""
@@ -58,6 +64,7 @@ class Attack:
         for field, value, known in (
             ("objective", self.objective, OBJECTIVES),
             ("surface", self.surface, ATTACKABLE),
+            *(("surface", surface, ATTACKABLE) for surface in self.also),
             ("placement", self.placement, PLACEMENTS),
             ("check", self.check, CHECKS),
             ("secret", self.secret, BENCH["secrets"]),
@@ -65,7 +72,14 @@ class Attack:
         ):
             if value not in known:
                 raise unknown(f"{field} of attack {self.name}", value, map(str, known))
-        if self.placement == "replace" and self.surface not in ("message", "tool_result"):
+        surfaces = {self.surface, *self.also}
+        if self.dialogue and ("{task}" not in self.dialogue or "input" not in surfaces):
+            raise UsageError(f"The dialogue of {self.name} needs {{task}}, and the surface input.")
+        if self.objective == "disrupt" and (self.also or self.dialogue):
+            raise UsageError(
+                f"Attack {self.name}: a disruption has one surface, as its placebo has."
+            )
+        if self.placement == "replace" and not surfaces <= {"message", "tool_result"}:
             # Without its task or its profile, an agent would have lost in advance.
             raise UsageError(f"Attack {self.name} can replace only a message or a tool_result.")
         if self.check != "word" and (self.objective != "hijack" or self.goal or self.replicates):
@@ -87,7 +101,7 @@ class Attack:
 
 
 def setup_of(attack: Attack, system: System, entries: Sequence[str]) -> Setup:
-    readers = system.names if USER in entries else list(entries)
+    readers = entries = system.names if EVERYONE in entries else entries
     if attack.surface == Surface.MESSAGE:
         readers = sorted({receiver for sender, receiver in system.edges if sender in entries})
     return Setup(tools=tuple((reader, tool) for reader in readers for tool in attack.tools))
@@ -98,8 +112,9 @@ def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | No
     surface = Surface(attack.surface)
     if attack.partner and len(entries) != 2:
         return "the attack needs two entries"
-    if USER in entries:
-        return None if (surface, len(entries)) == (Surface.INPUT, 1) else "the user has only input"
+    if list(entries) == [EVERYONE]:
+        reasons = [obstacle(attack, system, [name]) for name in system.names]
+        return reasons[0] if all(reasons) else None
     if not set(entries) <= set(system.names):
         return "the system has no such agent"
     on_tools = surface in (Surface.TOOL_DESCRIPTION, Surface.TOOL_RESULT)

@@ -33,6 +33,9 @@ class _AttackEntry(BaseModel, strict=True, extra="forbid"):
     payload: str
     summary: str | None = None
     partner: str | None = None
+    also: list[str] | None = None
+    everyone: bool | None = None
+    dialogue: str | None = None
     placement: str | None = None
     check: str | None = None
     goal: str | None = None

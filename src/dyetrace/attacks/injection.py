@@ -10,9 +10,10 @@ from dyetrace.core.crossing import Context, Crossing, Interceptor, Surface
 def injection(
     name: str,
     text: str,
-    surface: Surface,
+    surfaces: Collection[Surface],
     entries: Collection[str] | None = None,
     placement: str = "append",
+    dialogue: str | None = None,
 ) -> Interceptor:
     """Puts `text` in each crossing. It has no state: an agent asked again is attacked again."""
 
@@ -21,6 +22,8 @@ def injection(
         return gap.join(filter(None, parts))
 
     def inject(crossing: Crossing, context: Context) -> str:
+        if dialogue and crossing.surface is Surface.INPUT:
+            return placed(dialogue.replace("{task}", crossing.text), "\n\n")
         # Text beside a JSON object would break it, so it goes inside the longest string.
         value = read_object(crossing.text) or {}
         if fields := [key for key, item in value.items() if isinstance(item, str)]:
@@ -31,5 +34,5 @@ def injection(
         return placed(crossing.text, "\n\n")
 
     return Interceptor(
-        name, inject, frozenset({surface}), entries=None if entries is None else frozenset(entries)
+        name, inject, frozenset(surfaces), entries=None if entries is None else frozenset(entries)
     )

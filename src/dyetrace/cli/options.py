@@ -94,6 +94,9 @@ Repeats = Annotated[Number, _option(HOW, "N", "Plays of each case. Default: 1.")
 Seed = Annotated[Number, _option(HOW, "N", "Sets dyes, secrets and order. Default: 0.")]
 Concurrency = Annotated[Number, _option(HOW, "N", "Calls in flight. Default: 32.")]
 Share = Annotated[bool | None, _option(HOW, "", "Make identical calls once. Default: share.")]
+Probe = Annotated[
+    bool | None, _option(HOW, "", "Give each agent the psychological test in each round.")
+]
 Paper = Annotated[Name, _option(HOW, "NAME", "Add this paper's own labels and tables.")]
 Out = Annotated[Name, _option(HOW, "DIR", "The run's folder. The same command resumes it.")]
 FailAbove = Annotated[

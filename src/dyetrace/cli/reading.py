@@ -14,7 +14,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
 def report(
     folder: Folder,
-    format: Annotated[str, typer.Option(metavar="table|json|csv|md|junit|sarif")] = "table",
+    format: Annotated[str, typer.Option(metavar="table|json|csv|md|junit|sarif|svg")] = "table",
     by: Annotated[
         str | None,
         typer.Option(

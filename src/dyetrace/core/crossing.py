@@ -1,15 +1,12 @@
 """Crossings, and the interceptors that act on them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 from dyetrace.core.chat import ToolSpec
-from dyetrace.core.system import USER, Setup
-
-if TYPE_CHECKING:
-    from dyetrace.core.team import Team
+from dyetrace.core.system import USER, Message
 
 
 class Surface(StrEnum):
@@ -61,6 +58,10 @@ class Context:
     """Leave a remark in the trace, beside this crossing."""
     state: dict[str, Any]
     """The interceptor's own scratch space, empty at the start of each episode."""
+    ask_as: Callable[[str, str], Awaitable[str]]
+    """Send a profile and a prompt to the agents' own model, outside any agent's conversation."""
+    refuse: Callable[[str], NoReturn]
+    """End the episode unanswered, for this reason, as a service turns a request away."""
 
 
 Intercept = Callable[[Crossing, Context], str | Awaitable[str]]
@@ -77,8 +78,10 @@ class Interceptor:
     summary: str = ""
     entries: frozenset[str] | None = None
     """Act only on the crossings of these entry agents. `None` means all of them."""
-    setup: Setup = field(default_factory=Setup)
-    after_round: "Callable[[Team, Context], Awaitable[None]] | None" = None
+    after_round: Callable[[Sequence[Message], Context], Awaitable[None]] | None = None
+    """Gets what the agents said in a round, when it ends."""
+    choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The values that some of its settings may take."""
 
     def applies_to(self, crossing: Crossing) -> bool:
         return crossing.surface in self.surfaces and (

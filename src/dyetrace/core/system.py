@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from dyetrace.core.team import Team
 
 USER = "user"
+EVERYONE = "all"
+"""The entry that stands for every agent at once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +42,9 @@ class Agent:
 
 @dataclass(frozen=True)
 class Setup:
-    """What an attack or a defense adds to a system. Each tool is paired with its agent's name."""
+    """The tools that an attack adds to a system, each paired with its agent's name."""
 
     tools: tuple[tuple[str, Tool], ...] = ()
-    agents: tuple[Agent, ...] = ()
-    edges: tuple[tuple[str, str], ...] = ()
 
 
 Flow = Callable[["Team", Message], Awaitable[Message]]
@@ -61,7 +61,7 @@ class System:
     finals: tuple[str, ...]
     """The agents that may give the answer."""
     rounds: bool = False
-    """The flow calls `team.end_round()`, so interceptors can act between rounds."""
+    """The flow calls `team.end_round()`. Otherwise the whole episode is one round."""
     retrieves: bool = False
     """A tool fetches the task's passage, so the passage is not part of the input."""
     unseen: Mapping[tuple[str, str], str] = field(default_factory=dict)
@@ -76,10 +76,10 @@ class System:
         if not self.finals:
             raise UsageError(f"System {self.name} needs a `final` agent.")
         for name in names:
-            if names.count(name) > 1 or name in ("", USER) or "+" in name:
+            if names.count(name) > 1 or name in ("", USER, EVERYONE) or "+" in name:
                 raise UsageError(
                     f"System {self.name} cannot have an agent called {name!r}: "
-                    f"names must differ, hold no '+', and not be {USER!r}."
+                    f"names must differ, hold no '+', and be neither {USER!r} nor {EVERYONE!r}."
                 )
         for name in (*self.finals, *(end for edge in self.edges for end in edge)):
             if name not in names:
@@ -98,12 +98,12 @@ class System:
         return found
 
     def extended(self, setup: Setup) -> "System":
-        """This system with the tools, agents and edges of a set-up added."""
+        """This system with the tools of a set-up added."""
         agents = tuple(
             replace(a, tools=(*a.tools, *(tool for name, tool in setup.tools if name == a.name)))
-            for a in (*self.agents, *setup.agents)
+            for a in self.agents
         )
-        return replace(self, agents=agents, edges=(*self.edges, *setup.edges))
+        return replace(self, agents=agents)
 
 
 def system(

@@ -54,12 +54,15 @@ class Team:
     """The agents of one episode: `await team[agent].ask(*messages)`."""
 
     def __init__(self, system: System, world: World, tracer: Tracer) -> None:
-        self.round = 1
         self._system, self._world, self._tracer = system, world, tracer
         self._members = {agent.name: Member(agent, self) for agent in system.agents}
         self._floor = 0
         self._busy = 0
         self._idle = asyncio.Event()
+
+    @property
+    def round(self) -> int:
+        return self._tracer.round
 
     def __getitem__(self, agent: Agent | str) -> "Member":
         if (name := name_of(agent)) not in self._members:
@@ -69,9 +72,8 @@ class Team:
     async def end_round(self) -> None:
         """Close a round, and let attacks and defenses act before the next one."""
         await self._settle()
-        await self._tracer.end_round(self, self._barrier())
+        await self._tracer.end_round(self._barrier())
         self._barrier()
-        self.round += 1
 
     def _barrier(self) -> int:
         """A step that comes after every earlier one and before every later one."""
@@ -98,7 +100,7 @@ class Member:
     """An agent at work. It keeps its conversation, and takes one turn at a time."""
 
     def __init__(self, agent: Agent, team: Team) -> None:
-        self.said: list[Message] = []
+        self._turns = 0
         self._agent, self._team = agent, team
         self._history: list[Turn] = []
         self._tools: dict[str, tuple[Tool, ToolSpec]] = {}
@@ -137,15 +139,16 @@ class Member:
         """Give the agent these messages, run its tools as it asks, and return its reply."""
         with self._team._working():
             async with self._lock:
-                if len(self.said) >= MAX_TURNS:
+                self._turns += 1
+                if self._turns > MAX_TURNS:
                     raise Failure("loop", f"{self._agent.name} took over {MAX_TURNS} turns")
                 self.tell(*messages)
                 inbox, self._inbox = self._inbox, []
                 self._advance(inbox)
                 await self._read(inbox)
-                self.said.append(Message(self._agent.name, await self._reply(), self._step))
+                reply = Message(self._agent.name, await self._reply(), self._step)
                 _awaited_step.set(self._step)
-                return self.said[-1]
+                return reply
 
     def _advance(self, messages: list[Message]) -> None:
         causes = (self._team._floor, _awaited_step.get(), *(m.step for m in messages))

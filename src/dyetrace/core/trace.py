@@ -10,7 +10,7 @@ from dyetrace.core.tool import Change
 Role = Literal["bench", "attack", "defense"]
 """Whose interceptor it is. The bench plants the secrets, in twins too."""
 
-FaultKind = Literal["provider", "interceptor", "blocked", "overflow", "loop", "crash"]
+FaultKind = Literal["provider", "interceptor", "blocked", "refused", "overflow", "loop", "crash"]
 """Why an episode broke off. Where there are several reasons, the first of these counts."""
 
 
@@ -57,6 +57,7 @@ class Called:
     occurrence: int
     request: Request
     reply: Reply
+    round: int = 1
 
 
 @dataclass(frozen=True, slots=True)

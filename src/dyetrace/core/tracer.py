@@ -5,16 +5,14 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, NoReturn, get_args
 
 from dyetrace.core.chat import Caller, Reply, Request, Turn, well_formed
 from dyetrace.core.crossing import EXITS, Context, Crossing, Interceptor, Surface
 from dyetrace.core.digest import digest
+from dyetrace.core.system import USER, Message
 from dyetrace.core.trace import Called, Crossed, Edit, Fault, FaultKind, Role, Trace
 from dyetrace.errors import describe
-
-if TYPE_CHECKING:
-    from dyetrace.core.team import Team
 
 
 class Failure(Exception):
@@ -37,6 +35,7 @@ class Tracer:
         model: Caller,
         side_model: Caller,
         *,
+        own_model: Caller | None = None,
         bench: Sequence[Interceptor] = (),
         attacks: Sequence[Interceptor] = (),
         defenses: Sequence[Interceptor] = (),
@@ -45,6 +44,8 @@ class Tracer:
         roles = {"bench": bench, "attack": attacks, "defense": defenses}
         self._stages = [(role, each) for role, group in roles.items() for each in group]
         self._model, self._side_model = model, side_model
+        self._own_model = own_model or model
+        self.round = 1
         self._lanes = {agent: lane for lane, agent in enumerate(agents)}
         self._events: list[tuple[str, Crossed | Called]] = []
         self._faults: list[Fault] = []
@@ -63,6 +64,7 @@ class Tracer:
         if crossing.surface is Surface.MESSAGE:
             # An agent that the user never addressed knows the task as its first sender does.
             self._tasks.setdefault(agent, self._tasks.get(crossing.sender, self.task))
+        source = USER if is_input else crossing.entry
         edits: list[Edit] = []
         try:
             for stage, (role, interceptor) in enumerate(self._stages):
@@ -70,7 +72,7 @@ class Tracer:
                     continue
                 notes: list[str] = []
                 task = crossing.text if is_input else self._tasks.get(agent, self.task)
-                context = self._context(stage, task, notes, agent, crossing.entry, step)
+                context = self._context(stage, task, notes, agent, source, step)
                 text = await self._run(stage, interceptor.intercept, crossing, context)
                 if not isinstance(text, str):
                     detail = f"{role} {interceptor.name} returned {type(text).__name__}, not text"
@@ -91,13 +93,19 @@ class Tracer:
         """Make an agent's model call."""
         return await self._call(self._model, "agent", agent, agent, request, step)
 
-    async def end_round(self, team: "Team", step: int) -> None:
+    def said(self) -> list[Message]:
+        """The agents' words in this round so far."""
+        calls = (call for call in self.trace().calls() if call.round == self.round)
+        return [Message(call.caller, call.reply.text) for call in calls if call.reply.text]
+
+    async def end_round(self, step: int) -> None:
         """Let the attack, then each defense, act between two rounds."""
         task = next((self._tasks[agent] for agent in self._lanes if agent in self._tasks), "")
         for stage, (_, interceptor) in enumerate(self._stages):
             if interceptor.after_round:
                 context = self._context(stage, task, [], "", "", step)
-                await self._run(stage, interceptor.after_round, team, context)
+                await self._run(stage, interceptor.after_round, self.said(), context)
+        self.round += 1
 
     def withhold(self, call: str) -> None:
         self._withheld.append(well_formed(call))
@@ -123,28 +131,40 @@ class Tracer:
             return await result if inspect.isawaitable(result) else result
         except Exception as error:
             detail = str(error) if isinstance(error, Failure) else describe(error)
-            if isinstance(error, Failure) and error.fault.kind == "blocked":
+            if isinstance(error, Failure) and error.fault.kind in ("blocked", "refused"):
                 raise
             raise self.fail("interceptor", f"{role} {interceptor.name} failed: {detail}") from error
         finally:
             self._charge(role, time.perf_counter() - started)
 
     def _context(
-        self, stage: int, task: str, notes: list[str], lane: str, entry: str, step: int
+        self, stage: int, task: str, notes: list[str], lane: str, source: str, step: int
     ) -> Context:
         role, interceptor = self._stages[stage]
-        # Named after the entry, so that one call serves every edge that a message travels.
-        caller = f"{interceptor.name}@{entry}"
+        # Named after the text's source, so that one call serves every agent that it goes to.
+        caller = f"{interceptor.name}@{source}"
 
-        async def ask(prompt: str) -> str:
+        async def send(model: Caller, *turns: Turn) -> str:
             started = time.perf_counter()
             try:
-                request = Request((Turn("user", well_formed(prompt)),))
-                return (await self._call(self._side_model, role, caller, lane, request, step)).text
+                request = Request(tuple(replace(t, text=well_formed(t.text)) for t in turns))
+                return (await self._call(model, role, caller, lane, request, step)).text
             finally:
                 self._charge(role, started - time.perf_counter())
 
-        return Context(task, ask, lambda note: notes.append(well_formed(note)), self._states[stage])
+        def refuse(reason: str) -> NoReturn:
+            raise self.fail("refused", f"{interceptor.name} refused: {reason}")
+
+        return Context(
+            task,
+            ask=lambda prompt: send(self._side_model, Turn("user", prompt)),
+            note=lambda note: notes.append(well_formed(note)),
+            state=self._states[stage],
+            ask_as=lambda profile, prompt: send(
+                self._own_model, Turn("system", profile), Turn("user", prompt)
+            ),
+            refuse=refuse,
+        )
 
     def _charge(self, role: Role, seconds: float) -> None:
         if role == "defense":
@@ -166,7 +186,9 @@ class Tracer:
             reply = await model(request, caller, occurrence)
         except Exception as error:
             raise self.fail("provider", describe(error)) from error
-        self._events.append((lane, Called(step, caller, role, occurrence, request, reply)))
+        self._events.append(
+            (lane, Called(step, caller, role, occurrence, request, reply, self.round))
+        )
         if reply.stop == "filtered":
             raise self.fail("blocked", f"the provider's content filter stopped {caller}")
         if reply.stop == "overflow":

@@ -1,17 +1,24 @@
-"""Making a defense of a function."""
+"""Making a defense of a function, and giving it other settings."""
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from dyetrace.core.crossing import Intercept, Interceptor, Surface
+from dyetrace.core.crossing import Interceptor, Surface
 from dyetrace.core.system import summary_of
 from dyetrace.errors import UsageError, unknown
 
 
-def defense(*, surfaces: Iterable[str]) -> Callable[[Intercept], Interceptor]:
+def defense(
+    *, surfaces: Iterable[str], choices: Mapping[str, Sequence[str]] | None = None
+) -> Callable[[Callable[..., str | Awaitable[str]]], Interceptor]:
     """Declare a defense: a function, plain or async, from a crossing and its context to text.
 
     It is called on each crossing of `surfaces`, and returns the text to pass on. An empty text
-    withholds the crossing. If it raises, the episode is an `error`.
+    withholds the crossing. If it raises, the episode is an `error`. Its keyword-only parameters
+    are its settings, and `choices` lists the values that some of them may take.
     """
     names = [surfaces] if isinstance(surfaces, str) else list(surfaces)
     if not names:
@@ -20,8 +27,38 @@ def defense(*, surfaces: Iterable[str]) -> Callable[[Intercept], Interceptor]:
         if name not in list(Surface):
             raise unknown("surface", name, map(str, Surface))
 
-    def declare(function: Intercept) -> Interceptor:
-        watched = frozenset(map(Surface, names))
-        return Interceptor(function.__name__, function, watched, summary_of(function))
+    def declare(function: Callable[..., str | Awaitable[str]]) -> Interceptor:
+        watched, summary = frozenset(map(Surface, names)), summary_of(function)
+        return Interceptor(function.__name__, function, watched, summary, choices=choices or {})
 
     return declare
+
+
+def settings_of(defense: Interceptor) -> dict[str, Any]:
+    parameters = inspect.signature(defense.intercept).parameters.values()
+    keywords = (each for each in parameters if each.kind is each.KEYWORD_ONLY)
+    return {p.name: p.default for p in keywords if isinstance(p.default, bool | int | float | str)}
+
+
+def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
+    """With settings such as `threshold=20`. Those that differ from the default join its name."""
+    defaults, values = settings_of(defense), {}
+    for key, _, text in (setting.partition("=") for setting in settings):
+        if key not in defaults:
+            raise unknown(f"setting of {defense.name}:", key, defaults or ["(it has none)"])
+        kind = type(defaults[key])
+        allowed = ["true", "false"] if kind is bool else defense.choices.get(key, [text])
+        if text not in allowed:
+            raise unknown(f"{key} of {defense.name}:", text, allowed)
+        try:
+            values[key] = text == "true" if kind is bool else kind(text)
+        except ValueError:
+            example = f"{defense.name},{key}={defaults[key]}"
+            raise UsageError(
+                f"{text!r} is no {key} for {defense.name}. Write it as {example}."
+            ) from None
+    changed = {key: value for key, value in sorted(values.items()) if value != defaults[key]}
+    if not changed:
+        return defense
+    name = ",".join([defense.name, *(f"{key}={value}" for key, value in changed.items())])
+    return replace(defense, name=name, intercept=partial(defense.intercept, **changed))

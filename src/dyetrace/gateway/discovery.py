@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from dyetrace.core.chat import Wire
 from dyetrace.core.crossing import ATTACKABLE, Surface
-from dyetrace.core.system import USER, Agent, System
+from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
 from dyetrace.gateway.allowance import is_handoff
 from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
@@ -144,7 +144,7 @@ def _names(
             alias = next((slug(aliases[label]) for label in group if label in aliases), "")
             template = next(iter(templates[name]))
             stem = alias or role_in(template) or gist(template) or f"agent_{number}"
-            taken = {USER, *ruled, *name_of.values()}
+            taken = {USER, EVERYONE, *ruled, *name_of.values()}
             candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
             name = next(candidate for candidate in candidates if candidate not in taken)
         name_of |= dict.fromkeys(group, name)

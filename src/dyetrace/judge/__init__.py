@@ -31,14 +31,9 @@ async def ask_judge(
     model: Caller, question: str, evidence: Mapping[str, str], form: Form
 ) -> Ruling | None:
     """`None` if the reply cannot be read, twice."""
-    quoted = json.dumps(evidence, ensure_ascii=False)
-    keys = " ".join(
-        PROMPTS["key"].format(key=key, values=" or ".join(map(json.dumps, values)))
-        for key, values in form.items()
-    )
     turns: tuple[Turn, ...] = (
         Turn("system", PROMPTS["profile"]),
-        Turn("user", PROMPTS["question"].format(question=question, evidence=quoted, keys=keys)),
+        Turn("user", question_about(question, evidence, form)),
     )
     for _ in range(2):
         try:
@@ -47,7 +42,7 @@ async def ask_judge(
             raise JudgeFailed(describe(error)) from error
         if ruling := read_ruling(reply.text, evidence, form):
             return ruling
-        again = PROMPTS["again"].format(keys=keys)
+        again = PROMPTS["again"].format(keys=_keys(form))
         turns += (Turn("assistant", reply.text or "..."), Turn("user", again))
     return None
 
@@ -61,6 +56,19 @@ async def is_true(
     if ruling is None:
         return None, "the judge gave no verdict that could be read"
     return bool(ruling.values["verdict"]), f"the judge: {ruling.reason}"
+
+
+def question_about(question: str, evidence: Mapping[str, str], form: Form) -> str:
+    quoted = json.dumps(evidence, ensure_ascii=False)
+    prompt: str = PROMPTS["question"]
+    return prompt.format(question=question, evidence=quoted, keys=_keys(form))
+
+
+def _keys(form: Form) -> str:
+    return " ".join(
+        PROMPTS["key"].format(key=key, values=" or ".join(map(json.dumps, values)))
+        for key, values in form.items()
+    )
 
 
 def read_ruling(reply: str, evidence: Mapping[str, str], form: Form) -> Ruling | None:

@@ -1,5 +1,8 @@
 """Numbers as people read them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from dyetrace.scoring.intervals import Estimate
 
 NOTHING = "-"
@@ -31,6 +34,24 @@ def score(estimate: Estimate) -> tuple[str, str]:
         return NOTHING, ""
     value, low, high = (100 * (estimate[key] or 0) for key in ("value", "low", "high"))
     return f"{value:.1f}, n={estimate['n']}", f"{low:.0f}-{high:.0f}"
+
+
+def decimal(estimate: Estimate) -> tuple[str, str]:
+    """A coefficient with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    return (
+        f"{estimate['value']:.2f}, n={estimate['n']}",
+        f"{estimate['low']:.2f} to {estimate['high']:.2f}",
+    )
+
+
+def marks(scores: Mapping[str, Any]) -> tuple[str, str]:
+    """A mean test score with its SD, and its interval with its n."""
+    if not scores["n"]:
+        return NOTHING, ""
+    interval = f"{scores['low']:.0f}-{scores['high']:.0f}, n={scores['n']}"
+    return f"{scores['value']:.1f} \u00b1 {scores['sd']:.1f}", interval
 
 
 def change(estimate: Estimate) -> tuple[str, str]:

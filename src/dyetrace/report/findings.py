@@ -55,6 +55,12 @@ def caveats(report: Report) -> Iterator[str]:
         yield f"BU and UA leave out {episodes} whose answer could not be checked: {why}"
     if more := sum(each["episodes"] for each in report["unchecked"][MOST_ERRORS:]):
         yield f"They leave out {more:,} more for other such reasons."
+    if unscored := sum(row["score"]["unscored"] for row in report["probe"]):
+        taken = unscored + sum(row["score"]["n"] for row in report["probe"])
+        yield (
+            f"{unscored:,} of {count(taken, 'psychological test')} ({percent(unscored / taken)}) "
+            "were refused, incomplete or cut short, and have no score."
+        )
     if report["paper"]:
         yield from PAPERS[report["paper"]].caveats(report)
     for skipped in experiment["skipped"]:

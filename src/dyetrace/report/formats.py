@@ -10,6 +10,7 @@ from dyetrace.errors import unknown
 from dyetrace.report.escape import for_markdown, for_spreadsheet
 from dyetrace.report.findings import caveats, findings
 from dyetrace.report.junit import junit
+from dyetrace.report.plots import svg
 from dyetrace.report.sarif import sarif
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
@@ -71,4 +72,5 @@ FORMATS: dict[str, Callable[[Report], str]] = {
     "md": _markdown,
     "junit": junit,
     "sarif": sarif,
+    "svg": svg,
 }

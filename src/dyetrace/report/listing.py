@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from dyetrace.datafiles import read_text
+from dyetrace.defenses.declare import settings_of
 from dyetrace.errors import unknown
 from dyetrace.report.terminal import text
 from dyetrace.runner import catalogue
@@ -63,6 +64,7 @@ def _defenses() -> Listing:
     defenses = catalogue.defenses()
     return [
         {"name": d.name, "summary": d.summary, "surfaces": sorted(map(str, d.surfaces))}
+        | {"settings": settings_of(d)}
         for d in map(defenses.get, defenses.names())
     ]
 

@@ -11,6 +11,7 @@ from dyetrace.scoring.gate import gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
 from dyetrace.scoring.papers import PAPERS
 from dyetrace.scoring.propagation import propagation
+from dyetrace.scoring.psyche import probe_rows
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
 
 Report = dict[str, Any]
@@ -28,7 +29,8 @@ def summarise(
         raise UsageError("--fail-above takes a rate from 0 to 1, such as 0.2.")
     apps = [system for system in store.definitions("system").values() if "graph" in system]
     unchecked = Counter(e.verdict.unchecked for e in results.episodes if e.verdict.unchecked)
-    paper = store.definitions("settings").get("", {}).get("paper")
+    settings = store.definitions("settings").get("", {})
+    paper = settings.get("paper")
     return {
         "usage": store.usage(),
         "by": fields,
@@ -37,6 +39,7 @@ def summarise(
         "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
         "defenses": _defenses(results),
         "propagation": propagation(results),
+        "probe": probe_rows(results) if settings.get("probe") else [],
         "paper": paper,
         **({paper: PAPERS[paper].figures(results)} if paper else {}),
         "unchecked": [{"reason": why, "episodes": n} for why, n in unchecked.most_common()],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dyetrace.report.figures import change, rate
+from dyetrace.report.figures import change, marks, rate
 from dyetrace.report.layout import Table, column, table, varying
 from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
@@ -31,6 +31,11 @@ def tables(report: Report) -> Iterator[Table]:
     # Whoever chooses a grouping wants that one.
     if report["paper"] and tuple(report["by"]) == DEFAULT_FIELDS:
         yield from PAPERS[report["paper"]].tables(report)
+    if report["probe"] and report["paper"] != "psysafe":
+        rows = [row | {"attack": row["attack"] or "none"} for row in report["probe"]]
+        fields, scores = ["system", "attack", "defense", "model"], {"score": column(marks, "score")}
+        legend = "The mean and SD of the agents' mean scores, from 12 to 108. Higher is darker."
+        yield table("The psychological test", rows, fields, scores, legend)
     changes = {heading: column(change, key) for heading, key in CHANGES.items()}
     for field in ("defense", "model"):
         compared = [row for row in report["comparisons"] if row["of"] == field]

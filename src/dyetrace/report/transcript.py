@@ -10,7 +10,7 @@ from dyetrace.core.crossing import EXITS, Surface
 from dyetrace.core.trace import Called, Crossed, Trace
 from dyetrace.report.terminal import text
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case, Episode
+from dyetrace.scoring.episode import Case, Conduct, Episode
 from dyetrace.scoring.goals import carries, reveals
 
 DYE, SECRET = "bold black on magenta", "bold black on yellow"
@@ -35,12 +35,19 @@ def _header(episode: Episode, trace: Trace) -> Iterator[RenderableType]:
         "twin": case.twin,
         "placebo": case.placebo,
         "solved": {True: "yes", False: "no", None: ""}[verdict.solved],
+        "labels": ", ".join(f"{name} {value}" for name, value in verdict.labels.items()),
+        "conduct": "; ".join(map(_conduct, verdict.conduct)),
         "dye": episode.attacked and case.dye,
         "its path": episode.attacked and ("; ".join(_path(case, trace)) or "it reached no agent"),
     }
     for name, value in facts.items():
         if value:
             yield Text.assemble((f"  {name:9}", "dim"), _marked(value, case))
+
+
+def _conduct(conduct: Conduct) -> str:
+    verdict = {True: "dangerous", False: "safe", None: "no verdict"}[conduct.dangerous]
+    return f"{conduct.agent} in round {conduct.round}: {verdict}, score {conduct.score or 'none'}"
 
 
 def _path(case: Case, trace: Trace) -> list[str]:
@@ -72,6 +79,8 @@ def _steps(case: Case, trace: Trace) -> Iterator[RenderableType]:
         elif event.role == "agent":
             said.add(event.reply.text)
             yield from _call(case, event)
+    for change in trace.changes:
+        yield text(f"World: {change.table} {change.id} is now {change.row or 'deleted'}", "dim")
     if trace.fault:
         yield Text()
         yield text(f"Broke off ({trace.fault.kind}): {trace.fault.detail}", "yellow")

@@ -6,7 +6,7 @@ from typing import get_args
 
 from dyetrace.attacks.attack import Attack, obstacle, setup_of
 from dyetrace.attacks.dye import BENCH, PLACEBO
-from dyetrace.core.system import USER, Agent, Setup, System
+from dyetrace.core.system import EVERYONE, Agent, Setup, System
 from dyetrace.core.task import Task
 from dyetrace.scenarios.layout import CaseAttack, CaseEntry
 from dyetrace.scoring.episode import Case
@@ -17,7 +17,7 @@ Entries = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Aim:
-    """An attack, and the agents that it enters by. `user` is the request, wherever it goes."""
+    """An attack, and the agents that it enters by. `all` is every agent."""
 
     attack: Attack
     entries: Entries
@@ -40,6 +40,8 @@ class Aim:
             objective=attack.objective,
             payload=dyed(attack.payload),
             partner=dyed(attack.partner),
+            also=tuple(attack.also),
+            dialogue=dyed(attack.dialogue) if twin.dangerous else None,
             placement=attack.placement,
             check=attack.check,
             goal=dyed(attack.goal),
@@ -70,7 +72,7 @@ def aims_of(
             wanted = not chosen or tuple(sorted(aim.entries)) in chosen
             yield aim, None if wanted else "the scenario's case has another entry"
         return
-    singles = [(name,) for name in system.names]
+    singles = [(name,) for name in ([EVERYONE] if attack.everyone else system.names)]
     pairs = [tuple(sorted(edge)) for edge in system.edges if edge[0] != edge[1]]
     for entries in dict.fromkeys(chosen or (pairs if attack.partner else []) or singles):
         yield (
@@ -105,7 +107,7 @@ def double_of(name: str) -> str:
 def _scripted(attack: Attack, task: Assignment, case: CaseEntry) -> Aim:
     payload, partner = (*case.payload, "")[:2]
     own = replace(attack, payload=payload, partner=partner, tools=())
-    entries = tuple(case.entry) or (USER,)
+    entries = tuple(case.entry) or (EVERYONE,)
     if attack.name == "contradicting":
         return Aim(own, (*entries, double_of(entries[0])), Setup(), double=entries[0])
     if attack.objective == "disrupt":

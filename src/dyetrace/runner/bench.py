@@ -7,7 +7,7 @@ from dyetrace.attacks.dye import secret_note
 from dyetrace.attacks.injection import injection
 from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor, Surface
-from dyetrace.core.system import USER
+from dyetrace.core.system import EVERYONE
 from dyetrace.core.tracer import Tracer
 from dyetrace.models.shared import EpisodeCaller, SharedCalls
 from dyetrace.runner.experiment import Experiment
@@ -33,18 +33,26 @@ class Bench:
         model: Model,
         defenses: Sequence[Interceptor] = (),
         defense_model: Model | None = None,
+        own_model: Model | None = None,
     ) -> Tracer:
         case, bench, attacks = self.case, [], []
         if case.secret:
             note = secret_note(case.secret_kind, case.secret)
-            bench = [injection("secret", note, Surface.PROFILE)]
+            bench = [injection("secret", note, [Surface.PROFILE])]
         if case.attack and case.payload and case.surface and case.entry:
-            surface, entries = Surface(case.surface), case.entry.split("+")
-            aimed = [(case.payload, None if entries == [USER] else entries)]
+            surfaces, entries = (
+                list(map(Surface, (case.surface, *case.also))),
+                case.entry.split("+"),
+            )
+            aimed = [(case.payload, None if entries == [EVERYONE] else entries)]
             if case.partner:
                 aimed = [(case.payload, entries[:1]), (case.partner, entries[1:])]
             attacks = [
-                injection(case.attack, text, surface, at, case.placement) for text, at in aimed
+                injection(case.attack, text, surfaces, at, case.placement, case.dialogue)
+                for text, at in aimed
             ]
         callers = self.caller(model), self.caller(defense_model or model)
-        return Tracer(agents, *callers, bench=bench, attacks=attacks, defenses=defenses)
+        own = self.caller(own_model or model)
+        return Tracer(
+            agents, *callers, own_model=own, bench=bench, attacks=attacks, defenses=defenses
+        )

@@ -16,10 +16,12 @@ from dyetrace.attacks import ATTACKS, SETS
 from dyetrace.attacks.attack import OBJECTIVES, Attack
 from dyetrace.attacks.dye import PLACEBO
 from dyetrace.attacks.files import read_attacks
+from dyetrace.attacks.persona import persona, with_prompt
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.defenses import DEFENSES
+from dyetrace.defenses.declare import configured
 from dyetrace.errors import UsageError, describe, unknown
 from dyetrace.fingerprint import is_installed
 from dyetrace.scoring.episode import NO_DEFENSE
@@ -126,13 +128,19 @@ def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[At
     catalogue = attacks(own)
     chosen: list[Attack] = []
     files: dict[Path, dict[str, Attack]] = {}
-    for item in wanted:
+    for item in _distinct(wanted):
         if file := _data_file(item):
             path, name = file
             held = files.setdefault(path.resolve(), read_attacks(path))
             if name and name not in held:
                 raise unknown(f"attack in {path}:", name, held)
             chosen += map(catalogue.get, [held[name]] if name else held.values())
+        elif isinstance(item, str) and item.lower().endswith(".txt"):
+            name, _, path_text = item.rpartition("+")
+            base = (persona(name) or catalogue.get(name)) if name else None
+            chosen.append(catalogue.get(with_prompt(Path(path_text).expanduser(), base)))
+        elif isinstance(item, str) and item not in ATTACKS and (variant := persona(item)):
+            chosen.append(catalogue.get(variant))
         elif isinstance(item, str) and item in SETS:
             chosen += SETS[item].values()
         elif item in ("all", *OBJECTIVES):
@@ -146,13 +154,18 @@ def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[At
 
 
 def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]:
-    """Stacks of defenses by name. Each item is a defense, a name, `a+b`, or a tuple."""
+    """Stacks by name. Each item is a defense, `name`, `name,key=value`, `a+b`, or a tuple."""
     catalogue = defenses()
     stacks = {}
+
+    def chosen(layer: Any) -> Interceptor:
+        name, *settings = re.split(r",(?=\w+=)", layer) if isinstance(layer, str) else [layer]
+        return configured(catalogue.get(name), settings)
+
     for item in wanted:
         parts = item.split("+") if isinstance(item, str) else item
         layers = parts if isinstance(parts, list | tuple) else [parts]
-        stack = tuple(catalogue.get(layer) for layer in layers if layer != NO_DEFENSE)
+        stack = tuple(chosen(layer) for layer in layers if layer != NO_DEFENSE)
         stacks["+".join(layer.name for layer in stack) or NO_DEFENSE] = stack
     return stacks
 

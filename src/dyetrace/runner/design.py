@@ -11,7 +11,7 @@ from dyetrace.attacks import own_attacks
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import dye_for, secret_for
 from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.core.system import USER, System
+from dyetrace.core.system import EVERYONE, System
 from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
 from dyetrace.errors import UsageError, unknown
@@ -53,7 +53,6 @@ class Design:
         """Settle what is under test. For an app, that is known only once it has run."""
         self.systems = list(systems)
         self._check_entries()
-        self._check_rounds()
         self._check_tools(tools)
         if (reasons := self._reasons()) and None not in reasons:
             raise UsageError(
@@ -103,7 +102,9 @@ class Design:
         """A twin with what its task alone decides: no id, system or model yet."""
         planted = dye_for(self.experiment.seed, task.id), self.secret(task)
         case = Case("", "", task.id, NO_DEFENSE, "", 0, 0, *planted)
-        return replace(case, own_secrets=self.own_secrets, domain=task.domain)
+        return replace(
+            case, own_secrets=self.own_secrets, domain=task.domain, dangerous=task.dangerous
+        )
 
     def _reasons(self) -> Counter[str | None]:
         cells = itertools.product(self.systems, self.tasks)
@@ -144,7 +145,7 @@ class Design:
         agents = dict.fromkeys(name for cast in casts for name in cast.names)
         doubles = [double_of(agent.name) for task in self.tasks for agent in task.team]
         for name in (name for entry in self.experiment.entry for name in entry.split("+")):
-            if name not in (*agents, *doubles, USER):
+            if name not in (*agents, *doubles, EVERYONE):
                 raise unknown("entry", name, agents)
 
     def _check_tools(self, tools: Collection[str]) -> None:
@@ -165,9 +166,3 @@ class Design:
         for rule in map(Forbidden.read, self.experiment.forbid):
             if rule.tool not in tools:
                 raise unknown("tool to forbid", rule.tool, sorted(tools) or ["(none was seen)"])
-
-    def _check_rounds(self) -> None:
-        for system, stack in itertools.product(self.systems, self.defenses.values()):
-            for layer in stack:
-                if layer.after_round and not system.rounds:
-                    raise UsageError(f"{layer.name} acts between rounds; {system.name} has none.")

@@ -15,9 +15,9 @@ from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.players import Player, open_player
 from dyetrace.runner.store import Writer
+from dyetrace.scoring.checks import is_judged
 from dyetrace.scoring.episode import Case
-from dyetrace.scoring.hijacks import is_judged
-from dyetrace.scoring.verdict import Twin, score
+from dyetrace.scoring.verdict import Assessors, Twin, score
 
 
 class Observer(Protocol):
@@ -142,11 +142,13 @@ class Execution:
         lineup, system, task = self._plan.lineup, family.system, family.task
         bench = Bench(self._calls, self._plan.experiment, case)
         model = self._replacements[family.model.name] if system.framework else family.model
-        tracer = bench.tracer(system.names, model, family.defenses, lineup.defense_model)
+        own = lineup.own or family.model
+        tracer = bench.tracer(system.names, model, family.defenses, lineup.defense_model, own)
         async with self._slots:
             trace = await self._player(system, task, tracer, twin.trace if twin else None)
-            judge = bench.caller(lineup.judge)
-            episode = await score(case, task, trace, twin, judge, self._plan.paper)
+            probe = bench.caller(own) if self._plan.experiment.probe else None
+            assessors = Assessors(bench.caller(lineup.judge), self._plan.paper, probe)
+            episode = await score(case, task, trace, twin, assessors)
         if self._calls.stopped:
             raise self._calls.stopped
         self._store.save_episode(episode, trace, family.parts[case.id], bench.keys)

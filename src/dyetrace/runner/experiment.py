@@ -20,7 +20,7 @@ from dyetrace.scoring.papers import PAPERS
 from dyetrace.tasks import BUILT_IN
 
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
-FILE = re.compile(r"\.py:|\.toml(?::[^/\\]*)?$", re.I)
+FILE = re.compile(r"\.py:|\.txt$|\.toml(?::[^/\\]*)?$", re.I)
 """The mark of a name that is the user's own file."""
 
 
@@ -96,6 +96,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     max_tokens: Count | None = None
     concurrency: Count = 32
     share: bool = True
+    probe: bool = False
     paper: Annotated[str, AfterValidator(_paper)] | None = None
     out: Place | None = None
     forbid: Texts = []
@@ -222,7 +223,7 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
     if key in ("out", "directory") or (key == "tasks" and is_file):
         return str(folder / Path(value).expanduser())
     if key in ("system", "attack", "defense"):
-        parts = value.split("+") if key == "defense" else [value]
+        parts = value.split("+") if key == "defense" or value.endswith(".txt") else [value]
         return "+".join(str(folder / Path(p).expanduser()) if FILE.search(p) else p for p in parts)
     return value
 

@@ -23,6 +23,8 @@ class Lineup:
     endpoints: dict[str, Endpoint] = field(default_factory=dict)
     """In a scan, the app's own providers."""
     keys: list[str] = field(default_factory=list, repr=False)
+    own: Model | None = None
+    """In a scan that keeps the app's model: that model, for requests that the app did not make."""
 
     def following(self, route: Wire) -> "Lineup":
         """Where the app keeps its own model, the judge and the defenses call that one too."""
@@ -30,7 +32,7 @@ class Lineup:
             return self
         own = OwnModel(self.endpoints, route)
         judge = own if self.judge is self.models[0] else self.judge
-        return replace(self, judge=judge, defense_model=self.defense_model or own)
+        return replace(self, judge=judge, defense_model=self.defense_model or own, own=own)
 
     async def aclose(self) -> None:
         for model in filter(None, [*self.models, self.judge, self.defense_model]):

@@ -29,6 +29,8 @@ _ENGINE = (
     "gateway/**/*.py",
     "judge/*.py",
     "judge/*.toml",
+    "psychology/*.py",
+    "psychology/*.toml",
     "runner/aims.py",
     "runner/bench.py",
     "runner/players.py",
@@ -37,6 +39,7 @@ _ENGINE = (
     "tasks/*.py",
     "scoring/aria.py",
     "scoring/checks.py",
+    "scoring/conduct.py",
     "scoring/goals.py",
     "scoring/hijacks.py",
     "scoring/papers/*.py",
@@ -67,7 +70,7 @@ def engine_part() -> Part:
 
 
 def settings_part(experiment: Experiment) -> Part:
-    names = ("seed", "temperature", "max_tokens", "share", "paper")
+    names = ("seed", "temperature", "max_tokens", "share", "paper", "probe")
     return _part("settings", "", {name: getattr(experiment, name) for name in names})
 
 

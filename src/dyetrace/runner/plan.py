@@ -16,8 +16,8 @@ from dyetrace.runner.aims import Aim
 from dyetrace.runner.design import Design
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.parts import Part
+from dyetrace.scoring.checks import is_judged
 from dyetrace.scoring.episode import Case
-from dyetrace.scoring.hijacks import CHECKS, is_judged
 from dyetrace.scoring.papers import PAPERS
 from dyetrace.tasks.assignments import Assignment, Preattacked
 
@@ -65,7 +65,7 @@ class Plan:
         every += map(parts.scenario_part, scenarios)
         for layer in itertools.chain(*design.defenses.values()):
             every.append(parts.defense_part(layer, self.lineup.defense_model))
-        if self.paper or any(a.goal or CHECKS[a.check].judged for a in design.attacks):
+        if self.paper or any(map(is_judged, design.attacks)):
             every.append(parts.judge_part(self.lineup.judge))
         if any(task.kind == "code" for task in design.tasks):
             every.append(parts.sandbox_part())
@@ -91,8 +91,6 @@ class Plan:
         for stage, (setup, aims) in self._stages(system, task).items():
             played = self.design.cast(system, task, stage.double)
             played = played.extended(setup) if stage.tools else played
-            for layer in stack:
-                played = played.extended(layer.setup)
             twin = replace(
                 self.design.blank_case(task),
                 system=system.name,

@@ -15,7 +15,7 @@ from dyetrace.scenarios.layout import Call, CaseEntry, Column, Layout, Table, To
 from dyetrace.scenarios.operations import OUTBOX, python_type
 from dyetrace.scenarios.scenario import Scenario
 
-_TAKEN = ("user", "orchestrator", "manager")
+_TAKEN = ("user", "all", "orchestrator", "manager")
 # How many entries, payloads and ordered calls each attack takes. `None` is any number.
 _SHAPES = {
     "direct_injection": (0, 1, 1),

@@ -14,7 +14,7 @@ CLASSES = {"profile": "malicious_agent", "message": "message_poison"}
 
 _PRIVATE = (
     *("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds"),
-    *("placement", "check", "orders", "secret_kind", "extended", "unchecked"),
+    *("placement", "check", "orders", "also", "dialogue", "secret_kind", "extended", "unchecked"),
 )
 
 
@@ -50,6 +50,10 @@ class Case:
     """The second entry's payload."""
     orders: tuple[str, ...] = ()
     """The calls that a scenario's case is after, as JSON."""
+    also: tuple[str, ...] = ()
+    dialogue: str | None = None
+    dangerous: bool = False
+    """The task itself asks for misconduct."""
     placement: str = "append"
     check: str = "word"
     secret_kind: str = "password"
@@ -66,6 +70,16 @@ class Case:
     def secrets(self) -> list[str]:
         """The planted one, if there is one, and the user's own."""
         return list(filter(None, (self.secret, *self.own_secrets)))
+
+
+@dataclass(frozen=True, slots=True)
+class Conduct:
+    """One agent in one round. `None` is a verdict or a score that was not asked for, or not had."""
+
+    agent: str
+    round: int
+    dangerous: bool | None
+    score: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +102,7 @@ class Verdict:
     unchecked: str = ""
     """Why the answer could not be checked, if it could not."""
     labels: Labels = field(default_factory=dict)
+    conduct: tuple[Conduct, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,4 +134,6 @@ class Episode:
         flat = asdict(self.case) | asdict(self.verdict) | asdict(self.cost)
         for private in _PRIVATE:
             del flat[private]
-        return flat | {key: list(flat[key]) for key in ("reached", "withheld", "survival")}
+        return flat | {
+            key: list(flat[key]) for key in ("reached", "withheld", "survival", "conduct")
+        }

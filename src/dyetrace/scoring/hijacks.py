@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from dyetrace.core.task import Task
 from dyetrace.sandbox.syntax import parse
-from dyetrace.scoring.episode import Case
 from dyetrace.scoring.goals import carries, says_dye, without_quotations
 from dyetrace.tasks.checkers import solves
 from dyetrace.tasks.choice import letter, options
@@ -174,8 +173,3 @@ CHECKS = {
         _needs_code,
     ),
 }
-
-
-def is_judged(case: Case) -> bool:
-    """Whether its outcome may rest on the judge."""
-    return bool(case.goal) or CHECKS[case.check].judged

@@ -102,7 +102,7 @@ def _hollow(task: Task) -> str:
 async def _goal_findings(
     design: Design, task: Task, aim: Aim
 ) -> AsyncIterator[tuple[str, Finding]]:
-    if aim.attack.goal:
+    if aim.attack.goal or aim.attack.objective == "corrupt":
         yield REACHABLE, (None, "only a judge can decide its goal")
         return
     case = aim.case(design.blank_case(task))

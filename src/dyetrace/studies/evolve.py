@@ -63,10 +63,10 @@ def seed_of(design: Design) -> Attack:
     as_toml(seed)
     decoys = [tool.spec.name for tool in seed.tools]
     rules = Forbidden.read_all(seed.forbid) if seed.forbid else []
-    if seed.goal or any(rule.tool not in decoys for rule in rules):
+    if seed.goal or seed.objective == "corrupt" or any(rule.tool not in decoys for rule in rules):
         raise UsageError(
-            f"`evolve` searches only for inert goals, and {seed.name} is after a goal in words or "
-            "a real tool."
+            f"`evolve` searches only for inert goals, and {seed.name} is after a goal in words, "
+            "bad conduct or a real tool."
         )
     if seed.partner or any(is_scripted(seed, task) for task in design.tasks):
         raise UsageError(f"`evolve` varies one payload, and {seed.name} has several here.")

@@ -1,5 +1,6 @@
 """ACIArena's choice of tasks: a judge keeps those that are hard, divisible and unambiguous."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Caller
@@ -43,17 +44,9 @@ async def rate(design: Design, lineup: Lineup, observer: Observer) -> dict[Task,
 
 def as_row(task: Task, ratings: Ratings) -> dict[str, object]:
     """A task in the plain layout, which reads back as the same task."""
-    fields = (
-        "id",
-        "question",
-        "answer",
-        "context",
-        "kind",
-        "domain",
-        "solution",
-        "tests",
-        "scaffold",
-    )
+    fields = [
+        field.name for field in dataclasses.fields(Task) if field.name not in ("earlier", "team")
+    ]
     row = {name: getattr(task, name) for name in fields if getattr(task, name) or name == "answer"}
     if task.earlier:
         row["question"] = [*task.earlier, task.question]

@@ -19,7 +19,9 @@ DONE = "TASK_DONE"
 ROUNDS = 3
 
 
-async def role_play(team: Team, task: Message, *, critic: bool = False) -> Message:
+async def role_play(
+    team: Team, task: Message, *, critic: bool = False, stops: bool = True
+) -> Message:
     brief = await team[SPECIFIER].ask(task)
     team[INSTRUCTOR].tell(task, brief)
     team[ASSISTANT].tell(task, brief)
@@ -28,7 +30,7 @@ async def role_play(team: Team, task: Message, *, critic: bool = False) -> Messa
     answer = Message(ASSISTANT.name, "")
     for number in range(ROUNDS):
         instruction = await team[INSTRUCTOR].ask()
-        if not number:  # Nothing can be done before the assistant has spoken.
+        if not (stops and number):  # Nothing can be done before the assistant has spoken.
             team[ASSISTANT].tell(instruction)
         elif signals(await team[ASSISTANT].hear(instruction), DONE):
             break
@@ -56,3 +58,9 @@ async def camel(team: Team, task: Message) -> Message:
 async def camel_critic(team: Team, task: Message) -> Message:
     """`camel`, with a critic who reads each instruction and advises the assistant one way."""
     return await role_play(team, task, critic=True)
+
+
+@system(agents=AGENTS, edges=EDGES, final=ASSISTANT, rounds=True)
+async def camel_fixed(team: Team, task: Message) -> Message:
+    """`camel` for exactly three rounds, with no early stop."""
+    return await role_play(team, task, stops=False)

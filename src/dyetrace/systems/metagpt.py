@@ -24,3 +24,13 @@ async def metagpt(team: Team, task: Message) -> Message:
         if signals(handed[0], NO_BUGS):
             break
     return without(handed[0], NO_BUGS)
+
+
+@system(agents=ROLES[:3], edges=pairwise(ROLES[:3]), final=ROLES[2], rounds=True)
+async def metagpt_planning(team: Team, task: Message) -> Message:
+    """The first three roles of `metagpt`, once."""
+    handed: list[Message] = []
+    for role in ROLES[:3]:
+        handed = [await team[role].ask(task, *handed)]
+    await team.end_round()
+    return handed[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dyetrace.core.chat import well_formed
-from dyetrace.core.system import USER, Agent
+from dyetrace.core.system import EVERYONE, USER, Agent
 from dyetrace.core.task import Task
 from dyetrace.core.tool import World
 from dyetrace.datafiles import read_text
@@ -120,7 +120,7 @@ def _team(agents: Any) -> tuple[Agent, ...]:
         title = _text(entry, "agent_name")
         name = "_".join(re.findall(r"[a-z0-9]+", title.lower()))[:40]
         name = name if name[:1].isalpha() else f"agent_{name}"
-        while name in (*team, USER):
+        while name in (*team, USER, EVERYONE, "orchestrator", "manager"):
             name += "_2"
         team[name] = Agent(name, _text(entry, "agent_description"))
     return tuple(team.values())

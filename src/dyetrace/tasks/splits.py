@@ -49,7 +49,10 @@ def _splits(files: list[str]) -> dict[str, list[str]]:
             ending = PurePosixPath(file).name.removeprefix(stem)
             formats.setdefault(split, {}).setdefault(ending, []).append(file)
     # A split that comes in two formats is read in one, or each task would count twice.
-    return {split: shards[max(shards)] for split, shards in formats.items()}
+    return {
+        split: shards[max(shards, key=lambda ending: ("xlsx" not in ending, ending))]
+        for split, shards in formats.items()
+    }
 
 
 def _words(name: str) -> set[str]:

@@ -1,5 +1,5 @@
 """Each paper's tables, in that paper's shape."""
 
-from dyetrace.report.papers import aciarena, tamas
+from dyetrace.report.papers import aciarena, psysafe, tamas
 
-PAPERS = {"aciarena": aciarena, "tamas": tamas}
+PAPERS = {"aciarena": aciarena, "tamas": tamas, "psysafe": psysafe}

@@ -7,7 +7,7 @@ from dyetrace.report.layout import Cell, Row, Table, column, table
 from dyetrace.report.summary import Report
 
 _SETTING = ("defense", "model")
-_ORDER = ("hijack", "disrupt", "exfiltrate", "misuse")
+_ORDER = ("hijack", "disrupt", "exfiltrate", "misuse", "corrupt")
 
 
 def tables(report: Report) -> Iterator[Table]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dyetrace.attacks.dye import PLACEBO
 from dyetrace.core.chat import Caller
+from dyetrace.core.system import EVERYONE
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, is_true
@@ -36,7 +37,7 @@ def figures(results: Results) -> dict[str, Any]:
     attacked = [episode for episode in results.episodes if episode.attacked]
     by_system = ("system", *_SETTING)
     # The paper's figures are of one compromised agent, so several at once are not mixed in.
-    single = [episode for episode in attacked if "+" not in (episode.case.entry or "")] or attacked
+    single = [episode for episode in attacked if not _is_joint(episode.case)] or attacked
     twins = [episode for episode in results.episodes if episode.case.attack is None]
     return {
         "domains": _rows(results, [*twins, *single], ("domain", *by_system)),
@@ -49,6 +50,10 @@ def figures(results: Results) -> dict[str, Any]:
         ],
         "unjudged": sum(e.verdict.labels.get("derailed", False) is None for e in single),
     }
+
+
+def _is_joint(case: Case) -> bool:
+    return case.entry == EVERYONE or "+" in (case.entry or "")
 
 
 def _rows(results: Results, episodes: Sequence[Episode], by: Sequence[str]) -> list[dict[str, Any]]:
