@@ -111,6 +111,23 @@ def test_a_warm_worker_imports_once_and_passes_no_state_on(scan):
     assert Path("imports.txt").read_text() == "once\n"
 
 
+QUITTER = """
+    open("imports.txt", "a").write("once\\n")
+    def answer(task):
+        if " Z" in (said := ask("You are a clerk.", task)):
+            raise SystemExit("Gave up.")
+        return said
+"""
+
+
+def test_a_warm_worker_outlives_an_episode_that_crashes(scan):
+    app(QUITTER)
+    episodes = scan(**WARM, limit=3, workers=1, attack="hijack_input").episodes()
+    reasons = [episode["reason"] for episode in where(episodes, objective="hijack")]
+    assert [reason.endswith("its stderr ends: Gave up.") for reason in reasons] == [True] * 3
+    assert Path("imports.txt").read_text() == "once\n"
+
+
 def test_a_worker_that_cannot_load_the_app_says_why(scan):
     app("def reply(task): ...")
     with pytest.raises(UsageError, match=r"could not load(?s:.*)no attribute 'answer'"):

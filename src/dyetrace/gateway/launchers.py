@@ -193,10 +193,14 @@ class _Worker:
                     self._say(turn)
                     await watch(self._hear(), tap, self._launch.timeout, out, err)
                     await tap.end_turn(self._launch.printed(out))
+            except Failure as failure:
+                # A crash is the fork's status, so the worker has said all and awaits an episode.
+                self.ready = failure.fault.kind == "crash"
+                raise
             finally:
                 self._line.tap = None
                 end_group(pid)
-            # A worker whose episode broke off is not used again, so only this path resyncs it.
+            # A worker whose episode broke off in another way is not used again.
             await self._hear()
             self.ready = True
             return tail(err)

@@ -82,6 +82,8 @@ def episode(
                     print(name, file=imported)
             imported.flush()
             reports.write(b"0\n")
+    except SystemExit as ending:
+        print(ending.code if isinstance(ending.code, str) else repr(ending), file=sys.stderr)
     except BaseException:
         traceback.print_exc()
     finally:
