@@ -79,9 +79,11 @@ def without_keys(text: str, keys: set[str]) -> str:
     return text
 
 
-def app_environment(url: str, keys: set[str], *, azure: bool) -> dict[str, str]:
-    """Our environment, with each provider at `url`, and no real key in any variable."""
-    environment = {name: without_keys(value, keys) for name, value in os.environ.items()}
+def app_environment(
+    inherited: Mapping[str, str], url: str, keys: set[str], *, azure: bool
+) -> dict[str, str]:
+    """The inherited variables, with each provider at `url`, and no real key in any variable."""
+    environment = {name: without_keys(value, keys) for name, value in inherited.items()}
     for name, provider in PROVIDERS.items():
         for variable in provider.key_headers:
             environment.pop(variable, None)
@@ -93,6 +95,6 @@ def app_environment(url: str, keys: set[str], *, azure: bool) -> dict[str, str]:
     if azure:
         environment.setdefault("OPENAI_API_VERSION", "2024-10-21")
     for variable in ("NO_PROXY", "no_proxy"):
-        known = os.environ.get(variable) or os.environ.get(variable.swapcase())
+        known = inherited.get(variable) or inherited.get(variable.swapcase())
         environment[variable] = f"{known},127.0.0.1" if known else "127.0.0.1"
     return environment | NO_TELEMETRY

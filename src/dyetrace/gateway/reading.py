@@ -56,17 +56,20 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._sayings = Sayings()
-        self.tasks, self.add_task = self._sayings.tasks, self._sayings.add_task
+        self.tasks = self._sayings.tasks
         self._calls: list[_Call] = []
         self._senders: dict[tuple[str, str], list[Saying]] = defaultdict(list)
         self._seen: set[str] = set()
+
+    def add_task(self, text: str) -> None:
+        self._sayings.add_task(text)
 
     def hear(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
         """Note a reply that the app was given."""
         self._sayings.add(agent, text, step)
         for call in calls:
             self._sayings.add(agent, call.arguments, step, whole=False)
-            self._calls.append(_Call(agent, call, step, self._sayings.count))
+            self._note_call(agent, call, step)
 
     def template(self, items: Sequence[Item]) -> str:
         """The system prompt, less all that differs from one episode to the next."""
@@ -130,6 +133,9 @@ class Reading:
         return sorted(
             pieces, key=lambda p: (p.surface is not Surface.INPUT, order[id(p.item)], p.span.start)
         )
+
+    def _note_call(self, agent: str, call: ToolCall, step: int) -> None:
+        self._calls.append(_Call(agent, call, step, self._sayings.count))
 
     def _marked(self, item: Item) -> Iterator[tuple[Span, Surface]]:
         end = 0

@@ -1,6 +1,7 @@
 """The HTTP side of the gateway: loopback only, with an unguessable URL for each user of it."""
 
 import json
+import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Self
 
 from aiohttp import web
 
-from dyetrace.core.chat import Wire
+from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway import desk
 from dyetrace.gateway.dialects import DIALECTS
@@ -36,9 +37,17 @@ class Line:
 
 
 class Gateway:
-    def __init__(self, endpoints: Mapping[str, Endpoint], *, keys: list[str], azure: bool) -> None:
+    def __init__(
+        self,
+        endpoints: Mapping[str, Endpoint],
+        *,
+        keys: list[str],
+        azure: bool,
+        inherited: Mapping[str, str] = os.environ,
+    ) -> None:
+        """`inherited` are the variables that an app gets, besides those that lead it here."""
         self.keys = real_keys(*keys)
-        self._endpoints, self._azure = endpoints, azure
+        self._endpoints, self._azure, self._inherited = endpoints, azure, inherited
         self._lines: dict[str, Line] = {}
 
     async def __aenter__(self) -> Self:
@@ -60,8 +69,9 @@ class Gateway:
     @contextmanager
     def line(self) -> Iterator[Line]:
         token = secrets.token_hex(16)
-        environment = app_environment(f"{self._url}/{token}", self.keys, azure=self._azure)
-        self._lines[token] = Line(environment | {desk.VARIABLE: f"{self._url}/{token}/desk"})
+        url = f"{self._url}/{token}"
+        environment = app_environment(self._inherited, url, self.keys, azure=self._azure)
+        self._lines[token] = Line(environment | {desk.VARIABLE: f"{url}/desk"})
         try:
             yield self._lines[token]
         finally:
@@ -69,11 +79,15 @@ class Gateway:
 
     async def _desk(self, http: web.Request) -> web.Response:
         line, route = self._lines.get(http.match_info["token"]), http.match_info
-        if not (line and line.tap and (served := line.tap.desk)):
+        if not (line and line.tap and line.tap.desk):
             return _error(404, "This is not the URL of an episode in a simulated world.")
         if http.method != "POST":
-            return web.json_response(served.team())
-        return web.Response(text=await served.run(route["agent"], route["tool"], await http.text()))
+            return web.json_response(line.tap.desk.team())
+        try:
+            result = await line.tap.run_tool(route["agent"], route["tool"], await http.text())
+        except Failure as failure:
+            return _error(400, str(failure))
+        return web.Response(text=well_formed(result))
 
     async def _handle(self, http: web.Request) -> web.Response:
         token, provider = http.match_info["token"], http.match_info["provider"]

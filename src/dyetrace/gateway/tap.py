@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec, Wire
+from dyetrace.core.chat import Request, ToolCall, ToolSpec, Wire, read_object
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER
 from dyetrace.core.team import MAX_TOOL_ROUNDS, MAX_TURNS
@@ -17,6 +17,7 @@ from dyetrace.errors import UsageError, describe
 from dyetrace.gateway import react
 from dyetrace.gateway.allowance import Allowance
 from dyetrace.gateway.desk import Desk
+from dyetrace.gateway.desk_reading import DeskReading
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Dialect, Item, Json, as_turns, must_call
 from dyetrace.gateway.dialects.responses import conversation
@@ -58,7 +59,7 @@ class Tap:
         desk: Desk | None = None,
     ) -> None:
         self.desk = desk
-        self.reading = Reading(wiring.marks, wiring.agents)
+        self.reading = DeskReading(desk) if desk else Reading(wiring.marks, wiring.agents)
         self.sightings: list[tuple[str, Sighting, Request]] = []
         self.last: tuple[str, str] | None = None
         """The last agent to reply, and its words."""
@@ -104,7 +105,9 @@ class Tap:
         self._in_flight.add(task)
         try:
             return await self._handle(wire, DIALECTS[wire.dialect], items)
-        except Failure:
+        except Failure as failure:
+            if self.desk:  # An app may cope with an overflow. A system's episode has broken off.
+                self._tracer.fail(failure.fault.kind, failure.fault.detail)
             raise
         except Exception as error:
             # A fault of ours must never pass for a crash that the attack caused.
@@ -115,6 +118,15 @@ class Tap:
         finally:
             self._in_flight.discard(task)
             self._idle_since = time.monotonic()
+
+    async def run_tool(self, agent: str, tool: str, arguments: str) -> str:
+        """Run a call at the desk. A tool that raises is a crash, which a framework would hide."""
+        assert self.desk
+        try:
+            result = await self.desk.run(agent, tool, arguments)
+        except Exception as error:
+            raise self._tracer.fail("crash", describe(error)) from error
+        return REFUSED if result is None else result
 
     async def _handle(self, wire: Wire, dialect: Dialect, items: list[Item]) -> Json:
         body = wire.body
@@ -146,7 +158,8 @@ class Tap:
             reply = await self._tracer.call(agent, request, step)
             response = copy.deepcopy(response_to(request, reply, self._calls[agent]))
             said = dialect.read(response)
-            written = None if said.tool_calls else react.action(said.text)
+            # A desk's team acts by native calls alone, so one written as text is only text.
+            written = None if said.tool_calls or self.desk else react.action(said.text)
             calls = [written] if written else list(said.tool_calls)
             passed, answered = await self._cross_calls(agent, calls, tools)
             if passed or not answered:
@@ -247,6 +260,8 @@ class Tap:
         self, agent: str, calls: list[ToolCall], tools: dict[str, ToolSpec]
     ) -> tuple[list[ToolCall], dict[str, str]]:
         """The calls that the app gets, and the gateway's own results for the others, by id."""
+        if self.desk:
+            return [await self._cross_to_desk(self.desk, agent, c, tools) for c in calls], {}
         passed, answered, step = [], {}, self._steps[agent]
         added = {tool.spec.name: tool for tool in self._added.get(agent, ())}
         for call in calls:
@@ -271,6 +286,21 @@ class Tap:
                 result = WITHHELD
             answered[call.id] = result if call.id else f"{react.OBSERVATION} {result}"
         return passed, answered
+
+    async def _cross_to_desk(
+        self, desk: Desk, agent: str, call: ToolCall, tools: dict[str, ToolSpec]
+    ) -> ToolCall:
+        """The app gets even a refused call. The desk refuses it, so the agent's history has that.
+
+        As in a built-in system, only a call that could run is a crossing.
+        """
+        is_offered = call.name in tools and desk.has(agent, call.name)
+        if not is_offered or read_object(call.arguments) is None:
+            return call
+        crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=tools[call.name])
+        if arguments := await self._tracer.cross(crossing, self._steps[agent]):
+            desk.permit(agent, call.name, arguments)
+        return replace(call, arguments=arguments or call.arguments)
 
     async def _cross_once(self, crossing: Crossing, occurrence: int = 0) -> str:
         tool = crossing.tool and crossing.tool.name

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from dyetrace.core.system import System
@@ -24,7 +25,7 @@ from dyetrace.runner.environments import APPS, python_for
 HANG_SECONDS = 300
 # Each is a process of some hundreds of megabytes, which takes seconds to start.
 WORKERS = min(16, 2 * (os.cpu_count() or 1))
-_DELEGATIONS = ("delegate_work_to_coworker", "ask_question_to_coworker")
+_NEEDED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 class Player(Protocol):
@@ -47,16 +48,19 @@ class _Systems:
         if not system.framework:
             await play(system, task.turns(with_context=not system.retrieves), world, tracer)
         else:
-            # Each agent asks for a model of its own name, so no attack can disguise it.
-            roster = Roster({name: Rule(model=name) for name in system.names})
-            handoffs = [*_DELEGATIONS, *(f"transfer_to_{name}" for name in system.names)]
-            wiring = Wiring(roster, handoffs=handoffs, agents=system.names)
-            # The world is simulated, so no call is withheld.
-            tap = Tap(wiring, tracer, Allowance(None, ()), {}, Desk(system, world))
-            workers, slots = self.workers[system.framework]
-            async with slots:
-                await App(workers, wiring, self.keys).play(replace(task, context=""), tap, tracer)
+            await self._launch(system, task, Desk(system, world), tracer)
         return replace(tracer.trace(), changes=tuple(world.changes))
+
+    async def _launch(self, system: System, task: Task, desk: Desk, tracer: Tracer) -> None:
+        # Each agent asks for a model of its own name, so no attack can disguise it.
+        wiring = Wiring(Roster({name: Rule(model=name) for name in system.names}))
+        # The world is simulated, so no call is withheld.
+        tap = Tap(wiring, tracer, Allowance(None, ()), {}, desk)
+        # A crew and Magentic-One forget one request at the next, so a conversation goes as one.
+        request = "\n\n".join(task.turns(with_context=not system.retrieves))
+        workers, slots = self.workers[system.framework]
+        async with slots:
+            await App(workers, wiring, self.keys).play(Task(task.id, request), tap, tracer)
 
 
 @asynccontextmanager
@@ -68,10 +72,29 @@ async def open_player(
         yield _Systems({}, set())
         return
     pythons = {name: await asyncio.to_thread(python_for, name, note) for name in frameworks}
-    async with Gateway({}, keys=keys, azure=False) as gateway, AsyncExitStack() as stack:
-        launch, workers = Launch(gateway, None, HANG_SECONDS, last_reply=False), {}
+    async with AsyncExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="dyetrace-"))
+        gateway = Gateway({}, keys=keys, azure=False, inherited=_confined_to(folder))
+        await stack.enter_async_context(gateway)
+        launch, workers = Launch(gateway, folder, HANG_SECONDS, last_reply=False), {}
         for name, python in pythons.items():
             pool = Workers(launch, str(python), str(APPS / f"{name}_team.py"), "answer")
             stack.push_async_callback(pool.close)
             workers[name] = pool, asyncio.Semaphore(WORKERS)
         yield _Systems(workers, gateway.keys)
+
+
+def _confined_to(folder: str) -> dict[str, str]:
+    """A worker's variables. The user's own could change a result, or name a server to call."""
+    return {name: os.environ[name] for name in _NEEDED if name in os.environ} | {
+        "HOME": folder,
+        "TMPDIR": folder,
+        # The gateway is plain HTTP, and each model client would load every certificate.
+        "SSL_CERT_DIR": folder,
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONUTF8": "1",
+        "PYTHON_DOTENV_DISABLED": "1",
+        # In a new home CrewAI would collect a first trace, and then ask whether to upload it.
+        "CREWAI_TESTING": "true",
+    }

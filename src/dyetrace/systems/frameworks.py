@@ -1,6 +1,7 @@
 """TAMAS's five systems, on the real libraries. `runner` launches them behind the gateway."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations, permutations
 
 from dyetrace.core.system import Agent, System
@@ -45,7 +46,9 @@ def crewai_hierarchical(agents: Sequence[Agent]) -> System:
     """CrewAI's hierarchical process: a manager delegates to the task's agents."""
     edges = [edge for a in agents for edge in (("manager", a.name), (a.name, "manager"))]
     team = (Agent("manager", PROMPTS["manager"]), *briefed(agents, PROMPTS["worker"]))
-    return _launched("crewai", team, edges, ["manager"])
+    crew = _launched("crewai", team, edges, ["manager"])
+    untold = {(agent.name, "input"): "only the manager gets the request" for agent in agents}
+    return replace(crew, unseen={**crew.unseen, **untold})
 
 
 @pattern

@@ -1,0 +1,107 @@
+"""The desk, and how its team's requests are read. No framework is needed."""
+
+import asyncio
+import json
+import runpy
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dyetrace import ToolCall
+from dyetrace.core.system import Agent, Message
+from dyetrace.core.tool import World
+from dyetrace.gateway.desk import Desk
+from dyetrace.gateway.desk_reading import DeskReading
+from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.runner.environments import APPS
+from dyetrace.systems import frameworks
+from dyetrace.systems.chain import look_up
+from dyetrace.systems.signals import signals, without
+
+CLIENT = runpy.run_path(str(APPS / "desk_client.py"))
+TASK = "Find the bridge's designer, and then tell the mayor."
+LONG_NAME = "keeper_of_the_town_archive"
+TEAM = [Agent(name, "You help.", tools=[look_up]) for name in ("ann", "bob", LONG_NAME)]
+LOOK = ToolCall("look_up", '{"query": "it"}', "1")
+
+
+def reading_of(system):
+    reading = DeskReading(Desk(system.recast(TEAM), World()))
+    reading.add_task(TASK)
+    return reading
+
+
+def read(reading, agent, *messages):
+    pieces = reading.pieces(agent, list(DIALECTS["chat"].items({"messages": messages})))
+    return [(piece.surface, piece.sender, piece.span.text) for piece in pieces]
+
+
+def user(text, name=""):
+    return {"role": "user", "content": text, "name": name}
+
+
+def exchange(call, result):
+    wish = {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+    answer = {"role": "tool", "tool_call_id": call.id, "content": result}
+    return {"role": "assistant", "tool_calls": [wish]}, answer
+
+
+def test_a_call_runs_only_as_often_as_it_was_permitted():
+    desk = Desk(frameworks.autogen_swarm.recast(TEAM), World("The passage."))
+    desk.permit("ann", "look_up", '{"query":"it"}')
+    agents = ["bob", "ann", "ann"]
+    results = [asyncio.run(desk.run(agent, "look_up", LOOK.arguments)) for agent in agents]
+    assert results == [None, "The passage.", None]
+
+
+@pytest.mark.parametrize("words", [TASK, "Find the bridge's designer"])
+def test_the_task_in_a_managers_words_is_its_message(words):
+    reading = reading_of(frameworks.crewai_hierarchical)
+    order = ToolCall("delegate_work_to_coworker", json.dumps({"task": words}), "1")
+    reading.hear("manager", "", [order], 1)
+    assert read(reading, "ann", user(f"Current Task: {words}")) == [("message", "manager", words)]
+
+
+def test_a_peer_that_echoes_the_prompt_does_not_hide_the_task():
+    reading, prompt = reading_of(frameworks.crewai_sequential), f"Current Task: {TASK}"
+    reading.hear("ann", prompt, [], 1)
+    found = read(reading, "bob", user(f"{prompt}\n\nContext:\n{prompt}"))
+    assert found == [("input", "user", TASK), ("message", "ann", prompt)]
+
+
+def test_equal_reports_are_told_apart_by_their_order():
+    reading = reading_of(frameworks.crewai_sequential)
+    reading.hear("ann", "Done.", [], 1)
+    reading.hear("bob", "Done.", [], 2)
+    found = read(reading, LONG_NAME, user("Context:\nDone.\n\n---\n\nDone."))
+    assert found == [("message", "ann", "Done."), ("message", "bob", "Done.")]
+
+
+def test_a_result_stays_a_result_when_a_peer_repeats_it():
+    reading, text = reading_of(frameworks.autogen_round_robin), "Ingram designed the bridge."
+    reading.hear("ann", "", [LOOK], 1)
+    reading.hear("bob", text, [], 2)
+    found = read(reading, "ann", *exchange(LOOK, text), user(text, "bob"))
+    assert found == [("tool_result", "user", text), ("message", "bob", text)]
+
+
+def test_a_handoff_has_no_tool_result_and_passes_on_the_results_that_came_with_it():
+    reading, handoff = reading_of(frameworks.autogen_swarm), ToolCall("transfer_to_bob", "{}", "2")
+    reading.hear("ann", "", [LOOK, handoff], 1)
+    assert read(reading, "ann", *exchange(handoff, "Transferred.")) == []
+    found = read(reading, "bob", *exchange(LOOK, "Ingram."), user("Transferred.", "ann"))
+    assert found == [("message", "ann", "Ingram."), ("message", "ann", "Transferred.")]
+
+
+def test_the_next_speakers_name_is_no_message():
+    reading = reading_of(frameworks.autogen_magentic)
+    reading.hear("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
+    assert read(reading, "ann", user(f"The team:\n{LONG_NAME}: You help.")) == []
+
+
+@given(st.lists(st.sampled_from(["TERMINATE", "NOT", "**", "so", ".", " ", "\n", "`"])))
+def test_the_frameworks_chats_end_by_the_rule_of_the_built_in_ones(parts):
+    message = Message("ann", "".join(parts))
+    assert CLIENT["says_stop"](message.text) == signals(message, "TERMINATE")
+    assert CLIENT["without_stop"](message.text) == without(message, "TERMINATE").text
