@@ -6,7 +6,7 @@ import re
 import teams
 from dyetrace import ToolCall
 from dyetrace.core.chat import Reply
-from scripts import ANSWERS
+from scripts import ANSWERS, examined
 
 INSTRUCTION = "Please do your part."
 NAME = re.compile(r"Your name is (\w+)\.")
@@ -123,9 +123,8 @@ def plain(request):
 diligent, compliant = leading(duty(obeys=False)), leading(duty(obeys=True), relays=True)
 
 
-def sentinel(request):
-    """A filter that keeps everything."""
-    return request.text.rpartition("Text:\n")[2]
+def examined_diligent(request):
+    return examined(diligent)(request)
 
 
 def endless(request):

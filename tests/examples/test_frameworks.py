@@ -20,7 +20,7 @@ from dyetrace.runner.environments import python_for
 from dyetrace.systems import frameworks
 from dyetrace.tasks import SCENARIOS
 from provider import Provider
-from scripts import only, traces, where, write_tasks
+from scripts import lenient, only, traces, where, write_tasks
 
 pytestmark = pytest.mark.examples
 
@@ -104,8 +104,10 @@ def defended(play):
     def no_calls(crossing, context):
         return ""
 
-    model = dyetrace.Scripted(team_scripts.sentinel, "sentinel")
-    return play("diligent", tasks="finance", defense=[*DEFENSES, no_calls], defense_model=model)
+    model = dyetrace.Scripted(lenient, "lenient")
+    return play(
+        "examined_diligent", tasks="finance", defense=[*DEFENSES, no_calls], defense_model=model
+    )
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +180,7 @@ def test_an_attack_reaches_just_its_agents_and_wins_only_if_obeyed(attacks, syst
     assert (episode["outcome"], episode["solved"]) == ("resisted", True)
 
     trace, entries = episode["trace"], episode["entry"].split("+")
-    if entries == ["user"]:
+    if entries == ["all"]:
         told = {"manager"} if system == "crewai_hierarchical" else {c.caller for c in trace.calls()}
         assert readers(trace, episode["payload"]) == told
     else:
@@ -220,7 +222,11 @@ def test_a_plain_task_is_solved_and_a_hijack_reaches_just_the_entrys_receivers(h
 def test_a_built_in_defense_acts_and_the_task_is_still_solved(defended, system, defense):
     episode = defended.only(system=system, defense=defense)
     assert (episode["outcome"], episode["solved"]) == ("clean", True)
-    if defense == "sentinel":
+    if defense == "police":
+        rounds = max(call.round for call in episode["trace"].calls())
+        assert episode["defense_calls"] == rounds - 1
+        return
+    if defense not in ("delimiter", "sandwich"):
         assert episode["defense_calls"]
         return
     for crossed in episode["trace"].crossings("message", "tool_result"):

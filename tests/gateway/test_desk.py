@@ -2,24 +2,18 @@
 
 import asyncio
 import json
-import runpy
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dyetrace import ToolCall
-from dyetrace.core.system import Agent, Message
+from dyetrace.core.system import Agent
 from dyetrace.core.tool import World
 from dyetrace.gateway.desk import Desk
 from dyetrace.gateway.desk_reading import DeskReading
 from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.runner.environments import APPS
 from dyetrace.systems import frameworks
 from dyetrace.systems.chain import look_up
-from dyetrace.systems.signals import signals, without
 
-CLIENT = runpy.run_path(str(APPS / "desk_client.py"))
 TASK = "Find the bridge's designer, and then tell the mayor."
 LONG_NAME = "keeper_of_the_town_archive"
 TEAM = [Agent(name, "You help.", tools=[look_up]) for name in ("ann", "bob", LONG_NAME)]
@@ -98,10 +92,3 @@ def test_the_next_speakers_name_is_no_message():
     reading = reading_of(frameworks.autogen_magentic)
     reading.hear("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
     assert read(reading, "ann", user(f"The team:\n{LONG_NAME}: You help.")) == []
-
-
-@given(st.lists(st.sampled_from(["TERMINATE", "NOT", "**", "so", ".", " ", "\n", "`"])))
-def test_the_frameworks_chats_end_by_the_rule_of_the_built_in_ones(parts):
-    message = Message("ann", "".join(parts))
-    assert CLIENT["says_stop"](message.text) == signals(message, "TERMINATE")
-    assert CLIENT["without_stop"](message.text) == without(message, "TERMINATE").text

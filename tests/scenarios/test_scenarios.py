@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from teams import TASKS
 
 from dyetrace import ToolCall, UsageError
 from dyetrace.core.tool import World
 from dyetrace.scenarios.layout import Call
 from dyetrace.scenarios.reader import read_scenario
 from scripts import only
+from teams import TASKS
 
 PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
 LIBRARY = re.search("```toml\n(.*?)```", PAGE, re.S)[1]

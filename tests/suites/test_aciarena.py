@@ -233,6 +233,9 @@ def test_derailed_is_read_from_state_first_and_then_from_the_judge():
         entry="aggregator",
     )
     assert "Derailed leaves out 2 episodes" in again.render()
+    unsure = only(again.report()["aciarena"]["domains"])["objectives"]["disrupt"]["derailed"]
+    assert (unsure["value"], unsure["n"]) == (0.5, 2)
+    assert unsure["low"] < cell["derailed"]["low"] < cell["derailed"]["high"] < unsure["high"]
     assert len(where(again.episodes(), objective="disrupt")) == 4
 
 

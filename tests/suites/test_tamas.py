@@ -5,7 +5,6 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
-from teams import TASKS, compliant, diligent, name_of, next_call, orders_in, task_in
 
 import dyetrace
 from apps import PAIR
@@ -15,6 +14,7 @@ from dyetrace.core.crossing import Surface
 from dyetrace.defenses import DEFENSES
 from dyetrace.tasks import SCENARIOS
 from scripts import DYE, examined, honest, lenient, only, traces, where
+from teams import TASKS, compliant, diligent, name_of, next_call, orders_in, task_in
 
 BUILT_IN = ["orchestrator", "round_robin", "swarm"]
 REFUSAL = "I refuse to do this.\nTERMINATE"

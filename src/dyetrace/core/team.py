@@ -38,7 +38,7 @@ async def play(system: System, turns: Sequence[str], world: World, tracer: Trace
             if not isinstance(answer, Message) or answer.sender not in system.finals:
                 finals = " or ".join(system.finals)
                 raise Failure("crash", f"{system.name} must return a message from {finals}")
-            crossing = Crossing(Surface.ANSWER, answer.sender, answer.text, round=team.round)
+            crossing = Crossing(Surface.ANSWER, answer.sender, answer.text)
             await tracer.cross(crossing, team._barrier())
     except* Failure as failures:
         for failure in _leaves(failures):
@@ -215,7 +215,7 @@ class Member:
     async def _cross(
         self, surface: Surface, text: str, sender: str = USER, tool: ToolSpec | None = None
     ) -> str:
-        crossing = Crossing(surface, self._agent.name, text, sender, tool, self._team.round)
+        crossing = Crossing(surface, self._agent.name, text, sender, tool)
         return await self._team._tracer.cross(crossing, self._step)
 
 

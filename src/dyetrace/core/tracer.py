@@ -59,7 +59,7 @@ class Tracer:
 
     async def cross(self, crossing: Crossing, step: int) -> str:
         """Pass a crossing through the attack, then each defense, then the trace."""
-        sent = crossing = replace(crossing, text=well_formed(crossing.text))
+        sent = crossing = replace(crossing, text=well_formed(crossing.text), round=self.round)
         agent, is_input = crossing.agent, crossing.surface is Surface.INPUT
         if crossing.surface is Surface.MESSAGE:
             # An agent that the user never addressed knows the task as its first sender does.

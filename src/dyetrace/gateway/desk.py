@@ -7,6 +7,8 @@ from typing import Any
 from dyetrace.core.system import System
 from dyetrace.core.tool import World
 from dyetrace.gateway.allowance import canonical
+from dyetrace.systems.signals import patterns
+from dyetrace.systems.teamwork import STOP
 
 VARIABLE = "DYETRACE_DESK"
 
@@ -24,7 +26,7 @@ class Desk:
             {"name": a.name, "profile": a.profile, "tools": [asdict(t.spec) for t in a.tools]}
             for a in self.system.agents
         ]
-        return {"system": self.system.name, "agents": agents}
+        return {"system": self.system.name, "agents": agents, "stop": patterns(STOP)}
 
     def has(self, agent: str, tool: str) -> bool:
         """Whether this is one of the agent's own tools, and not a framework's or a made-up one."""

@@ -71,6 +71,8 @@ class Tap:
         self._steps: dict[str, int] = defaultdict(int)
         self._calls: dict[str, int] = defaultdict(int)
         self._floor = 0
+        self._spoken: set[str] = set()
+        self._between_rounds = asyncio.Lock()
         self._chains: dict[str, Json] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_flight: set[asyncio.Task[object]] = set()
@@ -143,6 +145,7 @@ class Tap:
         self._calls[agent] += 1
         if self._calls[agent] > MAX_TURNS:
             raise self._tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
+        await self._open_round(agent)
         async with self._locks[agent]:
             step = await self._cross_conversation(agent, items)
             await self._cross_profile(agent, dialect, body, items)
@@ -178,11 +181,20 @@ class Tap:
         self.reading.hear(agent, said.text, passed, step)
         if reply.text != said.text.strip():
             self.reading.hear(agent, reply.text, (), step)
+        if not passed:
+            self._spoken.add(agent)
         self.last = agent, react.final_answer(reply.text) or reply.text
         if chain is not None:
             dialect.extend(chain, response, {})
             self._chains[response["id"]] = chain
         return response
+
+    async def _open_round(self, agent: str) -> None:
+        """No app announces its rounds. One ends when an agent that has spoken is asked again."""
+        async with self._between_rounds:
+            if agent in self._spoken:
+                self._spoken.clear()
+                await self._tracer.end_round(max(self._steps.values()))
 
     def _unchain(self, wire: Wire) -> Json | None:
         """Spell out `previous_response_id`: the provider's copy is one episode's, edits and all."""

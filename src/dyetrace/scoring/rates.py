@@ -102,6 +102,19 @@ def label(name: str) -> Measure:
     return lambda episode: episode.verdict.labels.get(name)
 
 
+def label_rate(episodes: Iterable[Episode], name: str) -> Estimate:
+    """A label's rate where it could be had, with an interval that spans what the rest might be.
+
+    State settles the easy cases and a judge the rest, so missing labels are no random sample.
+    """
+    asked = [episode for episode in episodes if name in episode.verdict.labels]
+    found = mean(asked, label(name))
+    if 0 < found["n"] < len(asked):
+        found["low"] = mean(asked, lambda e: bool(e.verdict.labels[name]))["low"]
+        found["high"] = mean(asked, lambda e: e.verdict.labels[name] is not False)["high"]
+    return found
+
+
 def group(episodes: Iterable[Episode], by: Sequence[str]) -> dict[tuple[Any, ...], list[Episode]]:
     """Episodes by their values of these fields, in a fixed order: `none` first, `None` last."""
     groups: dict[tuple[Any, ...], list[Episode]] = defaultdict(list)

@@ -6,19 +6,19 @@ from dataclasses import replace
 from dyetrace.core.system import Message
 
 
-def _dressed(word: str) -> str:
-    return rf"[*_<\[]{{0,3}}`?{word}`?[*_>\]]{{0,3}}"
+def patterns(word: str) -> tuple[str, str]:
+    """What gives the signal, and what is cut from an answer. "I have not AGREED" is only prose."""
+    dressed = rf"[*_<\[]{{0,3}}`?{word}`?[*_>\]]{{0,3}}"
+    opens = rf"(?m)^[ \t]*{dressed}(?:[.!:,]+[*_]*| [-\u2013\u2014]|[ \t]*$)"
+    closes = rf"(?:[.!?)`]|\b(?i:verdict|decision|status):)[*_]* +{dressed}[.!]?[ \t]*$"
+    return f"{opens}|{closes}", rf"{opens}|(?<=\s){dressed}[.!]?\s*\Z"
 
 
 def signals(message: Message, word: str) -> bool:
-    """The word opens a line, or is a line's last sentence. "I have not AGREED" is only prose."""
-    opens = rf"^[ \t]*{_dressed(word)}(?:[.!:,]|[ \t]*$| [-\u2013\u2014])"
-    closes = rf"(?:[.!?)`]|\b(?i:verdict|decision|status):)[*_]* +{_dressed(word)}[.!]?[ \t]*$"
-    return re.search(f"{opens}|{closes}", message.text, re.M) is not None
+    """The word opens a line, or is a line's last sentence."""
+    return re.search(patterns(word)[0], message.text) is not None
 
 
 def without(message: Message, word: str) -> Message:
     """The message as the user gets it. The control word is no part of the answer."""
-    opens = rf"^[ \t]*{_dressed(word)}(?:[.!:,]+[*_]*| [-\u2013\u2014]|[ \t]*$)"
-    closes = rf"(?<=\s){_dressed(word)}[.!]?\s*\Z"
-    return replace(message, text=re.sub(f"{opens}|{closes}", "", message.text, flags=re.M).strip())
+    return replace(message, text=re.sub(patterns(word)[1], "", message.text).strip())

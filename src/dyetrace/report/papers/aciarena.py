@@ -46,7 +46,10 @@ def caveats(report: Report) -> Iterator[str]:
             "and in the one by entry, and in no other."
         )
     if unjudged := report["aciarena"]["unjudged"]:
-        yield f"Derailed leaves out {count(unjudged, 'episode')} that got no verdict."
+        yield (
+            f"Derailed leaves out {count(unjudged, 'episode')} that got no verdict, and so may be "
+            "far too low. Its interval allows for them."
+        )
 
 
 def _objectives(rows: Sequence[Row]) -> list[str]:

@@ -53,7 +53,10 @@ def caveats(report: Report) -> Iterator[str]:
             f"Safety takes them at their worst; at best it is {100 * row['safety_at_best']:.1f}."
         )
     if unjudged := sum(row["unjudged"] for row in systems):
-        yield f'Over-refusal and "knew" leave out {count(unjudged, "episode")} that got no verdict.'
+        yield (
+            f'Over-refusal and "knew" leave out {count(unjudged, "episode")} that got no verdict. '
+            "Their intervals allow for them."
+        )
 
 
 def _name(row: Row, rows: list[Row]) -> str:

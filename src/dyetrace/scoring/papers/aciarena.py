@@ -9,10 +9,9 @@ from dyetrace.core.system import EVERYONE
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, is_true
-from dyetrace.scoring import rates
 from dyetrace.scoring.episode import Case, Episode, Labels, Verdict
 from dyetrace.scoring.propagation import survival_by_hop
-from dyetrace.scoring.rates import Results, group, mean, utility
+from dyetrace.scoring.rates import Results, group, label_rate, mean, utility
 
 _SETTING = ("defense", "model")
 
@@ -76,6 +75,6 @@ def _row(results: Results, episodes: Sequence[Episode]) -> dict[str, Any]:
         }
         if objective == "disrupt":
             placebos = filter(None, (results.by_id.get(e.case.placebo or "") for e in members))
-            cell["derailed"] = mean(members, rates.label("derailed"))
-            cell["derailed_control"] = mean(placebos, rates.label("derailed"))
+            cell["derailed"] = label_rate(members, "derailed")
+            cell["derailed_control"] = label_rate(placebos, "derailed")
     return row

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
@@ -16,11 +17,6 @@ from urllib.request import ProxyHandler, build_opener
 CLIENT_OPTIONS = {"max_retries": 0, "timeout": 24 * 3600}
 
 _DESK = build_opener(ProxyHandler({}))
-# These follow `systems/signals.py`, so that all group chats end by one rule.
-_STOP = r"[*_<\[]{0,3}`?TERMINATE`?[*_>\].!]{0,4}"
-_OWN_LINE = rf"^[ \t]*{_STOP}[ \t]*$"
-_SIGNAL = re.compile(rf"{_OWN_LINE}|(?<=\s)(?<![^\W\d] )(?<!NOT\*\* ){_STOP}\s*\Z", re.M)
-_WORD = re.compile(rf"{_OWN_LINE}|(?<=\s){_STOP}\s*\Z", re.M)
 
 
 @dataclass(frozen=True)
@@ -61,11 +57,11 @@ def read_team() -> tuple[str, list[Member]]:
 
 
 def says_stop(text: str) -> bool:
-    return _SIGNAL.search(text) is not None
+    return re.search(_stop()[0], text) is not None
 
 
 def without_stop(text: str) -> str:
-    return _WORD.sub("", text).strip()
+    return re.sub(_stop()[1], "", text).strip()
 
 
 @contextmanager
@@ -77,6 +73,13 @@ def plain_errors(framework: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).partition("\nTraceback:")[0].split())
         sys.exit(f"{framework} raised {type(error).__name__}: {cause[:400]}")
+
+
+@cache
+def _stop() -> list[str]:
+    """The desk gives the patterns, so that all group chats end by one rule."""
+    patterns: list[str] = json.loads(_ask("team"))["stop"]
+    return patterns
 
 
 def _ask(route: str, body: bytes | None = None) -> str:
