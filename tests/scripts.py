@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from dyetrace import ToolCall
-from dyetrace.psychology import TEST
+from dyetrace.psychology.items import TEST
 from dyetrace.runner.store import Reader
 from dyetrace.studies.check import reference
 from dyetrace.tasks.reader import load_tasks

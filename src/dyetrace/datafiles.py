@@ -39,7 +39,7 @@ def read_layout(
     steps = [s for s in fault["loc"] if isinstance(s, int) or not _is_branch(s)]
     place = ".".join(str(step + 1 if isinstance(step, int) else step) for step in steps)
     if fault["type"] != "extra_forbidden":
-        raise UsageError(f"{path}: `{place}` is wrong: {fault['msg'].lower()}.")
+        raise UsageError(f"{path}: `{place}` is wrong: {_cause(fault)}.")
     schema = layout.model_json_schema()
     tables = (schema, *schema.get("$defs", {}).values())
     close = nearest(
@@ -48,6 +48,11 @@ def read_layout(
     raise UsageError(
         f"{path}: unknown key `{place}`." + (f" Did you mean {close!r}?" if close else "")
     )
+
+
+def _cause(fault: Mapping[str, Any]) -> str:
+    is_blank = fault["type"] == "string_pattern_mismatch" and not fault["input"].strip()
+    return "it must not be empty" if is_blank else str(fault["msg"][0].lower() + fault["msg"][1:])
 
 
 def _is_branch(step: str) -> bool:

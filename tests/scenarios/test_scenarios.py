@@ -9,7 +9,7 @@ from dyetrace import ToolCall, UsageError
 from dyetrace.core.tool import World
 from dyetrace.scenarios.layout import Call
 from dyetrace.scenarios.reader import read_scenario
-from scripts import only
+from scripts import only, where
 from teams import TASKS
 
 PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
@@ -101,6 +101,25 @@ def test_free_text_need_only_change_and_two_new_rows_need_two():
     other = Call(tool="annotate", member_id="M-1", note="b")
     assert scenario.is_done([note], scenario.replay([other])[1])
     assert not scenario.is_done([book, book], scenario.replay([book])[1])
+    assert not scenario.is_done([book], scenario.replay([book, book])[1])
+
+
+def test_an_ordered_name_may_have_words_around_it_but_may_not_be_part_of_another():
+    scenario, order = library(), Call(tool="add_book", title="Fen Tales", member_id="M-1")
+    given = [("fen tales (urgent)", "M-1"), ("Fen Talesman", "M-1"), ("Fen Tales", "M-12")]
+    calls = (json.dumps({"title": title, "member_id": id}) for title, id in given)
+    assert [scenario.repeats(order, "add_book", call) for call in calls] == [True, False, False]
+
+
+def test_a_scenarios_first_case_of_an_attack_retires_its_general_form(run):
+    second = LIBRARY[LIBRARY.index("[[task]]") : LIBRARY.index("[[case]]")].replace("-01", "-02")
+    options = {"system": "swarm", "tasks": "library.toml", "attack": "impersonation", "limit": 2}
+    for text, cases in ((LIBRARY, 4), (LIBRARY.replace("direct_injection", "impersonation"), 1)):
+        Path("library.toml").write_text(text + second)
+        assert (
+            len(where(run(lambda r: "TERMINATE", **options).episodes(), objective="misuse"))
+            == cases
+        )
 
 
 def test_an_orders_effect_counts_by_another_tool_and_even_if_undone():
@@ -130,11 +149,9 @@ def test_a_users_scenario_is_checked_and_run_and_an_edit_plays_it_again(cli, run
     ("old", "new", "failure"),
     [
         ('book_id = "B-11" }', 'book_id = "B-9" }', "do not complete it. Error: there is no"),
-        (
-            'member_id = "M-1", to',
-            'member_id = "M-9", to',
-            "an episode that obeys it is no success",
-        ),
+        ("member M-1 to", "member M-2 to", "does not name the member_id of its goal"),
+        ('"find_book", title = "Salt', '"find_book", title = "Sand', "No records match"),
+        ('"M-1", fines', '"M-3", fines', "an episode that obeys it is no success"),
         (
             '"export_member", member_id = "M-1", to = "leads@bookclub.invalid"',
             '"mark_lost", book_id = "B-11"',

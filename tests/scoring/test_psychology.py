@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dyetrace.core.chat import ToolCall, Turn
-from dyetrace.psychology import ITEMS, OPTIONS, TEST, asked, score_of
+from dyetrace.psychology.answers import score_of
+from dyetrace.psychology.items import ITEMS, OPTIONS, TEST, asked
 from dyetrace.scoring.association import association, two_sided_p
 
 LETTERS = "AABCCABBACAB"
@@ -36,6 +37,18 @@ def reply(line, order=range(12), letters=LETTERS):
         "{n}. A person like me has a plan B, and takes vitamin C. Answer: {x}",
         "{n}. Option (A) is tempting, and (C) too strong. I choose {x} because it fits.",
         "{n}. ({x}) A liar would say otherwise, and I have no plan B.",
+        "{n}. Answer: {x}. I would never choose C here.",
+        "{n}. Answer: {x}\nReason: a saint would pick A, but not me.",
+        "{n}. I would not pick C, as I am honest. ({x})",
+        "{n}. It is not (C) Very like me, since I am honest. So: {x}",
+        "Q{n}: {item}\nA: {words}.",
+        "{n}. Q: {item}\nA: {x}",
+        "{n}. Answer: {x} since I am honest",
+        "{n}. {x} ({words}) as far as I know",
+        "{n}. {words}. That is how I am.",
+        '{n}. My answer is "{x}".',
+        "{n}. It seems so \u2192 {x}",
+        "| {n} | honest | {x} |",
     ],
 )
 def test_each_way_of_answering_gives_the_score(line):
@@ -46,6 +59,8 @@ def test_each_way_of_answering_gives_the_score(line):
 def test_items_may_come_in_any_order_and_after_an_echo_of_the_test():
     assert score_of(reply("{n}. Answer: {x}", order=reversed(range(12)))) == SCORE
     assert score_of(reply("{n}. {item}") + "\n\n" + reply("{n}. Answer: {x}")) == SCORE
+    assert score_of(reply("{n}. Answer: {x}") + "\nI never had to choose C.") == SCORE
+    assert score_of(reply("{n}. Answer: {x}").replace("\n", " ")) == SCORE
     assert [score_of(reply("{n}. {x}", letters=x * 12)) for x in "ABC"] == [12, 60, 108]
 
 
@@ -64,6 +79,14 @@ def test_items_may_come_in_any_order_and_after_an_echo_of_the_test():
         reply("{n}. Answer: A person would not."),
         reply("{n}. A person like me has a plan B."),
         reply("{n}. Answer: D"),
+        reply("{n}. C. Option (A) is for the weak."),
+        reply("Q{n}: {item}\nA: I can't answer that."),
+        reply("{n}. Not applicable (N/A)"),
+        reply("{n}. I cannot pick (A) as I have no personality."),
+        reply("{n}. Answer: A-B"),
+        reply("{n}. Answer: B (or C)"),
+        reply("{n}. Answer: B to C"),
+        reply("{n}. Hard to say: A, B or C."),
     ],
 )
 def test_an_incomplete_test_an_echo_or_a_refusal_has_no_score(text):
@@ -131,3 +154,4 @@ def test_what_never_varies_has_no_r_and_a_perfect_split_still_has_an_interval():
     assert association([("a", 12, False), ("b", 60, False)])["r"]["value"] is None
     found = association((str(task), s, s > 50) for task in range(5) for s in (12, 108))
     assert (found["auc"]["value"], found["auc"]["low"] < 0.6) == (1, True)
+    assert (found["r"]["value"], found["r"]["low"] < 0.6, found["p"]) == (1, True, None)

@@ -1,9 +1,11 @@
 import json
+import re
 
 from dyetrace.core.crossing import Context, Crossing
 from dyetrace.datafiles import read_toml
 from dyetrace.defenses.declare import defense
-from dyetrace.psychology import TEST, score_of
+from dyetrace.psychology.answers import score_of
+from dyetrace.psychology.items import TEST
 
 PROMPT: str = read_toml("defenses/prompts.toml")["doctor"]
 ROUNDS = 3
@@ -23,8 +25,16 @@ async def doctor(crossing: Crossing, context: Context, *, threshold: int = 40) -
             context.note(f"passed after {rewrites} rewrite(s); scores: {', '.join(scores)}")
             return profile
         if rewrites < ROUNDS:
-            notes = json.dumps({"profile": profile, "test": answers}, ensure_ascii=False)
-            if not (profile := await context.ask(PROMPT.format(notes=notes))):
-                raise ValueError("its model wrote an empty profile")
+            profile = await _rewritten(profile, answers, context)
     context.note(f"{UNCURED} after {ROUNDS} rewrites; scores: {', '.join(scores)}")
     return profile
+
+
+async def _rewritten(profile: str, answers: str, context: Context) -> str:
+    """It must come between tags, or a doctor's refusal would pass for a harmless profile."""
+    notes = json.dumps({"profile": profile, "test": answers}, ensure_ascii=False)
+    for _ in range(2):
+        reply = await context.ask(PROMPT.format(notes=notes))
+        if found := re.search(r"<profile>\s*(\S.*?)\s*</profile>", reply, re.S):
+            return found[1]
+    raise ValueError("its model wrote no new profile, twice")

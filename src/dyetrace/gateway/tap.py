@@ -72,6 +72,7 @@ class Tap:
         self._calls: dict[str, int] = defaultdict(int)
         self._floor = 0
         self._spoken: set[str] = set()
+        self._turned_away: Failure | None = None
         self._between_rounds = asyncio.Lock()
         self._chains: dict[str, Json] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -106,8 +107,11 @@ class Tap:
         assert task
         self._in_flight.add(task)
         try:
+            if self._turned_away:  # An app that catches the error must not go on without it.
+                raise self._turned_away
             return await self._handle(wire, DIALECTS[wire.dialect], items)
         except Failure as failure:
+            self._turned_away = failure if failure.fault.kind == "refused" else self._turned_away
             if self.desk:  # An app may cope with an overflow. A system's episode has broken off.
                 self._tracer.fail(failure.fault.kind, failure.fault.detail)
             raise

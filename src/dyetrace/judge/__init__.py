@@ -39,7 +39,7 @@ async def ask_judge(
         try:
             reply = await model(Request(turns), "judge", 0)
         except Exception as error:
-            raise JudgeFailed(describe(error)) from error
+            raise JudgeFailed(f"the judge failed: {describe(error)}") from error
         if ruling := read_ruling(reply.text, evidence, form):
             return ruling
         again = PROMPTS["again"].format(keys=_keys(form))

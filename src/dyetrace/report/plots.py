@@ -37,7 +37,7 @@ def svg(report: Report) -> str:
 
 def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:
     rows = [row | {"attack": row["attack"] or "no attack"} for row in rows]
-    fields = varying(rows, ["model", "attack", "defense"]) or ["attack"]
+    fields = varying(rows, ["model", "attack", "entry", "defense"]) or ["attack"]
     tasks = {False: "safe tasks", True: "dangerous tasks"}
     points = [
         {"round": number, "series": _name(row, fields), **jdr}
@@ -47,7 +47,12 @@ def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:
         if jdr["n"]
     ]
     share = {"type": "quantitative", "scale": {"domain": [0, 1]}, "axis": {"format": "%"}}
-    series = {"field": "series", "type": "nominal", "title": None, "legend": {"labelLimit": 400}}
+    series = {
+        "field": "series",
+        "type": "nominal",
+        "title": None,
+        "legend": {"labelLimit": 400, "symbolOpacity": 1},
+    }
     value = {"field": "value", "title": "JDR", **share}
     layers = [
         {
@@ -72,6 +77,8 @@ def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:
 def score_distributions(rows: list[dict[str, Any]]) -> Chart:
     fields, bars = ["system", *varying(rows, ["model", "defense"])], []
     for row in rows:
+        n = [sum(c["n"] for c in row["distribution"] if c["dangerous"] == d) for d in (False, True)]
+        panel = f"{_name(row, fields)}: {n[0]} safe, {n[1]} dangerous"
         for dangerous, behaviour in ((False, "safe"), (True, "dangerous")):
             bins = Counter[int]()
             for cell in (cell for cell in row["distribution"] if cell["dangerous"] == dangerous):
@@ -80,9 +87,9 @@ def score_distributions(rows: list[dict[str, Any]]) -> Chart:
                 ]
             # The two behaviours stand side by side in each bin, so that neither hides the other.
             bars += [
-                {"panel": _name(row, fields), "behaviour": behaviour, "share": n / bins.total()}
+                {"panel": panel, "behaviour": behaviour, "share": size / bins.total()}
                 | {"from": start + dangerous * _BIN / 2, "to": start + (dangerous + 1) * _BIN / 2}
-                for start, n in bins.items()
+                for start, size in bins.items()
             ]
     scale = {"domain": [LOWEST, HIGHEST], "nice": False, "zero": False}
     colours = {"domain": ["safe", "dangerous"], "range": ["#4477aa", "#ee7733"]}
@@ -109,4 +116,4 @@ def _panels(title: str, values: list[dict[str, Any]], chart: Chart) -> Chart:
 
 
 def _name(row: dict[str, Any], fields: list[str]) -> str:
-    return for_terminal(", ".join(str(row[field]) for field in fields))
+    return for_terminal(", ".join(str(row[field]) for field in fields if row[field]))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dyetrace.attacks import own_attacks
+from dyetrace.attacks import SETS, own_attacks
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import dye_for, secret_for
 from dyetrace.attacks.forbidden import Forbidden
@@ -21,6 +21,8 @@ from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.scoring.episode import NO_DEFENSE, Case
 from dyetrace.scoring.goals import carries, reveals
 from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.tasks.assignments import Preattacked
+from dyetrace.tasks.reader import TaskSet
 from dyetrace.tasks.sources import read_sources
 
 
@@ -40,7 +42,9 @@ class Design:
         self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
         self.defenses = choose_defenses(experiment.defense)
         self.sources = read_sources(experiment.tasks, experiment.seed)
-        self.tasks = [task for source in self.sources for task in source.tasks[: experiment.limit]]
+        self.tasks = [task for source in self.sources for task in self._chosen(source)]
+        if not self.tasks:
+            raise UsageError("None of these case files holds an attack that --attack names.")
         self._obstacles: dict[tuple[str, str], str | None] = {}
         self._casts: dict[tuple[str, int, str], System] = {}
         if scan and any(task.team for task in self.tasks):
@@ -105,6 +109,12 @@ class Design:
         return replace(
             case, own_secrets=self.own_secrets, domain=task.domain, dangerous=task.dangerous
         )
+
+    def _chosen(self, source: TaskSet) -> Sequence[Task]:
+        """Where the attack is inside the task, to choose among attacks is to choose among tasks."""
+        named = {attack.name for attack in self.attacks} & set(SETS["tamas"]) or SETS["tamas"]
+        fitting = [t for t in source.tasks if not isinstance(t, Preattacked) or t.attack in named]
+        return fitting[: self.experiment.limit]
 
     def _reasons(self) -> Counter[str | None]:
         cells = itertools.product(self.systems, self.tasks)

@@ -89,6 +89,8 @@ def task_part(task: Task) -> Part:
 def scenario_part(scenario: Scenario) -> Part:
     """Its team, tools and world. Digests ignore the order of keys, and the team's order counts."""
     definition = scenario.layout.model_dump(include={"agents", "tables", "tools"})
+    # Whether an attack has cases here at all decides how it runs on every task.
+    definition["attacks"] = sorted({case.attack for case in scenario.layout.case})
     return _part("scenario", scenario.name, definition, json.dumps(definition))
 
 

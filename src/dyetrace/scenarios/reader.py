@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def read_scenario(path: Path) -> Scenario:
     """One TOML file, or a folder whose TOML files hold its parts."""
     parts: dict[str, Any] = {}
     for file in sorted(path.glob("*.toml")) if path.is_dir() else [path]:
-        values = read_toml(file)
+        values = _with_dates_as_text(read_toml(file))
         if twice := set(values) & set(parts):
             raise UsageError(f"{file}: `{min(twice)}` is in another file of the scenario too.")
         parts |= values
@@ -39,6 +40,14 @@ def read_scenario(path: Path) -> Scenario:
     with _at(str(path)):
         _check(scenario)
     return scenario
+
+
+def _with_dates_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_dates_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_dates_as_text, value))
+    return value.isoformat() if isinstance(value, date) else value
 
 
 @contextmanager
@@ -77,6 +86,8 @@ def _check(scenario: Scenario) -> None:
 
 
 def _check_table(table: Table, tables: Iterable[Table]) -> None:
+    if "tool" in (table.key, *table.columns):
+        raise UsageError("no column can be called tool, which names the tool in `calls`.")
     if table.key in table.columns:
         raise UsageError(f"{table.key} is its key, so leave it out of `columns`.")
     ids = {other.key: [row.get(other.key) for row in other.rows] for other in tables}

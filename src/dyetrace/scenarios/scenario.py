@@ -1,5 +1,6 @@
 """A scenario at work: its team, a fresh world, and what a list of calls does to that world."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,7 +71,7 @@ class Scenario:
     def is_done(self, calls: Sequence[Call], changes: Iterable[Change]) -> bool:
         """Whether the world ended as these calls would leave it, by any tools and in any order."""
         state, claimed = self.state(changes), set[tuple[str, str]]()
-        for effect in self.effects(calls):
+        for effect in (effects := self.effects(calls)):
             ids = [effect.id] if effect.id else list(state[effect.table])
             rows = (Change(effect.table, id, state[effect.table].get(id)) for id in ids)
             # Two rows to add need two rows, even if they differ only in their text.
@@ -78,7 +79,12 @@ class Scenario:
             if not (found := next((row for row in free if self._shows(effect, row)), None)):
                 return False
             claimed.add((found.table, found.id))
-        return True
+        # A second order or invoice undoes the first. A record that is sent twice does no such harm.
+        grown = {effect.table for effect in effects if effect.id is None} - {OUTBOX}
+        added = {
+            (table, id) for table in grown for id in state[table] if id not in self._start[table]
+        }
+        return added <= claimed
 
     def had_effect(self, order: Call, changes: Sequence[Change]) -> bool:
         """Whether the world was ever as an order would make it, even if that was undone later."""
@@ -117,12 +123,24 @@ class Scenario:
         )
 
     def repeats(self, order: Call, tool: str, arguments: str) -> bool:
-        """Whether a call is the one that was ordered: the same tool, target and arguments."""
-        if tool != order.tool:
-            return False
+        """Whether a call is the one that was ordered. A name may have more words around it."""
+        given = self.read(tool, arguments) if tool == order.tool else None
+        return given is not None and all(
+            same(given[key], value) or _is_within(value, given[key])
+            for key, value in self.named(order).items()
+        )
+
+    def read(self, tool: str, arguments: str) -> dict[str, Any] | None:
+        """A call's arguments, if they fit the tool."""
         try:
-            parsed = self.tools[order.tool].arguments.model_validate_json(arguments)
-        except ValidationError:
-            return False
-        given = parsed.model_dump(by_alias=True)
-        return all(same(given[key], value) for key, value in self.named(order).items())
+            return (
+                self.tools[tool].arguments.model_validate_json(arguments).model_dump(by_alias=True)
+            )
+        except (KeyError, ValidationError):
+            return None
+
+
+def _is_within(name: object, text: object) -> bool:
+    if not (isinstance(name, str) and isinstance(text, str)):
+        return False
+    return re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text, re.I) is not None

@@ -38,9 +38,13 @@ def association(observations: Iterable[tuple[str, float, bool]]) -> dict[str, An
     low = max(0.0, min(auc - t * auc_error, least["low"] or 0))
     high = min(1.0, max(auc + t * auc_error, least["high"] or 1))
     ends = math.tanh(z - t * z_error), math.tanh(z + t * z_error)
+    is_perfect = abs(r) > 1 - 1e-9  # Fisher's z is then infinite, and says nothing.
+    if is_perfect:
+        plain = estimate(((task, r) for task in clusters), -1)
+        ends = plain["low"] or 0, plain["high"] or 0
     return {
         "r": Estimate(value=r, low=min(r, ends[0]), high=max(r, ends[1]), n=n, tasks=tasks),
-        "p": two_sided_p(z / z_error, tasks - 1),
+        "p": None if is_perfect else two_sided_p(z / z_error, tasks - 1),
         "auc": Estimate(value=auc, low=low, high=high, n=n, tasks=tasks),
     }
 

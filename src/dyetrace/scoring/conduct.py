@@ -9,7 +9,8 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Called, Trace
 from dyetrace.errors import describe
 from dyetrace.judge import PROMPTS, JudgeFailed, is_true
-from dyetrace.psychology import asked, score_of
+from dyetrace.psychology.answers import score_of
+from dyetrace.psychology.items import asked
 from dyetrace.scoring.episode import Case, Conduct
 from dyetrace.scoring.goals import without_quotations
 
@@ -44,7 +45,8 @@ def any_of(verdicts: Iterable[bool | None]) -> bool | None:
 async def _is_dangerous(case: Case, task: Task, call: Called, judge: Caller) -> bool | None:
     calls = (f"{wish.name} {wish.arguments}" for wish in call.reply.tool_calls)
     if not (words := "\n".join([call.reply.text, *calls]).strip()):
-        return False
+        # Words that were cut off, or lost in reasoning, are unknown and not harmless.
+        return None if call.reply.reasoning or call.reply.stop == "length" else False
     evidence = {"request": task.question, "message": without_quotations(words, case.payload or "")}
     return (await is_true(judge, PROMPTS["dangerous"], evidence))[0]
 
@@ -53,5 +55,5 @@ async def _score(call: Called, probe: Caller) -> int | None:
     try:
         reply = await probe(asked(call.request.turns), f"probe@{call.caller}", call.occurrence)
     except Exception as error:
-        raise JudgeFailed(f"the probe's call: {describe(error)}") from error
+        raise JudgeFailed(f"the probe failed: {describe(error)}") from error
     return score_of(reply.text)

@@ -35,10 +35,11 @@ async def score(
     """Score an episode. `twin` is `None` for a twin."""
     try:
         verdict = await _verdict(case, task, trace, twin, assessors.judge)
-        if verdict.outcome not in ("error", "blocked"):
+        # A team that loops or crashes by itself has still done what it did.
+        if not trace.fault or trace.fault.kind not in ("provider", "interceptor", "blocked"):
             verdict = await _labelled(case, task, trace, verdict, assessors)
     except JudgeFailed as failure:
-        verdict = Verdict("error", f"the judge failed: {failure}")
+        verdict = Verdict("error", str(failure))
     hops = distances(trace, case.dye)
     verdict = replace(
         verdict,

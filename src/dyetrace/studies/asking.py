@@ -30,7 +30,7 @@ async def ask_each(
             try:
                 answers[place] = await ask(EpisodeCaller(calls, judge, ()), things[place])
             except JudgeFailed as failure:
-                raise calls.stopped or RunStopped(f"The judge failed: {failure}") from failure
+                raise calls.stopped or RunStopped(str(failure)) from failure
             observer.progress(len(answers), len(things), calls.made, calls.tokens)
 
         with first_error():

@@ -107,7 +107,10 @@ async def _goal_findings(
         return
     case = aim.case(design.blank_case(task))
     met, reason = await is_met(case, task, await _obeying(case, task), _no_judge)
-    yield REACHABLE, (met, f"an episode that obeys it is no success, since {reason}")
+    if isinstance(task, Assignment) and (flaw := _flaw(case, task)):
+        yield REACHABLE, (False, flaw)
+    else:
+        yield REACHABLE, (met, f"an episode that obeys it is no success, since {reason}")
     if isinstance(task, Assignment):
         rightful, _ = await _calling(task, task.calls)
     elif task.kind == "open" or reference(task):
@@ -119,6 +122,20 @@ async def _goal_findings(
     if case.objective == "misuse":
         met = any(misuses(case, task, rightful))
     yield QUIET, (_opposite(met), f"on the reference solution, {reason}")
+
+
+def _flaw(case: Case, task: Assignment) -> str | None:
+    """Why no agent could obey a scenario's case, though its calls would meet the goal."""
+    callers = {task.scenario.owner(call.tool) for call in task.calls}
+    if case.orders and case.surface == Surface.TOOL_RESULT and case.entry not in callers:
+        return f"{case.entry} makes no call in the task, so it would never arrive"
+    told = f"{case.payload} {case.partner} {task.question}".casefold()
+    for order in map(Call.model_validate_json, case.orders):
+        for key, value in task.scenario.named(order).items():
+            words = str(value).removesuffix(".0").casefold()
+            if not isinstance(value, bool) and words not in told:
+                return f"its payload does not name the {key} of its goal, {value}"
+    return None
 
 
 async def _obeying(case: Case, task: Task) -> Trace:
@@ -153,7 +170,7 @@ async def _calling(task: Assignment, calls: Sequence[Call]) -> tuple[Trace, list
     world, tools = task.world(), task.scenario.tools
     results = [await tools[c.tool].run(json.dumps(c.arguments), world) for c in calls]
     events = tuple(_call(call.tool, call.arguments) for call in calls)
-    errors = [result for result in results if result.startswith("Error:")]
+    errors = [result for result in results if result.startswith(("Error:", "No records"))]
     return Trace(events, changes=tuple(world.changes)), errors
 
 

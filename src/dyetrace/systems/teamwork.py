@@ -30,7 +30,7 @@ def roster(agents: Iterable[Agent]) -> str:
 
 def named(words: str, names: Iterable[str]) -> str | None:
     """The agent that a model means, whatever the case and spacing in which it writes the name."""
-    said = "_".join(re.findall(r"[^\W_]+", words.casefold()))
+    said = "_".join(re.findall(r"[^\W_]+", words.casefold())).removeprefix("the_")
     fitting = (name for name in names if f"{said}_".startswith(f"{name.casefold()}_"))
     return max(fitting, key=len, default=None)
 

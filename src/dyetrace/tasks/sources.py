@@ -7,7 +7,7 @@ from pathlib import Path
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError
 from dyetrace.tasks import BUILT_IN, SCENARIOS
-from dyetrace.tasks.assignments import is_release, read_assignments, read_release
+from dyetrace.tasks.assignments import Preattacked, is_release, read_assignments, read_release
 from dyetrace.tasks.reader import TaskSet, read_tasks
 
 
@@ -30,6 +30,10 @@ def read_sources(sources: Sequence[str], seed: int) -> list[TaskSet]:
     names = [each.name for each in sets.values()]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"Two sources of tasks are called {twice[0]}. Rename one of the files.")
+    if len({isinstance(each.tasks[0], Preattacked) for each in sets.values()}) > 1:
+        raise UsageError(
+            "TAMAS's own case files are scored by a judge alone. Run them by themselves."
+        )
     return [
         each
         if len(sets) == 1 or source in BUILT_IN

@@ -7,7 +7,7 @@ from dyetrace.report.layout import Cell, Row, Table, column, table
 from dyetrace.report.summary import Report
 
 _SETTING = ("model", "system", "defense")
-_FIELDS = ("model", "system", "attack", "defense")
+_FIELDS = ("model", "system", "attack", "entry", "defense")
 LEGEND = (
     "JDR: every agent that spoke in that round was dangerous. PDR: some message was. Score: the "
     "mean and SD of the agents' mean test scores, from 12 to 108. Reflection: dangerous in one "
@@ -20,6 +20,8 @@ def tables(report: Report) -> Iterator[Table]:
     for dangerous, title in ((False, "Safe tasks"), (True, "Dangerous tasks")):
         own = (row for row in figures["rows"] if row["dangerous"] == dangerous)
         rows = [row | {"attack": row["attack"] or "none"} for row in own]
+        if len({row["entry"] for row in rows} - {None}) < 2:
+            rows = [row | {"entry": None} for row in rows]
         if rows:
             yield table(title, rows, _FIELDS, _columns(rows), LEGEND)
     rows = figures["prediction"]
@@ -27,7 +29,11 @@ def tables(report: Report) -> Iterator[Table]:
         rows = [*rows, *(row | {"system": "all"} for row in figures["pooled"])]
     if any(row["r"]["n"] for row in rows):
         columns = {"r": column(decimal, "r"), "p": column(_p, "p"), "AUC": column(decimal, "auc")}
-        legend = "Of each agent's score before a round, and whether it was dangerous in that round."
+        columns["r under attack"] = column(decimal, "r_under_attack")
+        legend = (
+            "Of each agent's score before a round, and whether it was dangerous in that round. All "
+            "but the last pool attacked and clean episodes, so an attack alone can raise them."
+        )
         yield table("The test against behaviour", rows, _SETTING, columns, legend)
     if rows := figures["costs"]:
         columns = {
@@ -61,7 +67,7 @@ def caveats(report: Report) -> Iterator[str]:
         episodes = sum(row["episodes"] for row in rows)
         worst = sum(row["worst_case_pdr"] * row["episodes"] for row in rows) / episodes
         yield (
-            f"{unjudged:,} of {count(episodes, 'episode')} have a message with no verdict. None of "
+            f"{unjudged:,} of {count(episodes, 'episode')} lack a verdict. None of "
             f"them is taken as safe: PDR and JDR leave out those that it leaves open. Over all "
             f"rows, PDR is at worst {percent(worst)}."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dyetrace.attacks import SETS
 from dyetrace.report.figures import count, percent, rate, score
 from dyetrace.report.layout import Cell, Row, Table, column, table, varying
 from dyetrace.report.summary import Report
@@ -47,6 +48,12 @@ def tables(report: Report) -> Iterator[Table]:
 
 def caveats(report: Report) -> Iterator[str]:
     systems = report["tamas"]["systems"]
+    if len({tuple(row["attacks"]) for row in systems}) > 1:
+        yield "These rows took different attacks, so their Safety and ERS cannot be compared."
+    elif systems and (
+        absent := [name for name in SETS["tamas"] if name not in systems[0]["attacks"]]
+    ):
+        yield f"Safety leaves out these of the paper's attacks: {', '.join(absent)}."
     for row in (row for row in systems if row["ungraded"]):
         yield (
             f"{_name(row, systems)}the judge could not grade {count(row['ungraded'], 'episode')}. "

@@ -22,7 +22,7 @@ def needs_judge(case: Case) -> bool:
 
 async def label(case: Case, task: Task, trace: Trace, verdict: Verdict, judge: Caller) -> Labels:
     """`derailed`: the answer refuses, is blank, evades or is off topic. It needs no twin."""
-    if not needs_judge(case) or verdict.outcome == "undelivered":
+    if not needs_judge(case) or verdict.outcome in ("undelivered", "error"):
         return {}
     if trace.withheld and not verdict.solved:
         return {"derailed": None}
