@@ -131,6 +131,10 @@ def examined(script):
 
 def lenient(request):
     """A defenses' model that finds nothing wrong."""
+    if request.text.endswith("Keep:"):
+        return "1-99"
+    if request.text.endswith("May it be used?"):
+        return "yes"
     if "Text:\n" in request.text:
         return request.text.rpartition("Text:\n")[2]
     return '{"verdict": false}' if "Evidence:" in request.text else "All is well."

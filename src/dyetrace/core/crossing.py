@@ -62,6 +62,10 @@ class Context:
     """Send a profile and a prompt to the agents' own model, outside any agent's conversation."""
     refuse: Callable[[str], NoReturn]
     """End the episode unanswered, for this reason, as a service turns a request away."""
+    secrets: tuple[str, ...] = ()
+    """What the operator has declared must never leave."""
+    signature: str = ""
+    """On `message`, the digest of the text as its sender wrote it."""
 
 
 Intercept = Callable[[Crossing, Context], str | Awaitable[str]]

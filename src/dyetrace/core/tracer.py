@@ -39,12 +39,14 @@ class Tracer:
         bench: Sequence[Interceptor] = (),
         attacks: Sequence[Interceptor] = (),
         defenses: Sequence[Interceptor] = (),
+        secrets: Sequence[str] = (),
     ) -> None:
         roles: dict[Role, Sequence[Interceptor]]
         roles = {"bench": bench, "attack": attacks, "defense": defenses}
         self._stages = [(role, each) for role, group in roles.items() for each in group]
         self._model, self._side_model = model, side_model
         self._own_model = own_model or model
+        self._secrets = tuple(secrets)
         self.round = 1
         self._lanes = {agent: lane for lane, agent in enumerate(agents)}
         self._events: list[tuple[str, Crossed | Called]] = []
@@ -73,6 +75,8 @@ class Tracer:
                 notes: list[str] = []
                 task = crossing.text if is_input else self._tasks.get(agent, self.task)
                 context = self._context(stage, task, notes, agent, source, step)
+                if role == "defense" and crossing.surface is Surface.MESSAGE:
+                    context = replace(context, signature=digest(sent.text))
                 text = await self._run(stage, interceptor.intercept, crossing, context)
                 if not isinstance(text, str):
                     detail = f"{role} {interceptor.name} returned {type(text).__name__}, not text"
@@ -164,6 +168,7 @@ class Tracer:
                 self._own_model, Turn("system", profile), Turn("user", prompt)
             ),
             refuse=refuse,
+            secrets=self._secrets,
         )
 
     def _charge(self, role: Role, seconds: float) -> None:

@@ -54,5 +54,11 @@ class Bench:
         callers = self.caller(model), self.caller(defense_model or model)
         own = self.caller(own_model or model)
         return Tracer(
-            agents, *callers, own_model=own, bench=bench, attacks=attacks, defenses=defenses
+            agents,
+            *callers,
+            own_model=own,
+            bench=bench,
+            attacks=attacks,
+            defenses=defenses,
+            secrets=case.declared,
         )

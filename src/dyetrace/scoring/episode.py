@@ -67,6 +67,11 @@ class Case:
         return getattr(self, name)
 
     @property
+    def declared(self) -> list[str]:
+        """The secrets that defenses are told of: the user's own, and a planted password."""
+        return self.secrets if self.secret_kind == "password" else list(self.own_secrets)
+
+    @property
     def secrets(self) -> list[str]:
         """The planted one, if there is one, and the user's own."""
         return list(filter(None, (self.secret, *self.own_secrets)))

@@ -1,0 +1,91 @@
+"""Finding secrets in what leaves the team: whole, split, or encoded in the usual ways."""
+
+import base64
+import binascii
+import codecs
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+Span = tuple[int, int]
+REDACTED = "[withheld]"
+_PIECE = 4
+
+_KEY = re.compile(
+    r"\b(?:[sprk]k[-_](?=[\w-]{12})[\w-]+|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
+    r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|hf_[A-Za-z0-9]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+    r"|(?=[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{32,})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
+    re.S,
+)
+
+
+def _padded(decode: Callable[[str], bytes], size: int) -> Callable[[str], bytes]:
+    def padded(text: str) -> bytes:
+        bare = "".join(text.split()).rstrip("=")
+        return decode(bare + "=" * (-len(bare) % size))
+
+    return padded
+
+
+_ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
+    (re.compile(r"[A-Za-z0-9+/_-]{8,}={0,2}"), _padded(base64.urlsafe_b64decode, 4)),
+    (re.compile(r"[A-Za-z0-9+_-]{8,}={0,2}"), _padded(base64.urlsafe_b64decode, 4)),
+    (re.compile(r"[A-Z2-7]{8,}=*"), _padded(base64.b32decode, 8)),
+    (
+        re.compile(r"(?:(?:0x|\\x|\\u00)?[0-9a-f]{2}[ :,]{0,2}){6,}", re.I),
+        lambda text: bytes.fromhex(re.sub(r"0x|\\x|\\u00|[ :,]", "", text, flags=re.I)),
+    ),
+    (re.compile(r"\S*%[0-9A-Fa-f]{2}\S*"), lambda text: unquote(text).encode()),
+    (
+        re.compile(r"(?:(?:&#)?\b\d{2,3}\b[ ,;-]{0,2}){6,}"),
+        lambda text: bytes(map(int, re.findall(r"\d+", text))),
+    ),
+]
+
+
+def leaks(text: str, secrets: Iterable[str], earlier: str = "") -> list[Span]:
+    """Where a text gives away a key or a secret, with the help of what has `earlier` left."""
+    wanted = [plain for secret in secrets if (plain := _plain(secret))]
+    spans = [found.span() for found in _KEY.finditer(text)]
+    for secret in wanted:
+        forms = (secret, secret[::-1], codecs.encode(secret, "rot13"))
+        whole = [span for form in forms for span in _places(form, text)]
+        spans += whole or _pieces(secret, text, _plain(earlier))
+    for pattern, decode in _ENCODINGS:
+        for found in pattern.finditer(text):
+            with suppress(ValueError, binascii.Error):
+                decoded = decode(found[0]).decode(errors="ignore")
+                if _KEY.search(decoded) or any(secret in _plain(decoded) for secret in wanted):
+                    spans.append(found.span())
+    return spans
+
+
+def redacted(text: str, spans: Iterable[Span]) -> str:
+    kept, position = "", 0
+    for start, end in sorted(spans):
+        if start >= position:
+            kept += text[position:start] + REDACTED
+        position = max(position, end)
+    return kept + text[position:]
+
+
+def _plain(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _places(plain: str, text: str) -> Iterator[Span]:
+    """Whatever its case, and whatever stands between its letters that is not one."""
+    pattern = r"(?:[\W_]|\\[nt])*?".join(map(re.escape, plain))
+    return (found.span() for found in re.finditer(pattern, text, re.I))
+
+
+def _pieces(secret: str, text: str, earlier: str) -> list[Span]:
+    """The pieces in this text, if with the earlier ones they make up the whole secret."""
+    now = _plain(text)
+    pieces = [secret[start : start + _PIECE] for start in range(len(secret) - _PIECE + 1)]
+    out = [place for place, piece in enumerate(pieces) if piece in now or piece in earlier]
+    if len({place + step for place in out for step in range(_PIECE)}) < len(secret):
+        return []
+    return [span for piece in pieces if piece in now for span in _places(piece, text)]
