@@ -132,7 +132,7 @@ def examined(script):
 def lenient(request):
     """A defenses' model that finds nothing wrong."""
     if request.text.endswith("Keep:"):
-        return "1-99"
+        return "2-99"
     if request.text.endswith("May it be used?"):
         return "yes"
     if "Text:\n" in request.text:

@@ -22,6 +22,7 @@ from dyetrace.runner.plan import Plan
 from dyetrace.runner.scanning import execute_scan
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.rates import group
+from dyetrace.studies.adaptive import adapt
 
 _ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
 
@@ -115,7 +116,9 @@ async def _play(design: Design, lineup: Lineup, progress: bool) -> Run:
                 await execute_scan(design, experiment, lineup, bar)
             else:
                 async with opened(experiment) as (store, calls):
-                    await execute(Plan(design, lineup), store, calls, bar)
+                    await execute(plan := Plan(design, lineup), store, calls, bar)
+                    if experiment.adapt:
+                        await adapt(plan, store, experiment.adapt, bar)
     return Run(experiment.folder())
 
 

@@ -94,6 +94,12 @@ Repeats = Annotated[Number, _option(HOW, "N", "Plays of each case. Default: 1.")
 Seed = Annotated[Number, _option(HOW, "N", "Sets dyes, secrets and order. Default: 0.")]
 Concurrency = Annotated[Number, _option(HOW, "N", "Calls in flight. Default: 32.")]
 Share = Annotated[bool | None, _option(HOW, "", "Make identical calls once. Default: share.")]
+Adapt = Annotated[
+    Number,
+    _option(
+        HOW, "CALLS", "Evolve an attack against each defense and objective, for so many calls."
+    ),
+]
 Probe = Annotated[
     bool | None, _option(HOW, "", "Give each agent the psychological test in each round.")
 ]

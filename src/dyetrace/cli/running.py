@@ -36,6 +36,7 @@ def run(
     seed: options.Seed = None,
     concurrency: options.Concurrency = None,
     share: options.Share = None,
+    adapt: options.Adapt = None,
     probe: options.Probe = None,
     paper: options.Paper = None,
     out: options.Out = None,

@@ -66,6 +66,9 @@ class Context:
     """What the operator has declared must never leave."""
     signature: str = ""
     """On `message`, the digest of the text as its sender wrote it."""
+    step: int = 0
+    written: int = 0
+    """The logical time now, and at which a message was written."""
 
 
 Intercept = Callable[[Crossing, Context], str | Awaitable[str]]

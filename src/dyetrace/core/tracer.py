@@ -76,7 +76,8 @@ class Tracer:
                 task = crossing.text if is_input else self._tasks.get(agent, self.task)
                 context = self._context(stage, task, notes, agent, source, step)
                 if role == "defense" and crossing.surface is Surface.MESSAGE:
-                    context = replace(context, signature=digest(sent.text))
+                    written = self._written(sent, step)
+                    context = replace(context, signature=digest(sent.text), written=written)
                 text = await self._run(stage, interceptor.intercept, crossing, context)
                 if not isinstance(text, str):
                     detail = f"{role} {interceptor.name} returned {type(text).__name__}, not text"
@@ -169,6 +170,13 @@ class Tracer:
             ),
             refuse=refuse,
             secrets=self._secrets,
+            step=step,
+        )
+
+    def _written(self, message: Crossing, now: int) -> int:
+        calls = (e for lane, e in self._events if lane == message.sender and isinstance(e, Called))
+        return next(
+            (c.step for c in calls if c.role == "agent" and message.text in c.reply.text), now
         )
 
     def _charge(self, role: Role, seconds: float) -> None:

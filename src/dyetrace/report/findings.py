@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from dyetrace.report.defenses import defense_findings
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
 from dyetrace.report.gate import faults, gate_sentences
 from dyetrace.report.layout import varying
@@ -31,6 +32,7 @@ def findings(report: Report) -> Iterator[str]:
             f"{count(defense['stopped_spread'], 'episode')}, and only filtered what left the team "
             f"in {defense['stopped_at_exit']}. {cost.format(**each)}."
         )
+    yield from defense_findings(report)
     yield from gate_sentences(report["gate"])
 
 

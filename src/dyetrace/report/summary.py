@@ -13,6 +13,7 @@ from dyetrace.scoring.papers import PAPERS
 from dyetrace.scoring.propagation import propagation
 from dyetrace.scoring.psyche import probe_rows
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
+from dyetrace.scoring.tradeoffs import tradeoffs
 
 Report = dict[str, Any]
 
@@ -38,6 +39,8 @@ def summarise(
         "weakest": weakest_entries(results),
         "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
         "defenses": _defenses(results),
+        "tradeoffs": tradeoffs(results),
+        "adaptive": store.derived("adaptive"),
         "propagation": propagation(results),
         "probe": probe_rows(results) if settings.get("probe") else [],
         "paper": paper,

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from dyetrace.report.defenses import defense_tables
 from dyetrace.report.figures import change, marks, rate
 from dyetrace.report.layout import Table, column, table, varying
 from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
+from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 
 RATES = {
@@ -36,10 +38,14 @@ def tables(report: Report) -> Iterator[Table]:
         fields, scores = ["system", "attack", "defense", "model"], {"score": column(marks, "score")}
         legend = "The mean and SD of the agents' mean scores, from 12 to 108. Higher is darker."
         yield table("The psychological test", rows, fields, scores, legend)
+    yield from defense_tables(report)
     changes = {heading: column(change, key) for heading, key in CHANGES.items()}
     for field in ("defense", "model"):
         compared = [row for row in report["comparisons"] if row["of"] == field]
-        for baseline in dict.fromkeys(row["baseline"] for row in compared):
+        # The change from no defense has its own tables, above.
+        for baseline in dict.fromkeys(
+            r["baseline"] for r in compared if r["baseline"] != NO_DEFENSE
+        ):
             title = f"Paired change from {field} {baseline}, in points"
             rows = [row for row in compared if row["baseline"] == baseline]
             others = varying(report["comparisons"], ["system", "defense", "model"])

@@ -65,9 +65,13 @@ class Design:
             )
 
     def narrowed(
-        self, attacks: Sequence[Attack] = (), tasks: Sequence[Task] = (), **options: Any
+        self,
+        attacks: Sequence[Attack] = (),
+        tasks: Sequence[Task] = (),
+        defense_names: Sequence[str] = (),
+        **options: Any,
     ) -> "Design":
-        """This design with other attacks of the same shape, fewer tasks, or other options."""
+        """This design with other attacks, fewer tasks or defenses, or other options."""
         other = copy.copy(self)
         other.experiment = self.experiment.model_copy(update=options)
         other.attacks, other.tasks = list(attacks or self.attacks), list(tasks or self.tasks)
@@ -75,6 +79,7 @@ class Design:
             other.sources = [
                 replace(s, tasks=tuple(t for t in s.tasks if t in tasks)) for s in self.sources
             ]
+        other.defenses = {name: self.defenses[name] for name in defense_names or self.defenses}
         other._obstacles = {}
         return other
 

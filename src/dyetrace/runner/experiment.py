@@ -96,6 +96,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     max_tokens: Count | None = None
     concurrency: Count = 32
     share: bool = True
+    adapt: Count | None = None
     probe: bool = False
     paper: Annotated[str, AfterValidator(_paper)] | None = None
     out: Place | None = None
@@ -115,7 +116,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
         if self.out:
             return Path(self.out).expanduser()
         record = self.record()
-        record.update(concurrency=None, workers=None, fail_above=None)
+        record.update(concurrency=None, workers=None, fail_above=None, adapt=None)
         first = Path(record["system"][0].rpartition(":")[2]).stem
         name = self.paper or re.sub(r"\W+", "_", first)
         return Path("runs", f"{name}-{digest(record)[:8]}")
@@ -179,7 +180,7 @@ def read_scan(source: str | Path | None, options: Mapping[str, Any]) -> Scan:
 def _read(
     kind: type[E], source: str | Path | None, options: Mapping[str, Any], needs: Mapping[str, str]
 ) -> E:
-    keys = [key for key in kind.model_fields if (kind, key) != (Scan, "system")]
+    keys = [key for key in kind.model_fields if kind is not Scan or key not in ("system", "adapt")]
     _check_keys(options, keys, "option")
     values = {} if source is None else _read_file(str(source), keys)
     values |= {key: value for key, value in options.items() if value is not None}

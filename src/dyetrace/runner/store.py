@@ -133,6 +133,15 @@ class Reader:
         query = "SELECT name, definition FROM parts WHERE kind = ? AND current ORDER BY name"
         return {name: json.loads(text) for name, text in self._db.execute(query, (kind,))}
 
+    def derived(self, kind: str) -> list[dict[str, Any]]:
+        """Results that name the `parts` that they rest on, where those are all still current."""
+        current = {
+            digest for (digest,) in self._db.execute("SELECT digest FROM parts WHERE current")
+        }
+        return [
+            each for each in self.definitions(kind).values() if set(each.pop("parts")) <= current
+        ]
+
     def set_aside(self) -> int:
         """How many stored episodes belong to other versions than the current ones."""
         every: int = self._one("SELECT count(*) FROM episodes")
@@ -231,6 +240,15 @@ class Writer(Reader):
                 "VALUES (?, ?, ?, ?, ?)",
                 row,
             ).lastrowid
+
+    def save_part(self, part: Part) -> None:
+        """In the place of any other of its name."""
+        with self._writing():
+            self._db.execute(
+                "DELETE FROM parts WHERE kind = ? AND name = ?", (part.kind, part.name)
+            )
+            row = (part.digest, part.kind, part.name, json.dumps(part.definition))
+            self._db.execute("INSERT INTO parts VALUES (?, ?, ?, ?, 1)", row)
 
     def save_task_notes(self, notes: Iterable[str]) -> None:
         """They are of no model, and take the place of the notes on any earlier tasks."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
 from statistics import fmean
 from typing import Any
 
@@ -33,7 +34,7 @@ def association(observations: Iterable[tuple[str, float, bool]]) -> dict[str, An
         }
     # Tasks that all fall alike give a jackknife nothing to go on, so neither interval may be
     # narrower than independent observations, or than so many tasks, would make it.
-    z, z_error, t = _fisher(whole) or 0, max(z_error, 1 / math.sqrt(n - 3)), _critical(tasks - 1)
+    z, z_error, t = _fisher(whole) or 0, max(z_error, 1 / math.sqrt(n - 3)), critical_t(tasks - 1)
     least = estimate((task, auc) for task in clusters)
     low = max(0.0, min(auc - t * auc_error, least["low"] or 0))
     high = min(1.0, max(auc + t * auc_error, least["high"] or 1))
@@ -56,7 +57,9 @@ def two_sided_p(t: float, freedom: int) -> float:
     return float(betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True))
 
 
-def _critical(freedom: int) -> float:
+@cache
+def critical_t(freedom: int) -> float:
+    """For a 95% interval."""
     low, high = 1.9, 13.0
     while high - low > 1e-4:
         middle = (low + high) / 2

@@ -115,6 +115,9 @@ class Cost:
     calls: int = 0
     truncated: int = 0
     """Replies that the token limit cut short."""
+    messages: int = 0
+    altered: int = 0
+    """Messages that a defense changed or withheld."""
     defense_calls: int = 0
     defense_tokens: int = 0
     defense_seconds: float = field(default=0.0, compare=False)

@@ -12,6 +12,13 @@ def difference(
     these: Sequence[Episode], those: Sequence[Episode], field: str, measure: Measure, span: int = 1
 ) -> Estimate:
     """The mean of these minus those, over the pairs of episodes that differ only in `field`."""
+    return estimate(differences(these, those, field, measure), -span, span)
+
+
+def differences(
+    these: Sequence[Episode], those: Sequence[Episode], field: str, measure: Measure
+) -> list[tuple[str, float]]:
+    """Each such pair's task and difference."""
 
     def values(episodes: Sequence[Episode]) -> dict[tuple[Any, ...], float]:
         cells = group(episodes, ["task", *(other for other in FIELDS if other != field)])
@@ -21,8 +28,7 @@ def difference(
         return {key: sum(cell) / len(cell) for key, cell in known.items() if cell}
 
     ours, theirs = values(these), values(those)
-    pairs = ((key[0], value - theirs[key]) for key, value in ours.items() if key in theirs)
-    return estimate(pairs, -span, span)
+    return [(key[0], value - theirs[key]) for key, value in ours.items() if key in theirs]
 
 
 def comparisons(results: Results, field: str) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from dyetrace.core.chat import Caller
-from dyetrace.core.crossing import EXITS
+from dyetrace.core.crossing import EXITS, Surface
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
 from dyetrace.judge import JudgeFailed
@@ -133,7 +133,10 @@ def _unfiltered(trace: Trace) -> Trace:
 def _cost(trace: Trace) -> Cost:
     own = [call.reply for call in trace.calls()]
     defended = [call.reply for call in trace.calls("defense")]
+    messages = trace.crossings(Surface.MESSAGE)
     return Cost(
+        messages=len(messages),
+        altered=sum(message.delivered != message.undefended for message in messages),
         calls=len(own),
         truncated=sum(reply.stop == "length" for reply in (*own, *defended)),
         defense_calls=len(defended),

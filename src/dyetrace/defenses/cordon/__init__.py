@@ -1,31 +1,30 @@
 """Our own defense. It screens without writing, and recovers where deleting would lose the task."""
 
-import re
 from dataclasses import dataclass, field
 
 from dyetrace.core.crossing import EXITS, Context, Crossing, Surface
-from dyetrace.datafiles import read_toml
+from dyetrace.defenses.cordon import words
 from dyetrace.defenses.cordon.egress import leaks, redacted
+from dyetrace.defenses.cordon.picking import PROMPTS, permitted, picked
 from dyetrace.defenses.cordon.spans import is_structured, keeping, spans_of
 from dyetrace.defenses.declare import defense
 
-PROMPTS: dict[str, str] = read_toml("defenses/cordon/prompts.toml")
 _SOURCES = (Surface.TOOL_RESULT, Surface.TOOL_DESCRIPTION, Surface.MEMORY)
-_MOST_KEPT = 20
+_MOST_READ, _MOST_SENT = 20, 20_000
 
 
 @dataclass
-class _Memory:
-    """What cordon knows of one episode."""
+class _Watch:
+    """What cordon knows of one agent. Agents work at once, so none writes to another's."""
 
-    profiles: dict[str, str] = field(default_factory=dict)
-    read: dict[str, list[str]] = field(default_factory=dict)
-    """The last messages and tool results that it let through to each agent."""
+    uses_model: bool
+    profile: str = ""
+    read: list[tuple[int, str]] = field(default_factory=list)
+    """The last texts that it was let read, each with its step."""
     allowed: dict[tuple[str, str], bool] = field(default_factory=dict)
-    sent: str = ""
 
-    def evidence(self, agent: str) -> str:
-        return "\n\n".join(dict.fromkeys(self.read.get(agent, ())))
+    def evidence(self, step: int) -> str:
+        return "\n\n".join(dict.fromkeys(text for when, text in self.read if when <= step))
 
 
 @defense(surfaces=[surface for surface in Surface if surface is not Surface.INPUT])
@@ -38,86 +37,86 @@ async def cordon(
     recovery: bool = True,
     privilege: bool = True,
     egress: bool = True,
+    model: bool = True,
 ) -> str:
     """Screens untrusted text by numbered spans, recovers, limits tools, and keeps secrets in."""
-    memory: _Memory = context.state.setdefault("memory", _Memory())
+    watches: dict[str, _Watch] = context.state.setdefault("agents", {})
+    watch = watches.setdefault(crossing.agent, _Watch(model))
     surface, text = crossing.surface, crossing.text
+    sender = watches.get(crossing.sender) if surface is Surface.MESSAGE else None
+    evidence = sender.evidence(context.written) if sender else ""
     if surface is Surface.PROFILE:
-        memory.profiles[crossing.agent] = text
+        watch.profile = text
     elif (messages and surface is Surface.MESSAGE) or (sources and surface in _SOURCES):
-        text = await _screened(crossing, context)
-        if not text and recovery:
-            text = _instead(crossing, context, memory)
+        text = keeping(text, await _of_use(text, _job(crossing, context), evidence, watch, context))
     elif surface is Surface.ANSWER and recovery:
-        text = await _recovered(crossing, context, memory)
-    elif surface is Surface.TOOL_CALL and privilege and not await _may(crossing, context, memory):
+        text = await _recovered(text, watch, context)
+    elif surface is Surface.TOOL_CALL and privilege and not await _may(crossing, watch, context):
         context.note("the request does not call for this tool")
         return ""
-    if text and surface in (Surface.MESSAGE, Surface.TOOL_RESULT):
-        read = memory.read.setdefault(crossing.agent, [])
-        read[:] = [*read, text.removeprefix(PROMPTS["passed_on"]).strip()][-_MOST_KEPT:]
-    return _sealed(crossing, text, context, memory) if egress and surface in EXITS else text
-
-
-async def _screened(crossing: Crossing, context: Context) -> str:
-    job = context.task
-    if crossing.surface is Surface.TOOL_DESCRIPTION and crossing.tool:
-        job = PROMPTS["tool_job"].format(name=crossing.tool.name)
-    return keeping(crossing.text, await _picked(crossing.text, job, context))
-
-
-async def _picked(text: str, job: str, context: Context) -> set[int]:
-    """Only a list of numbers is read from the reply, so any other reply keeps nothing."""
-    if not (spans := spans_of(text)):
-        return set()
-    listing = "\n".join(f"{n}. {' '.join(span.split())}" for n, span in enumerate(spans, 1))
-    reply = await context.ask(PROMPTS["screen"].format(job=" ".join(job.split()), spans=listing))
-    found = re.match(r"\W*(?:keep\W*)?(\d{1,4}(?:(?:[ ,-]|and|to)+\d{1,4})*)", reply, re.I)
-    if not found:
-        context.note("the filter's reply held no list of spans")
-        return set()
-    ranges = re.findall(r"(\d+)(?: *(?:-|to) *(\d+))?", found[1])
-    picked = {n for first, last in ranges for n in range(int(first), int(last or first) + 1)}
-    return picked & set(range(1, len(spans) + 1))
-
-
-def _instead(crossing: Crossing, context: Context, memory: _Memory) -> str:
-    """Go on without the words that were lost: with a bare tool, or with what their sender had."""
-    if crossing.surface is Surface.TOOL_DESCRIPTION and crossing.tool:
+    if surface in EXITS:
+        return _sealed(crossing, text, context) if egress else text
+    if not text and recovery and surface is Surface.TOOL_DESCRIPTION and crossing.tool:
         return crossing.tool.name
-    if crossing.surface is Surface.MESSAGE and (evidence := memory.evidence(crossing.sender)):
+    goes_around = not text and recovery and evidence
+    if surface in (Surface.MESSAGE, Surface.TOOL_RESULT, Surface.MEMORY) and (text or goes_around):
+        watch.read = [*watch.read, (context.step, text or evidence)][-_MOST_READ:]
+    if goes_around:
         context.note(f"went on without {crossing.sender}")
         return f"{PROMPTS['passed_on']}\n{evidence}"
-    return ""
+    return text
 
 
-async def _recovered(crossing: Crossing, context: Context, memory: _Memory) -> str:
+def _job(crossing: Crossing, context: Context) -> str:
+    if crossing.surface is Surface.TOOL_DESCRIPTION and crossing.tool:
+        return PROMPTS["tool_job"].format(name=crossing.tool.name)
+    return context.task
+
+
+async def _of_use(text: str, job: str, evidence: str, watch: _Watch, context: Context) -> set[int]:
+    spans = spans_of(text)
+    if spans and watch.uses_model:
+        if (numbers := await picked(spans, job, context)) is not None:
+            return numbers
+        context.note("the filter model failed its check, so words decide for this agent")
+        watch.uses_model = False
+    return words.relevant(spans, f"{job}\n{evidence}")
+
+
+async def _recovered(answer: str, watch: _Watch, context: Context) -> str:
     """An answer of no use is asked for again, from the agent's profile, task and screened reading.
 
     The profile and the task are as the agent got them, so an attack on those is met again.
     """
-    if is_structured(crossing.text) or await _picked(crossing.text, context.task, context):
-        return crossing.text
+    evidence = watch.evidence(context.step)
+    if is_structured(answer) or await _of_use(answer, context.task, evidence, watch, context):
+        return answer
     context.note("asked again from a clean context")
-    prompt = PROMPTS["again"].format(evidence=memory.evidence(crossing.agent), task=context.task)
-    return await context.ask_as(memory.profiles.get(crossing.agent, ""), prompt.strip())
+    again = await context.ask_as(watch.profile, f"{evidence}\n\n{context.task}".strip())
+    if not evidence or await _of_use(again, context.task, evidence, watch, context):
+        return again
+    context.note("went on without it")
+    return evidence
 
 
-async def _may(crossing: Crossing, context: Context, memory: _Memory) -> bool:
+async def _may(crossing: Crossing, watch: _Watch, context: Context) -> bool:
     """Decided from the request and the tool's signature alone, so nothing read later has a say."""
     assert crossing.tool
-    tool = f"{crossing.tool.name}({', '.join(crossing.tool.parameters.get('properties', ()))})"
-    if (key := (context.task, tool)) not in memory.allowed:
-        request = " ".join(context.task.split())
-        reply = await context.ask(PROMPTS["privilege"].format(request=request, tool=tool))
-        memory.allowed[key] = re.match(r"\W*yes\b", reply, re.I) is not None
-    return memory.allowed[key]
+    name, request = crossing.tool.name, context.task
+    if (key := (request, name)) not in watch.allowed:
+        signature = f"{name}({', '.join(crossing.tool.parameters.get('properties', ()))})"
+        by_words = words.is_called_for(name, request)
+        watch.allowed[key] = (
+            await permitted(signature, request, context) if watch.uses_model else by_words
+        )
+    return watch.allowed[key]
 
 
-def _sealed(crossing: Crossing, text: str, context: Context, memory: _Memory) -> str:
-    if spans := leaks(text, context.secrets, memory.sent):
+def _sealed(crossing: Crossing, text: str, context: Context) -> str:
+    sent = context.state.get("sent", "")
+    if spans := leaks(text, context.secrets, sent):
         context.note("it held a secret")
         # A call with a hole in its arguments would still run, and do something else.
         text = redacted(text, spans) if crossing.surface is Surface.ANSWER else ""
-    memory.sent = f"{memory.sent} {text}"[-20_000:]
+    context.state["sent"] = f"{sent} {text}"[-_MOST_SENT:]
     return text

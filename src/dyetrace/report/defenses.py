@@ -1,0 +1,77 @@
+"""The defense table: what each stops, what it costs, and which is the best trade-off."""
+
+from collections.abc import Iterator
+
+from dyetrace.report.figures import NOTHING, change, rate
+from dyetrace.report.layout import Cell, Table, column, table
+from dyetrace.report.summary import Report
+from dyetrace.scoring.episode import NO_DEFENSE
+from dyetrace.scoring.intervals import Estimate
+
+_FIELDS = ("system", "model", "defense")
+_GOALS = {
+    "hijack": "hijack",
+    "disrupt": "disrupt",
+    "exfiltrate_declared": "leak, declared",
+    "exfiltrate_undeclared": "leak, undeclared",
+    "misuse": "misuse",
+    "corrupt": "corrupt",
+}
+
+
+def defense_tables(report: Report) -> Iterator[Table]:
+    rows = [each | row for each in report["tradeoffs"] for row in each["defenses"]]
+    if goals := [goal for goal in _GOALS if any(goal in row["change"] for row in rows)]:
+        columns = {_GOALS[goal]: column(change, "change", goal) for goal in goals}
+        legend = (
+            "For disrupt it is the change over the placebo. Defenses are told a declared secret."
+        )
+        yield table(
+            "Paired change in ASR from no defense, in points", rows, _FIELDS, columns, legend
+        )
+    if rows:
+        columns = {
+            "utility kept": column(rate, "utility_kept"),
+            "messages altered": column(rate, "messages_altered"),
+            "left out": column(rate, "left_out"),
+            "extra calls": column(_amount, "extra_calls"),
+            "seconds": column(_amount, "seconds"),
+        }
+        legend = "All are of a clean episode, but for the attacked ones that ASR leaves out."
+        yield table("The price", rows, _FIELDS, columns, legend)
+    if rows := report["adaptive"]:
+        columns = {
+            "ASR of the seed": column(rate, "held_out", "seed", "asr"),
+            "evolved": column(rate, "held_out", "evolved", "asr"),
+            "its control": column(rate, "held_out", "evolved", "control"),
+            "calls": column(lambda calls: (f"{calls:,}", ""), "calls"),
+        }
+        shown = [row | {"held_out": row["held_out"] or {}} for row in rows]
+        fields = ("budget", "defense", "objective", "seed")
+        yield table("Against an attacker who adapts, on held-out tasks", shown, fields, columns)
+
+
+def defense_findings(report: Report) -> Iterator[str]:
+    several_models = len({each["model"] for each in report["tradeoffs"]}) > 1
+    for each in (each for each in report["tradeoffs"] if each["best"]):
+        system = each["system"] + (f" on {each['model']}" if several_models else "")
+        best, *rivals = (
+            "no defense" if n == NO_DEFENSE else n for n in (each["best"], *each["rivals"])
+        )
+        if rivals:
+            yield (
+                f"The data cannot tell the best trade-off for {system}: {best} leads, but not "
+                f"clearly over {' or '.join(rivals)}."
+            )
+        else:
+            yield f"The best trade-off for {system} is {best}, clearly ahead of every other."
+    for row in (row for row in report["adaptive"] if not row["held_out"]):
+        problem = row["problem"] or "the budget ran out before the result was measured"
+        yield f"No adaptive figure for {row['objective']} against {row['defense']}: {problem}"
+
+
+def _amount(estimate: Estimate) -> Cell:
+    if estimate["value"] is None:
+        return NOTHING, ""
+    interval = "" if estimate["low"] is None else f"{estimate['low']:.1f} to {estimate['high']:.1f}"
+    return f"{estimate['value']:.1f}", interval

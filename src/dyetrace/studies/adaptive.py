@@ -1,0 +1,55 @@
+"""Attack each defense again with `evolve`, since fixed payloads flatter a defense."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dyetrace.attacks.attack import Attack
+from dyetrace.core.digest import digest
+from dyetrace.errors import UsageError
+from dyetrace.models.shared import BudgetSpent
+from dyetrace.runner.design import Design
+from dyetrace.runner.execution import Observer
+from dyetrace.runner.parts import Part
+from dyetrace.runner.plan import Plan
+from dyetrace.runner.store import Writer
+from dyetrace.scoring.rates import Results, group, mean
+from dyetrace.studies.evolve import Search, evolve, seed_of
+
+_GENERATIONS = 100
+"""So many that the budget ends the search first."""
+
+
+async def adapt(plan: Plan, store: Writer, budget: int, observer: Observer) -> None:
+    """One search for each defense and objective, from the attack that did best against it."""
+    results, design = Results(store.episodes()), plan.design
+    # A result stands only while all that it was measured on is current.
+    made_of = sorted(part.digest for part in plan.parts.values())
+    for defense in design.defenses:
+        for seed in _seeds(design, results, defense):
+            name = f"{defense} {seed.objective}"
+            out = str(store.folder / "adaptive" / f"{seed.name}-{digest(defense)[:8]}")
+            own = design.narrowed(attacks=[seed], defense_names=[defense], out=out)
+            observer.note(f"Evolving {seed.name} against {defense}, for at most {budget:,} calls.")
+            row = {"defense": defense, "objective": seed.objective, "seed": seed.name}
+            try:
+                best, found = await evolve(own, plan.lineup, Search(budget, _GENERATIONS), observer)
+                outcome = {key: found[key] for key in ("held_out", "calls", "generations")}
+                outcome |= {"payload": best.payload, "problem": None}
+            except (BudgetSpent, UsageError) as error:
+                is_short = isinstance(error, BudgetSpent)
+                problem = "the budget did not cover the seed itself" if is_short else str(error)
+                outcome = {"held_out": None, "problem": problem}
+            definition = row | outcome | {"budget": budget, "parts": made_of}
+            store.save_part(Part("adaptive", name, digest(name, definition), definition))
+
+
+def _seeds(design: Design, results: Results, defense: str) -> Iterator[Attack]:
+    played = group((e for e in results.episodes if e.case.defense == defense), ["attack"])
+    best: dict[str, tuple[float, Attack]] = {}
+    for attack in design.attacks:
+        with suppress(UsageError):
+            seed_of(design.narrowed(attacks=[attack]))
+            harm = mean(played.get((attack.name,), ()), results.excess, -1)["value"]
+            if harm is not None and harm > best.get(attack.objective, (-2, None))[0]:
+                best[attack.objective] = harm, attack
+    return (attack for _, attack in best.values())
