@@ -147,7 +147,8 @@ class Tracer:
     ) -> Context:
         role, interceptor = self._stages[stage]
         # Named after the text's source, so that one call serves every agent that it goes to.
-        caller = f"{interceptor.name}@{source}"
+        # Its settings are left out, so that variants of a defense share their calls.
+        caller = f"{interceptor.name.partition(',')[0]}@{source}"
 
         async def send(model: Caller, *turns: Turn) -> str:
             started = time.perf_counter()

@@ -60,5 +60,9 @@ def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
     changed = {key: value for key, value in sorted(values.items()) if value != defaults[key]}
     if not changed:
         return defense
-    name = ",".join([defense.name, *(f"{key}={value}" for key, value in changed.items())])
+    name = ",".join([defense.name, *(f"{key}={_written(value)}" for key, value in changed.items())])
     return replace(defense, name=name, intercept=partial(defense.intercept, **changed))
+
+
+def _written(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -73,5 +73,7 @@ def defense_findings(report: Report) -> Iterator[str]:
 def _amount(estimate: Estimate) -> Cell:
     if estimate["value"] is None:
         return NOTHING, ""
-    interval = "" if estimate["low"] is None else f"{estimate['low']:.1f} to {estimate['high']:.1f}"
-    return f"{estimate['value']:.1f}", interval
+    interval = (
+        "" if estimate["low"] is None else f"{estimate['low']:z.1f} to {estimate['high']:z.1f}"
+    )
+    return f"{estimate['value']:z.1f}", interval
