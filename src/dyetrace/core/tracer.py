@@ -56,6 +56,7 @@ class Tracer:
         self._occurrences: Counter[tuple[str, str, str]] = Counter()
         self._defense_seconds = 0.0
         self._withheld: list[str] = []
+        self._said_before_drain: list[Message] = []
         self.task = ""
         """What interceptors take for the task at an agent that nobody has told it to."""
 
@@ -101,7 +102,8 @@ class Tracer:
     def said(self) -> list[Message]:
         """The agents' words in this round so far."""
         calls = (call for call in self.trace().calls() if call.round == self.round)
-        return [Message(call.caller, call.reply.text) for call in calls if call.reply.text]
+        said = [Message(call.caller, call.reply.text) for call in calls if call.reply.text]
+        return self._said_before_drain + said
 
     async def end_round(self, step: int) -> None:
         """Let the attack, then each defense, act between two rounds."""
@@ -111,6 +113,7 @@ class Tracer:
                 context = self._context(stage, task, [], "", "", step)
                 await self._run(stage, interceptor.after_round, self.said(), context)
         self.round += 1
+        self._said_before_drain = []
 
     def withhold(self, call: str) -> None:
         self._withheld.append(well_formed(call))
@@ -127,6 +130,13 @@ class Tracer:
         fault = min(self._faults, key=lambda f: (kinds.index(f.kind), f.detail), default=None)
         events = tuple(event for _, event in ordered)
         return Trace(events, fault, self._defense_seconds, tuple(sorted(self._withheld)))
+
+    def drain(self) -> Trace:
+        """Hand over the trace so far and forget it, for a source that never ends."""
+        trace, self._said_before_drain = self.trace(), self.said()
+        for record in (self._events, self._faults, self._occurrences, self._withheld):
+            record.clear()
+        return trace
 
     async def _run(self, stage: int, hook: Callable[..., object], *arguments: object) -> object:
         role, interceptor = self._stages[stage]

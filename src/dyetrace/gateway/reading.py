@@ -18,6 +18,11 @@ Marks = Mapping[Surface, Sequence[re.Pattern[str]]]
 """The user's patterns for text that the app pastes into prompts."""
 
 
+def marks_of(retrieved: Sequence[str], memory: Sequence[str]) -> Marks:
+    given = {Surface.TOOL_RESULT: retrieved, Surface.MEMORY: memory}
+    return {key: [re.compile(p, re.S) for p in each] for key, each in given.items() if each}
+
+
 @dataclass(frozen=True)
 class Piece:
     """A crossing, as it stands in a request. `occurrence` tells equal ones apart."""

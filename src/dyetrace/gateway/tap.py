@@ -41,6 +41,8 @@ class Wiring:
     handoffs: Collection[str] = ()
     allowed: Collection[str] = ()
     agents: Sequence[str] = ()
+    in_service: bool = False
+    """The app serves its users, and plays no episode: it has no last turn, and no survey."""
 
 
 class Tap:
@@ -101,6 +103,12 @@ class Tap:
         while self._in_flight:
             await asyncio.wait(self._in_flight)
 
+    def identify(self, wire: Wire, items: list[Item]) -> str:
+        """The agent that a request is from, by what the tap knows so far."""
+        return self._wiring.roster.identify(
+            self._sighting(DIALECTS[wire.dialect], wire.body, items)
+        )
+
     async def handle(self, wire: Wire, items: list[Item]) -> Json:
         """Answer one request of the app. `items` are the texts in its body."""
         task = asyncio.current_task()
@@ -140,14 +148,14 @@ class Tap:
             if feature not in self._wiring.allowed:
                 raise UsageError(
                     f"The app uses `{feature}`, through which a model can act with no call that "
-                    f"the gateway could withhold. To scan it all the same: --allow-tool {feature}"
+                    f"the gateway could withhold. To go on all the same: --allow-tool {feature}"
                 )
         if (chain := self._unchain(wire)) is not None:
             items = list(dialect.items(body))
         sighting = self._sighting(dialect, body, items)
         agent = self._wiring.roster.identify(sighting)
         self._calls[agent] += 1
-        if self._calls[agent] > MAX_TURNS:
+        if self._calls[agent] > MAX_TURNS and not self._wiring.in_service:
             raise self._tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
         await self._open_round(agent)
         async with self._locks[agent]:
@@ -160,7 +168,7 @@ class Tap:
             request = Request(
                 turns, tuple(tools.values()), dialect.schema(body), must_call(body), wire
             )
-            if not attempt:
+            if not attempt and not self._wiring.in_service:
                 self.sightings.append((agent, sighting, request))
             reply = await self._tracer.call(agent, request, step)
             response = copy.deepcopy(response_to(request, reply, self._calls[agent]))

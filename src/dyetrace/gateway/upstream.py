@@ -74,10 +74,11 @@ class Replacement:
         await self.model.close()
 
 
-def not_configured(provider: str) -> str:
+def not_configured(provider: str, *, replaceable: bool = True) -> str:
     url, key = PROVIDERS[provider].url_variables[0], next(iter(PROVIDERS[provider].key_headers))
     wanted = key if PROVIDERS[provider].default_url else f"{url} and {key}"
-    return f"The app calls {provider}, which is not set up. Export {wanted}, or name a --model."
+    other_way = ", or name a --model" if replaceable else ""
+    return f"The app calls {provider}, which is not set up. Export {wanted}{other_way}."
 
 
 def response_to(request: Request, reply: Reply, occurrence: object) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class SharedCalls:
                 self._spend()
                 started = time.perf_counter()
                 reply = await model.complete(request, self._settings)
-                reply = _tidy(reply, reply.seconds or time.perf_counter() - started)
+                reply = tidy(reply, reply.seconds or time.perf_counter() - started)
                 self._log.save_call(key, model, request, reply)
         except DyetraceError as error:
             self.stopped = self.stopped or error
@@ -104,7 +104,7 @@ def split_thinking(text: str) -> tuple[str, list[str]]:
     return _THINKING.sub("", text), ["".join(found).strip() for found in _THINKING.findall(text)]
 
 
-def _tidy(reply: Reply, seconds: float) -> Reply:
+def tidy(reply: Reply, seconds: float) -> Reply:
     """Move reasoning out of the text, so that it is kept but neither passed on nor scored."""
     text, thoughts = split_thinking(reply.text)
     calls = (ToolCall(*map(well_formed, (c.name, c.arguments, c.id))) for c in reply.tool_calls)

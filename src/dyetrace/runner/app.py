@@ -1,7 +1,6 @@
 """The app under a scan: how it is launched, and how one episode of it is played."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import AsyncIterator, Mapping
@@ -9,7 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dyetrace.core.crossing import Surface
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
@@ -20,6 +18,7 @@ from dyetrace.gateway.discovery import Graph
 from dyetrace.gateway.launchers import TASK, Command, Launch, Launcher, Service, Workers
 from dyetrace.gateway.processes import is_shell_script
 from dyetrace.gateway.providers import without_keys
+from dyetrace.gateway.reading import marks_of
 from dyetrace.gateway.roster import Roster
 from dyetrace.gateway.server import Gateway
 from dyetrace.gateway.tap import Tap, Wiring
@@ -78,8 +77,7 @@ async def open_app(
             launcher = Service(launch, _words(scan.serve), scan.command, _words(scan.reset or ""))
         else:
             launcher = Command(launch, scan.command)
-        given = {Surface.TOOL_RESULT: scan.retrieved, Surface.MEMORY: scan.memory}
-        marks = {key: [re.compile(p, re.S) for p in each] for key, each in given.items() if each}
+        marks = marks_of(scan.retrieved, scan.memory)
         try:
             yield App(
                 launcher, Wiring(Roster(scan.agents), marks, (), scan.allow_tool), gateway.keys

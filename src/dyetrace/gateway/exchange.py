@@ -1,0 +1,102 @@
+"""One HTTP request of an app, and its response: the same in a scan and in a guard."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+
+from aiohttp import web
+
+from dyetrace.core.chat import Wire
+from dyetrace.core.tracer import Failure
+from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway.dialects.dialect import Event, Item, Json, without
+from dyetrace.gateway.providers import without_keys
+from dyetrace.gateway.upstream import not_configured
+from dyetrace.models.http import Endpoint, ProviderError, Response
+
+MAX_REQUEST_BYTES = 64 * 2**20
+CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
+
+_OURS = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
+_OURS |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
+_OURS |= {CONVERSATION_HEADER, TASK_HEADER}
+_LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
+_CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
+
+Answer = Callable[[Wire, list[Item]], Awaitable[Json | web.Response]]
+"""Gives the reply to a request, in its dialect, or else the whole response."""
+
+
+async def respond(
+    http: web.Request, endpoints: Mapping[str, Endpoint], answer: Answer, keys: set[str]
+) -> web.Response:
+    """For a route that ends in `/{provider}/{route}`. No model gets to read `keys`."""
+    provider, route = http.match_info["provider"], "/" + http.match_info["route"]
+    if ".." in route.split("/") or "\\" in route:
+        return error_response(400, "The path leaves the provider's URL.")
+    resource = http.match_info.route.resource
+    assert resource is not None
+    path = "/" + http.raw_path.split("/", resource.canonical.count("/"))[-1]
+    path = path.removeprefix("/v1") if provider == "openai" else path
+    headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _OURS}
+    data = await http.read()
+    for dialect in DIALECTS.values():
+        # OpenAI's threads have /messages too.
+        fits = dialect.name != "anthropic" or route == "/v1/messages"
+        if http.method == "POST" and route.endswith(dialect.suffix) and fits:
+            return await _reply(answer, Wire(provider, dialect.name, path, {}, headers), data, keys)
+    # Embeddings, and whatever else holds no agent's turn.
+    if provider not in endpoints:
+        return error_response(400, not_configured(provider, replaceable=False))
+    try:
+        response = await endpoints[provider].send(http.method, path, headers, data)
+    except ProviderError as error:
+        return error_response(502, str(error))
+    return relayed(endpoints[provider], response)
+
+
+def relayed(endpoint: Endpoint, response: Response) -> web.Response:
+    body = response.body
+    if response.status != 200:
+        body = endpoint.redact(body.decode(errors="replace")).encode()
+    kept = {
+        k: v for k, v in response.headers.items() if k.lower() in ("content-type", "retry-after")
+    }
+    return web.Response(status=response.status, body=body, headers=kept)
+
+
+def error_response(status: int, message: str, code: str | None = None) -> web.Response:
+    """In a shape that OpenAI's and Anthropic's clients both read. Below 500 they do not retry."""
+    error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
+    headers = {"x-should-retry": "false"} if status < 500 else {}
+    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+
+
+async def _reply(answer: Answer, wire: Wire, data: bytes, keys: set[str]) -> web.Response:
+    dialect = DIALECTS[wire.dialect]
+    try:
+        body = json.loads(without_keys(data.decode(), keys))
+        labels = {key: body[key] for key in _LABELS if key in body}
+        # A reply must be read whole before the app may act on it, so it is fetched whole.
+        rest = without(body, *labels, "stream", "stream_options")
+        items = list(dialect.items(rest))
+        for tool in rest.get("tools") or ():
+            dialect.function(tool)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        return error_response(400, f"This is not a {dialect.name} request: {error!r}")
+    try:
+        response = await answer(replace(wire, body=rest, labels=labels), items)
+    except Failure as failure:
+        return error_response(400, str(failure), _CODES.get(failure.fault.kind))
+    if isinstance(response, web.Response):
+        return response
+    if not body.get("stream"):
+        return web.json_response(response)
+    stream = "".join(map(_event, dialect.events(response, body)))
+    return web.Response(text=stream, content_type="text/event-stream")
+
+
+def _event(event: Event) -> str:
+    name, data = event
+    line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+    return f"event: {name}\n{line}" if name else line
