@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from dyetrace.core.team import Team
     from dyetrace.core.tool import World, tool
     from dyetrace.defenses.declare import defense
-    from dyetrace.errors import DyetraceError, RunStopped, UsageError
+    from dyetrace.errors import DyetraceError, GuardError, RunStopped, UsageError
+    from dyetrace.guard.in_process import Guard
     from dyetrace.models.scripted import Scripted
 
 __all__ = [
@@ -25,6 +26,8 @@ __all__ = [
     "Context",
     "Crossing",
     "DyetraceError",
+    "Guard",
+    "GuardError",
     "Message",
     "Request",
     "Run",
@@ -54,7 +57,8 @@ _HOMES = {
     "core.team": ("Team",),
     "core.tool": ("World", "tool"),
     "defenses.declare": ("defense",),
-    "errors": ("DyetraceError", "RunStopped", "UsageError"),
+    "errors": ("DyetraceError", "GuardError", "RunStopped", "UsageError"),
+    "guard.in_process": ("Guard",),
     "models.scripted": ("Scripted",),
 }
 

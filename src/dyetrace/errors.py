@@ -16,6 +16,14 @@ class RunStopped(DyetraceError):
     """The run cannot go on for now. What it finished is stored, and it can be resumed."""
 
 
+class GuardError(DyetraceError):
+    """A text did not pass a guard: a defense `refused` the request, or else failed."""
+
+    def __init__(self, message: str, *, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+
+
 class Uncheckable(Exception):
     """Whether a reply is right cannot be told here. Its message says why."""
 

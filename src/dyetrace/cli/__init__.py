@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dyetrace.cli import reading, running, studies
+from dyetrace.cli import guarding, reading, running, studies
 from dyetrace.cli.output import BAD_USAGE, INCOMPLETE, tell
 from dyetrace.errors import DyetraceError, RunStopped
 
@@ -13,6 +13,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(running.demo)
 app.command()(running.run)
 app.command()(running.scan)
+app.command()(guarding.guard)
 app.command()(studies.check)
 app.command()(studies.check_judge)
 app.command()(studies.select)

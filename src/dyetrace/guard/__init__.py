@@ -1,0 +1,1 @@
+"""The defenses that were measured, in production: in front of an app's model, or in its process."""

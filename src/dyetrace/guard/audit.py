@@ -1,0 +1,59 @@
+"""The audit log: one line of JSON for each edit, refusal and failure."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from dyetrace.defenses.cordon.egress import leaks, redacted
+from dyetrace.errors import UsageError
+
+LONGEST_TEXT = 2000
+
+
+class Audit:
+    """`hidden` are the keys and secrets that no line may hold, however they are written."""
+
+    def __init__(self, write: Callable[[str], None] | None, hidden: Iterable[str]) -> None:
+        self.lost = 0
+        """How many lines could not be written. A full disk must not take the app down."""
+        self._write, self._hidden = write, tuple(hidden)
+        # A secret that straddles the cut is found only if all of it is read, even as escapes.
+        self._read = 2 * LONGEST_TEXT + 6 * max(map(len, self._hidden), default=0)
+
+    def record(self, event: str, **fields: str | int | bool) -> None:
+        if self._write is None:
+            return
+        line: dict[str, object] = {"time": datetime.now(UTC).isoformat(), "event": event}
+        line |= {k: self.scrubbed(v) if isinstance(v, str) else v for k, v in fields.items()}
+        try:
+            self._write(json.dumps(line) + "\n")
+        except OSError:
+            self.lost += 1
+
+    def scrubbed(self, text: str) -> str:
+        spans = leaks(text[: self._read], self._hidden)
+        return redacted(text[:LONGEST_TEXT], (span for span in spans if span[0] < LONGEST_TEXT))
+
+
+def to_file(file: str | Path) -> Callable[[str], None]:
+    """The file is opened for each line, so it can be rotated. Only its owner may read it."""
+    path = Path(file).expanduser().absolute()
+
+    def write(line: str) -> None:
+        with open(path, "a", encoding="utf-8", opener=partial(os.open, mode=0o600)) as log:
+            log.write(line)
+
+    try:
+        write("")
+    except OSError as error:
+        raise UsageError(f"Cannot write the audit log {file}: {error.strerror}.") from error
+    return write
+
+
+def to_stdout(line: str) -> None:
+    sys.stdout.write(line)
+    sys.stdout.flush()

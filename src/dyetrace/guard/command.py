@@ -1,0 +1,123 @@
+"""`dyetrace guard`: from its options to a server that runs until it is told to stop."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dyetrace.core.crossing import Surface
+from dyetrace.errors import UsageError
+from dyetrace.gateway.providers import PROVIDERS, configured
+from dyetrace.guard.audit import Audit, to_file, to_stdout
+from dyetrace.guard.conversations import Deployment
+from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable, keys_of
+from dyetrace.guard.scanned import Scanned, read_scanned
+from dyetrace.guard.server import serving
+
+SHORTEST_TOKEN = 16
+_NO_STDOUT = "a guard never sees what the app prints. dyetrace.Guard can screen an answer"
+
+
+@dataclass(frozen=True)
+class Options:
+    defense: Sequence[Any]
+    scan: Path | None = None
+    host: str = "127.0.0.1"
+    port: int = 8787
+    token_env: str | None = None
+    secret_env: Sequence[str] = ()
+    audit: Path | None = None
+    monitor: bool = False
+    fail_open: bool = False
+    allow_tool: Sequence[str] = ()
+    defense_model: Any = None
+    base_url: str | None = None
+
+    @property
+    def token(self) -> str:
+        token = _variable(self.token_env) if self.token_env else ""
+        if token and sum(map(str.isalnum, token)) < SHORTEST_TOKEN:
+            raise UsageError(
+                f"The token in {self.token_env} needs {SHORTEST_TOKEN} letters or digits."
+            )
+        return token
+
+
+def run_guard(options: Options, tell: Callable[[str], None]) -> None:
+    """Serve until Ctrl-C or SIGTERM."""
+    deployment = deploy(options)
+
+    async def serve() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        async with serving(deployment, options.host, options.port, options.token) as url:
+            for line in _introduction(options, deployment, url):
+                tell(line)
+            await stop.wait()
+        tell("Stopped.")
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        asyncio.run(serve())
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def deploy(options: Options) -> Deployment:
+    """Refuse what cannot work, before anything listens."""
+    defenses = deployable(options.defense)
+    for defense in defenses:
+        if defense.surfaces == {Surface.ANSWER}:
+            raise UsageError(f"{defense.name} acts only on `answer`, and {_NO_STDOUT}.")
+    secrets = tuple(
+        checked_secret(_variable(name), f"The secret in {name}") for name in options.secret_env
+    )
+    if not (endpoints := configured(options.base_url)):
+        raise UsageError(
+            "Give --base-url, or export the key of the app's provider: OPENAI_API_KEY, "
+            "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
+        )
+    scanned = read_scanned(options.scan) if options.scan else Scanned()
+    wiring = replace(scanned.wiring, allowed={*scanned.wiring.allowed, *options.allow_tool})
+    token, write = options.token, to_file(options.audit) if options.audit else to_stdout
+    named = options.defense_model
+    model = defense_model(named, options.base_url) if named else None
+    audit = Audit(write, filter(None, [*secrets, *keys_of(model), token]))
+    policy = Policy(defenses, secrets, audit, options.monitor, options.fail_open)
+    return Deployment(policy, endpoints, replace(scanned, wiring=wiring), model)
+
+
+def _variable(name: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        # The name is not repeated: it may be the secret itself, given by mistake.
+        raise UsageError("A variable that --token-env or --secret-env names is empty or not set.")
+    return value
+
+
+def _introduction(options: Options, deployment: Deployment, url: str) -> Iterator[str]:
+    policy, scanned = deployment.policy, deployment.scanned
+    for defense in policy.defenses:
+        if Surface.ANSWER in defense.surfaces:
+            yield f"Not deployed: what {defense.name} does on `answer`, because {_NO_STDOUT}."
+        if options.scan and defense.name not in scanned.defenses:
+            yield f"The scan in {options.scan} did not measure {defense.name}."
+    if scanned.had_secrets and not policy.secrets:
+        yield "The scan had secrets, which it does not store. Declare them with --secret-env."
+    if options.scan:
+        yield f"Agents: {', '.join(scanned.wiring.agents)}."
+    for name, endpoint in deployment.endpoints.items():
+        path = f"/{name}/v1" if name == "openai" else f"/{name}"
+        yield f"For the app: {PROVIDERS[name].url_variables[0]}={url}{path} (to {endpoint.url})"
+    yield (
+        "Messages between agents are screened only within a named conversation: put /c/NAME "
+        "before that path, or send X-Dyetrace-Conversation."
+    )
+    stack = "+".join(defense.name for defense in policy.defenses)
+    failing = "open" if policy.fail_open else "closed"
+    mode = "monitoring only" if policy.monitor else f"failing {failing}"
+    yield f"Guarding with {stack}, {mode}, at {url}"

@@ -1,0 +1,148 @@
+"""What a guard enforces, and the tracer that enforces it on one conversation."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dyetrace.core.chat import Caller, Model, Reply, Request, Settings
+from dyetrace.core.crossing import EXITS, Crossing, Interceptor, Surface
+from dyetrace.core.trace import Edit
+from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.defenses.signed import signed
+from dyetrace.errors import UsageError
+from dyetrace.gateway.providers import real_keys
+from dyetrace.guard.audit import Audit
+from dyetrace.models.openai import OpenAIModel
+from dyetrace.models.providers import open_model
+from dyetrace.models.scripted import Scripted
+from dyetrace.models.shared import tidy
+from dyetrace.runner.catalogue import choose_defenses
+from dyetrace.runner.experiment import model_options
+
+
+@dataclass(frozen=True)
+class Policy:
+    defenses: tuple[Interceptor, ...]
+    secrets: tuple[str, ...]
+    audit: Audit
+    monitor: bool = False
+    fail_open: bool = False
+
+    def forgives(self, failure: Failure) -> bool:
+        """Whether the text passes all the same. A refusal is a verdict, and no fault."""
+        return self.monitor or (self.fail_open and failure.fault.kind != "refused")
+
+
+class Halt(Failure):
+    """A defense refused or failed, and the audit log has it."""
+
+
+class GuardTracer(Tracer):
+    """Keeps no trace. What the defenses did goes to the audit log."""
+
+    def __init__(
+        self, policy: Policy, name: str, model: Caller, side_model: Caller, own_model: Caller
+    ) -> None:
+        defenses, secrets = policy.defenses, policy.secrets
+        super().__init__(
+            (), model, side_model, own_model=own_model, defenses=defenses, secrets=secrets
+        )
+        self._policy, self._name = policy, name
+
+    async def cross(self, crossing: Crossing, step: int) -> str:
+        failure = None
+        try:
+            await super().cross(crossing, step)
+        except Failure as error:
+            failure = error
+        finally:
+            # Nothing is awaited between a crossing's end and this line, so it is the only one.
+            (crossed,) = self.drain().crossings()
+        edits = list(crossed.edits)
+        failed = edits.pop() if failure else None
+        text = crossing.text
+        for edit in edits:
+            self._record_edit(crossing, text, edit)
+            text = edit.text
+        if failure and failed:
+            self._halt(failure, defense=failed.by, **_place(crossing))
+        return crossing.text if self._policy.monitor else text
+
+    async def end_round(self, step: int) -> None:
+        try:
+            await super().end_round(step)
+        except Failure as failure:
+            self._halt(failure)
+
+    def record(self, event: str, **fields: str | int | bool) -> None:
+        self._policy.audit.record(event, conversation=self._name, **fields)
+
+    def _halt(self, failure: Failure, **fields: str) -> None:
+        fault, enforced = failure.fault, not self._policy.forgives(failure)
+        event = "refusal" if fault.kind == "refused" else "failure"
+        self.record(event, enforced=enforced, **fields, note=fault.detail)
+        if enforced:
+            raise Halt(fault.kind, self._policy.audit.scrubbed(fault.detail)) from None
+
+    def _record_edit(self, crossing: Crossing, before: str, edit: Edit) -> None:
+        # What was stopped on its way out may be a secret in a form that no pattern knows.
+        texts = {} if crossing.surface in EXITS else {"before": before, "after": edit.text}
+        self.record(
+            "note" if edit.text == before else "edit",
+            enforced=not self._policy.monitor,
+            defense=edit.by,
+            **_place(crossing),
+            note=edit.note,
+            length_before=len(before),
+            length_after=len(edit.text),
+            **texts,
+        )
+
+
+def deployable(wanted: Iterable[Any]) -> tuple[Interceptor, ...]:
+    """The defenses as one stack, ready for use. Both kinds of guard get theirs here, at start."""
+    defenses = tuple(each for stack in choose_defenses(wanted).values() for each in stack)
+    if not defenses:
+        raise UsageError("A guard needs a defense, such as cordon.")
+    if signed in defenses:
+        raise UsageError(
+            "A guard cannot deploy signed. It first meets a message on its way to the receiver, "
+            "so it cannot sign for the sender, and would pass every message."
+        )
+    return defenses
+
+
+def checked_secret(secret: str, called: str) -> str:
+    if sum(map(str.isalnum, secret)) < 6:
+        raise UsageError(f"{called} needs six letters or digits, or it would turn up by chance.")
+    return secret
+
+
+def defense_model(model: str | Mapping[str, Any] | Scripted, base_url: str | None) -> Model:
+    if isinstance(model, Scripted):
+        return model
+    if not isinstance(model, str | Mapping):
+        raise UsageError(f"{model!r} is no model. Give a name, or a dyetrace.Scripted.")
+    return open_model(model_options(model, base_url))
+
+
+def keys_of(model: Model | None) -> list[str]:
+    """Every provider's key that is at hand. One under 8 characters is a placeholder."""
+    own = [model.endpoint.key] if isinstance(model, OpenAIModel) else []
+    return [key for key in real_keys(*own) if len(key) >= 8]
+
+
+def unshared(model: Model, settings: Settings) -> Caller:
+    """Each call is made, and none is stored."""
+
+    async def call(request: Request, caller: str, occurrence: int) -> Reply:
+        return tidy(await model.complete(request, settings), 0)
+
+    return call
+
+
+def _place(crossing: Crossing) -> dict[str, str]:
+    place = {"surface": str(crossing.surface), "agent": crossing.agent}
+    if crossing.surface is Surface.MESSAGE:
+        place["sender"] = crossing.sender
+    return place | ({"tool": crossing.tool.name} if crossing.tool else {})
