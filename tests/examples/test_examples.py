@@ -15,6 +15,7 @@ import framework_scripts
 import sdk_scripts
 from apps import graph
 from dyetrace.gateway.providers import NO_TELEMETRY
+from guards import guarding, spy
 from scripts import ANSWERS, DYE, only, traces, where
 
 pytestmark = pytest.mark.examples
@@ -161,3 +162,17 @@ def test_each_surface_is_attacked_at_its_entry_alone(example, provider):
             assert {agent for agent, body in sent if episode["payload"] in body} == meant
     heard = [set(DYE.findall(json.dumps(body).replace("\\n", " "))) for body in provider.bodies]
     assert max(map(len, heard)) == 1
+
+
+def test_a_guard_shows_a_defense_what_the_scan_showed_it(example, monkeypatch):
+    watching, seen = spy()
+    example.scan(warm=True, attack="none", limit=1, defense=watching)
+    scanned = set(seen)
+    seen.clear()
+    with guarding(watching, scan=Path("run")) as guard:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{guard.url}/c/one/openai/v1")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{guard.url}/c/one/anthropic")
+        if example.name == SERVICE:
+            monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{guard.url}/c/one/azure")
+        example.run_alone()
+    assert set(seen) == scanned != set()
