@@ -32,6 +32,7 @@ test-examples: .venv/.dev $(EXAMPLES)
 
 bench: .venv/.dev .venvs/crewai/.built
 	$(BIN)/python benchmarks/gateway.py
+	$(BIN)/python benchmarks/guard.py
 
 test-install: .venv/.dev
 	bash tests/install.sh
