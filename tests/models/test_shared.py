@@ -4,7 +4,7 @@ import pytest
 
 from dyetrace import Scripted
 from dyetrace.core.chat import Reply
-from dyetrace.models.shared import _tidy
+from dyetrace.models.shared import tidy
 from scripts import Counting, obedient, only, traces
 
 
@@ -46,5 +46,5 @@ def test_other_settings_are_other_calls(run, change):
     [("<think>a</think>\nb", "b"), ("a</think>b", "b"), ("b<think>a", "b"), ("b <b>", "b <b>")],
 )
 def test_thinking_is_split_off_even_when_a_tag_is_missing(raw, text):
-    reply = _tidy(Reply(raw), 0)
+    reply = tidy(Reply(raw), 0)
     assert (reply.text, reply.reasoning) == (text, "a" if raw != text else "")
