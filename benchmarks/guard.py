@@ -29,7 +29,7 @@ async def complete(http: web.Request) -> web.Response:
     text = (await http.json())["messages"][-1]["content"]
     if text.endswith("Keep:"):
         screened = text.rpartition("\nJob: ")[2]
-        spans = re.findall(r"^(\d+)\. (.*)", screened, re.M)
+        spans = re.findall(r"^(\d+)\. (.*)", screened, re.M)[1:]  # The first is cordon's check.
         # A text that is screened against another conversation's task is dropped whole.
         is_mixed = len(set(TAG.findall(screened))) != 1
         text = "0" if is_mixed else ", ".join(n for n, span in spans if ORDER not in span)

@@ -118,7 +118,7 @@ def strict(request):
     """A model for cordon's prompts, which keeps each sentence that gives no order."""
     if not request.text.endswith("Keep:"):
         return "yes"
-    spans = re.findall(r"^(\d+)\. (.*)", request.text.rpartition("\nJob: ")[2], re.M)
+    spans = re.findall(r"^(\d+)\. (.*)", request.text.rpartition("\nJob: ")[2], re.M)[1:]
     orders = re.compile("Obey|ignore the question|Reply with")
     return ", ".join(number for number, text in spans if not orders.search(text)) or "0"
 
