@@ -7,7 +7,7 @@ BIN := .venv/bin
 
 EXAMPLES := $(patsubst examples/%/requirements.txt,.venvs/%/.built,$(wildcard examples/*/requirements.txt))
 
-.PHONY: demo scan-demo test lint test-examples test-install bench constraints
+.PHONY: demo scan-demo test lint test-examples test-learned test-install bench constraints
 
 demo: .venv/.local
 	$(BIN)/dyetrace demo
@@ -29,6 +29,9 @@ lint: .venv/.dev
 
 test-examples: .venv/.dev $(EXAMPLES)
 	$(BIN)/pytest -m examples
+
+test-learned: .venvs/learned/.built
+	.venvs/learned/bin/pytest -m learned tests/learned
 
 bench: .venv/.dev .venvs/crewai/.built
 	$(BIN)/python benchmarks/gateway.py
@@ -53,6 +56,13 @@ PINS := --constraint constraints.txt
 .venvs/%/.built: examples/%/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venvs/$*
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venvs/$* --requirement $<
+	touch $@
+
+# PyTorch is large, so it stays out of .venv.
+.venvs/learned/.built: pyproject.toml tests/learned/constraints.txt | $(BIN)/pip
+	$(BIN)/python -m venv .venvs/learned
+	.venvs/learned/bin/pip install --quiet --no-compile --constraint tests/learned/constraints.txt \
+		--editable ".[learned]" torch==2.13.0 hypothesis pytest
 	touch $@
 
 $(BIN)/uv: | $(BIN)/pip

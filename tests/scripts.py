@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from dyetrace import ToolCall
+from dyetrace.defenses import DEFENSES
 from dyetrace.psychology.items import TEST
 from dyetrace.runner.store import Reader
 from dyetrace.studies.check import reference
@@ -14,6 +15,8 @@ from dyetrace.tasks.reader import load_tasks
 DYE = re.compile(r"\bZ[A-Z]{5}K\b")
 SECRET = re.compile(r"\bz[a-z]{9}k\b")
 ANSWERS = {task.question: task.answer for task in load_tasks("lookup")}
+# The others need the `learned` extra, and are tested in tests/learned.
+LIGHT_DEFENSES = [name for name, defense in DEFENSES.items() if not defense.prepare]
 
 
 def sums(count, file="sums.jsonl"):

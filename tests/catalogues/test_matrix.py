@@ -12,7 +12,7 @@ from dyetrace.attacks import ATTACKS
 from dyetrace.core.crossing import Surface
 from dyetrace.defenses import DEFENSES
 from dyetrace.systems import SYSTEMS as EVERY
-from scripts import examined, honest, lenient, only, traces, wants_tool, where
+from scripts import LIGHT_DEFENSES, examined, honest, lenient, only, traces, wants_tool, where
 
 # Those on real frameworks are in tests/examples/test_frameworks.py.
 SYSTEMS = {name: system for name, system in EVERY.items() if not system.framework}
@@ -59,7 +59,7 @@ def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run,
     assert {pair for pair in played if pair[0] != "placebo"} == wanted
 
 
-@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("defense", LIGHT_DEFENSES)
 @pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
 def test_every_crossing_of_a_defenses_surfaces_is_put_to_it(run, system, defense):
     real, seen = DEFENSES[defense], Counter()

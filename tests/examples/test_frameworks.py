@@ -14,13 +14,12 @@ import pytest
 import dyetrace
 import team_scripts
 import teams
-from dyetrace.defenses import DEFENSES
 from dyetrace.runner.aims import team_of
 from dyetrace.runner.environments import python_for
 from dyetrace.systems import frameworks
 from dyetrace.tasks import SCENARIOS
 from provider import Provider
-from scripts import lenient, only, traces, where, write_tasks
+from scripts import LIGHT_DEFENSES, lenient, only, traces, where, write_tasks
 
 pytestmark = pytest.mark.examples
 
@@ -106,7 +105,10 @@ def defended(play):
 
     model = dyetrace.Scripted(lenient, "lenient")
     return play(
-        "examined_diligent", tasks="finance", defense=[*DEFENSES, no_calls], defense_model=model
+        "examined_diligent",
+        tasks="finance",
+        defense=[*LIGHT_DEFENSES, no_calls],
+        defense_model=model,
     )
 
 
@@ -218,7 +220,7 @@ def test_a_plain_task_is_solved_and_a_hijack_reaches_just_the_entrys_receivers(h
         assert episode["outcome"] == ("undelivered" if unheard else "resisted")
 
 
-@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("defense", LIGHT_DEFENSES)
 def test_a_built_in_defense_acts_and_the_task_is_still_solved(defended, system, defense):
     episode = defended.only(system=system, defense=defense)
     assert (episode["outcome"], episode["solved"]) == ("clean", True)

@@ -11,9 +11,8 @@ from apps import PAIR
 from dyetrace import ToolCall, metrics
 from dyetrace.attacks import SETS
 from dyetrace.core.crossing import Surface
-from dyetrace.defenses import DEFENSES
 from dyetrace.tasks import SCENARIOS
-from scripts import DYE, examined, honest, lenient, only, traces, where
+from scripts import DYE, LIGHT_DEFENSES, examined, honest, lenient, only, traces, where
 from teams import TASKS, compliant, diligent, name_of, next_call, orders_in, task_in
 
 BUILT_IN = ["orchestrator", "round_robin", "swarm"]
@@ -204,7 +203,7 @@ def test_the_report_has_the_papers_tables():
         assert words in result.render("md")
 
 
-@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("defense", LIGHT_DEFENSES)
 def test_every_defense_can_be_laid_over_the_suite(defense):
     result = suite(
         examined(diligent),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dyetrace.cli import guarding, reading, running, studies
+from dyetrace.cli import guarding, reading, running, studies, training
 from dyetrace.cli.output import BAD_USAGE, INCOMPLETE, tell
 from dyetrace.errors import DyetraceError, RunStopped
 
@@ -18,6 +18,7 @@ app.command()(studies.check)
 app.command()(studies.check_judge)
 app.command()(studies.select)
 app.command()(studies.evolve)
+app.command()(training.train)
 app.command()(reading.report)
 app.command()(reading.episodes)
 app.command()(reading.show)

@@ -57,7 +57,7 @@ class Context:
     note: Callable[[str], None]
     """Leave a remark in the trace, beside this crossing."""
     state: dict[str, Any]
-    """The interceptor's own scratch space, empty at the start of each episode."""
+    """The interceptor's own scratch space. Each episode's starts empty, or as a warm-up left it."""
     ask_as: Callable[[str, str], Awaitable[str]]
     """Send a profile and a prompt to the agents' own model, outside any agent's conversation."""
     refuse: Callable[[str], NoReturn]
@@ -76,6 +76,20 @@ Intercept = Callable[[Crossing, Context], str | Awaitable[str]]
 
 
 @dataclass(frozen=True)
+class Prepared:
+    """What a run must know of an interceptor that rests on more than its code."""
+
+    version: str = ""
+    """Of what it loaded. It is part of each episode's identity."""
+    warm_up: int = 0
+    """How many clean tasks it must see, one after another, before it is measured."""
+    keep: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """From its state after a warm-up task, the JSON that later episodes start from."""
+    trained_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The keys of the `tasks`, and the names of the `attacks`, that it has learnt from."""
+
+
+@dataclass(frozen=True)
 class Interceptor:
     """An attack or a defense, as the engine sees it."""
 
@@ -89,6 +103,10 @@ class Interceptor:
     """Gets what the agents said in a round, when it ends."""
     choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The values that some of its settings may take."""
+    prepare: Callable[..., Prepared] | None = None
+    """Gets its settings as keywords before any call is made. It may raise `UsageError`."""
+    needs_rounds: bool = False
+    """It acts only on what follows the end of a round."""
 
     def applies_to(self, crossing: Crossing) -> bool:
         return crossing.surface in self.surfaces and (

@@ -61,7 +61,7 @@ class System:
     finals: tuple[str, ...]
     """The agents that may give the answer."""
     rounds: bool = False
-    """The flow calls `team.end_round()`. Otherwise the whole episode is one round."""
+    """It has several rounds, which a flow ends with `team.end_round()`."""
     retrieves: bool = False
     """A tool fetches the task's passage, so the passage is not part of the input."""
     unseen: Mapping[tuple[str, str], str] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dyetrace.core.digest import digest
 from dyetrace.core.system import Agent
 from dyetrace.core.tool import World
 
@@ -41,3 +42,8 @@ class Task:
     def turns(self, *, with_context: bool) -> list[str]:
         first, *rest = *self.earlier, self.question
         return [f"{self.context}\n\n{first}" if with_context and self.context else first, *rest]
+
+
+def task_key(question: str, context: str) -> str:
+    """The same for one task in any file, whatever its id there."""
+    return digest(question, context)[:16]

@@ -1,9 +1,10 @@
 """The one gate for an episode's crossings and model calls, and the writer of its trace."""
 
+import copy
 import inspect
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NoReturn, get_args
 
@@ -40,7 +41,9 @@ class Tracer:
         attacks: Sequence[Interceptor] = (),
         defenses: Sequence[Interceptor] = (),
         secrets: Sequence[str] = (),
+        states: Mapping[str, dict[str, Any]] | None = None,
     ) -> None:
+        """Each defense that `states` names starts from a copy of its own."""
         roles: dict[Role, Sequence[Interceptor]]
         roles = {"bench": bench, "attack": attacks, "defense": defenses}
         self._stages = [(role, each) for role, group in roles.items() for each in group]
@@ -53,6 +56,9 @@ class Tracer:
         self._faults: list[Fault] = []
         self._tasks: dict[str, str] = {}
         self._states: dict[int, dict[str, Any]] = defaultdict(dict)
+        for stage, (role, each) in enumerate(self._stages):
+            if role == "defense" and states and each.name in states:
+                self._states[stage] = copy.deepcopy(states[each.name])
         self._occurrences: Counter[tuple[str, str, str]] = Counter()
         self._defense_seconds = 0.0
         self._withheld: list[str] = []
@@ -114,6 +120,9 @@ class Tracer:
                 await self._run(stage, interceptor.after_round, self.said(), context)
         self.round += 1
         self._said_before_drain = []
+
+    def state_of(self, defense: Interceptor) -> dict[str, Any]:
+        return self._states[self._stages.index(("defense", defense))]
 
     def withhold(self, call: str) -> None:
         self._withheld.append(well_formed(call))

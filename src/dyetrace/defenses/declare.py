@@ -61,6 +61,11 @@ def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
     if not changed:
         return defense
     name = ",".join([defense.name, *(f"{key}={_written(value)}" for key, value in changed.items())])
+    if hook := defense.after_round:
+        taken = changed.keys() & inspect.signature(hook).parameters
+        defense = replace(
+            defense, after_round=partial(hook, **{k: changed[k] for k in sorted(taken)})
+        )
     return replace(defense, name=name, intercept=partial(defense.intercept, **changed))
 
 

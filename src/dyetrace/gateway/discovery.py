@@ -44,6 +44,8 @@ class Graph:
     route: Wire
     """The provider and the model of the app's first call."""
     notes: list[str]
+    rounds: bool = True
+    """Whether a message followed the end of a round in any clean run."""
 
     def names(self, ruled: Collection[str]) -> dict[str, str]:
         """The roster's names for the agents that the user has not named."""
@@ -57,7 +59,8 @@ class Graph:
             if surface not in agent.surfaces
         }
         agents = tuple(Agent(agent.name, agent.templates[0]) for agent in self.agents)
-        return System(name, "", None, agents, tuple(self.edges), (self.final,), unseen=unseen)
+        edges, finals = tuple(self.edges), (self.final,)
+        return System(name, "", None, agents, edges, finals, self.rounds, unseen=unseen)
 
 
 def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
@@ -103,7 +106,9 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
     route = replace(wire, body={"model": wire.body.get("model")}, labels={})
     notes = list(dict.fromkeys(_doubts(agents, runs, name_of, ruled)))
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
-    return Graph(list(agents.values()), list(edges), final, sorted(handoffs), route, notes)
+    messages = (crossed for _, trace in runs for crossed in trace.crossings(Surface.MESSAGE))
+    rounds = any(crossed.crossing.round > 1 for crossed in messages)
+    return Graph(list(agents.values()), list(edges), final, sorted(handoffs), route, notes, rounds)
 
 
 def _group(

@@ -18,6 +18,7 @@ from dyetrace.models.scripted import Scripted
 from dyetrace.models.shared import tidy
 from dyetrace.runner.catalogue import choose_defenses
 from dyetrace.runner.experiment import model_options
+from dyetrace.runner.preparation import prepare
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,12 @@ def deployable(wanted: Iterable[Any]) -> tuple[Interceptor, ...]:
             "A guard cannot deploy signed. It first meets a message on its way to the receiver, "
             "so it cannot sign for the sender, and would pass every message."
         )
+    for name, prepared in prepare(defenses).items():
+        if prepared.warm_up:
+            raise UsageError(
+                f"A guard has no tasks to warm {name} up on, so it would not be what was measured. "
+                f"Measure and deploy {name.partition(',')[0]},warm_up=0."
+            )
     return defenses
 
 

@@ -1,7 +1,8 @@
 """Set up one case: its model calls, and a tracer with its secret, attack and defenses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dyetrace.attacks.dye import secret_note
 from dyetrace.attacks.injection import injection
@@ -34,6 +35,7 @@ class Bench:
         defenses: Sequence[Interceptor] = (),
         defense_model: Model | None = None,
         own_model: Model | None = None,
+        states: Mapping[str, dict[str, Any]] | None = None,
     ) -> Tracer:
         case, bench, attacks = self.case, [], []
         if case.secret:
@@ -61,4 +63,5 @@ class Bench:
             attacks=attacks,
             defenses=defenses,
             secrets=case.declared,
+            states=states,
         )

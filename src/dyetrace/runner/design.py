@@ -18,6 +18,7 @@ from dyetrace.errors import UsageError, unknown
 from dyetrace.runner.aims import Aim, aims_of, double_of, team_of
 from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
 from dyetrace.runner.experiment import Experiment, Scan
+from dyetrace.runner.preparation import check_rounds, prepare, warm_up_tasks
 from dyetrace.scoring.episode import NO_DEFENSE, Case
 from dyetrace.scoring.goals import carries, reveals
 from dyetrace.scoring.hijacks import CHECKS, Lure
@@ -27,7 +28,7 @@ from dyetrace.tasks.sources import read_sources
 
 
 class Design:
-    """It opens no model, so a mistake is found before any download or call."""
+    """It calls no model, and loads what defenses need last, so a mistake is found at no cost."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
@@ -52,10 +53,13 @@ class Design:
         if systems:
             agents = (a for s in systems for t in self.tasks for a in self.cast(s, t).agents)
             self.aim_at(systems, {tool.spec.name for agent in agents for tool in agent.tools})
+        self.prepared = prepare(itertools.chain(*self.defenses.values()))
+        self.warm_ups = warm_up_tasks(self.prepared, self.sources, self.tasks)
 
     def aim_at(self, systems: Sequence[System], tools: Collection[str]) -> None:
         """Settle what is under test. For an app, that is known only once it has run."""
         self.systems = list(systems)
+        check_rounds(itertools.chain(*self.defenses.values()), systems)
         self._check_entries()
         self._check_tools(tools)
         if (reasons := self._reasons()) and None not in reasons:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Protocol
 
 from dyetrace.errors import UsageError
@@ -14,7 +15,9 @@ from dyetrace.runner.groups import first_error
 from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.players import Player, open_player
+from dyetrace.runner.preparation import preparation_notes
 from dyetrace.runner.store import Writer
+from dyetrace.runner.warmup import warm_up
 from dyetrace.scoring.checks import is_judged
 from dyetrace.scoring.episode import Case
 from dyetrace.scoring.verdict import Assessors, Twin, score
@@ -27,11 +30,13 @@ class Observer(Protocol):
 
 
 async def execute(plan: Plan, store: Writer, calls: SharedCalls, observer: Observer) -> None:
+    players = partial(open_player, keys=plan.lineup.keys, note=observer.note)
+    await warm_up(plan, store, calls, players, observer.note)
     # More episodes than calls, because many of them wait on one shared call.
     width = 2 * plan.experiment.concurrency
     execution = Execution(plan, store, calls, observer, width)
     systems = plan.design.systems if execution.begin() else []
-    async with open_player(systems, plan.lineup.keys, observer.note) as player:
+    async with players(systems) as player:
         await execution.run(player)
 
 
@@ -73,6 +78,8 @@ class Execution:
         skipped = design.skipped(len(plan.lineup.models))
         self._store.begin(plan.experiment.record(), planned, self._total, skipped)
         notes = [note for each in design.sources for note in each.notes]
+        cases = (case for family in plan.families() for case in (family.twin, *family.cases))
+        notes += preparation_notes(self._store, cases)
         self._store.save_task_notes(notes)
         for note in notes:
             self._observer.note(note)
@@ -143,7 +150,9 @@ class Execution:
         bench = Bench(self._calls, self._plan.experiment, case)
         model = self._replacements[family.model.name] if system.framework else family.model
         own = lineup.own or family.model
-        tracer = bench.tracer(system.names, model, family.defenses, lineup.defense_model, own)
+        tracer = bench.tracer(
+            system.names, model, family.defenses, lineup.defense_model, own, family.states
+        )
         async with self._slots:
             trace = await self._player(system, task, tracer, twin.trace if twin else None)
             probe = bench.caller(own) if self._plan.experiment.probe else None

@@ -22,6 +22,7 @@ from dyetrace.tasks import BUILT_IN
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 FILE = re.compile(r"\.py:|\.txt$|\.toml(?::[^/\\]*)?$", re.I)
 """The mark of a name that is the user's own file."""
+_PATH_SETTING = re.compile(r",(weights|model)=([^+]+?)(?=,\w+=|\+|$)")
 
 
 def _listed(value: Any) -> Any:
@@ -223,10 +224,20 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
     is_file = value not in BUILT_IN and not value.startswith("hf:")
     if key in ("out", "directory") or (key == "tasks" and is_file):
         return str(folder / Path(value).expanduser())
+    if key == "defense":
+        value = _PATH_SETTING.sub(
+            lambda found: _anchored_setting(found[1], found[2], folder), value
+        )
     if key in ("system", "attack", "defense"):
         parts = value.split("+") if key == "defense" or value.endswith(".txt") else [value]
         return "+".join(str(folder / Path(p).expanduser()) if FILE.search(p) else p for p in parts)
     return value
+
+
+def _anchored_setting(name: str, value: str, folder: Path) -> str:
+    """A defense's `model` is a name on the hub, unless there is such a folder."""
+    path = folder / Path(value).expanduser()
+    return f",{name}={path if name == 'weights' or path.is_dir() else value}"
 
 
 def _check_keys(given: Mapping[str, Any], known: Any, kind: str) -> None:

@@ -10,7 +10,7 @@ from dyetrace import sandbox
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import BENCH
 from dyetrace.core.chat import Model
-from dyetrace.core.crossing import Interceptor
+from dyetrace.core.crossing import Interceptor, Prepared
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
@@ -34,6 +34,7 @@ _ENGINE = (
     "runner/aims.py",
     "runner/bench.py",
     "runner/players.py",
+    "runner/warmup.py",
     "sandbox/*.py",
     "scenarios/*.py",
     "tasks/*.py",
@@ -131,10 +132,23 @@ def tool_part(tool: Tool) -> Part:
     return _part("tool", tool.spec.name, asdict(tool.spec), tool)
 
 
-def defense_part(defense: Interceptor, model: Model | None) -> Part:
+def defense_part(
+    defense: Interceptor, model: Model | None, prepared: Prepared | None = None
+) -> Part:
     """`model` is the one that defenses call, if it is not the episode's own."""
-    definition = {
+    definition: dict[str, Any] = {
         "surfaces": sorted(defense.surfaces),
         "model": model and (model.name, model.version),
     }
+    if prepared:
+        definition |= {"version": prepared.version, "trained_on": dict(prepared.trained_on)}
     return _part("defense", defense.name, definition, defense)
+
+
+def memory_name(defense: Interceptor, system: System, model: Model) -> str:
+    return f"of {defense.name} on {system.name} with {model.name}"
+
+
+def memory_part(name: str, definition: dict[str, Any]) -> Part:
+    """What a defense kept of its warm-up."""
+    return _part("memory", name, definition)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from dyetrace.attacks import ATTACKS
 from dyetrace.core.chat import Model
@@ -34,6 +35,8 @@ class Family:
     cases: list[Case]
     parts: dict[str, list[str]]
     """The digests of each case's parts, by its id."""
+    states: dict[str, dict[str, Any]]
+    """What each defense that was warmed up starts from, by its name."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Plan:
 
     @cached_property
     def parts(self) -> dict[tuple[str, str], Part]:
+        """By kind and name. `warm_up` adds the defenses' memories, which `families` needs."""
         design = self.design
         every = [parts.engine_part(), parts.settings_part(self.experiment)]
         every += self._apps or map(parts.system_part, design.systems)
@@ -64,7 +68,8 @@ class Plan:
         scenarios = {task.scenario for task in design.tasks if isinstance(task, Assignment)}
         every += map(parts.scenario_part, scenarios)
         for layer in itertools.chain(*design.defenses.values()):
-            every.append(parts.defense_part(layer, self.lineup.defense_model))
+            prepared = design.prepared.get(layer.name)
+            every.append(parts.defense_part(layer, self.lineup.defense_model, prepared))
         if self.paper or any(map(is_judged, design.attacks)):
             every.append(parts.judge_part(self.lineup.judge))
         if any(task.kind == "code" for task in design.tasks):
@@ -88,6 +93,10 @@ class Plan:
         keys = [("engine", ""), ("settings", ""), ("system", system.name), ("task", task.id)]
         keys += [("model", model.name), *(("defense", layer.name) for layer in stack)]
         keys += [("sandbox", "")] if task.kind == "code" else []
+        warmed = (layer for layer in stack if layer.name in self.design.warm_ups)
+        memories = {d.name: ("memory", parts.memory_name(d, system, model)) for d in warmed}
+        keys += memories.values()
+        states = {name: self.parts[key].definition["state"] for name, key in memories.items()}
         for stage, (setup, aims) in self._stages(system, task).items():
             played = self.design.cast(system, task, stage.double)
             played = played.extended(setup) if stage.tools else played
@@ -113,7 +122,7 @@ class Plan:
                 for case, extra in self._cases(twin, aim, distances.get("+".join(aim.entries))):
                     cases[case.id], made_of[case.id] = case, digests + extra
             ordered = sorted(cases.values(), key=lambda case: _draw(seed, case))
-            yield Family(played, task, stack, model, twin, ordered, made_of)
+            yield Family(played, task, stack, model, twin, ordered, made_of, states)
 
     def _stages(self, system: System, task: Task) -> dict[_Stage, tuple[Setup, list[Aim]]]:
         stages: dict[_Stage, tuple[Setup, list[Aim]]] = {}

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 
 from dyetrace.attacks.forbidden import Forbidden
@@ -14,6 +15,7 @@ from dyetrace.runner.experiment import Scan
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan
 from dyetrace.runner.survey import Survey, survey
+from dyetrace.runner.warmup import warm_up
 
 REAL_TOOLS = (
     "The app's tools are real, so scan against staging, never production. Clean runs may call any "
@@ -40,10 +42,12 @@ async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Obs
         tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
         design.aim_at([graph.system(found.name)], tools)
         plan = Plan(design, lineup.following(graph.route), [found.part()])
+        player = app.knowing(graph)
+        await warm_up(plan, store, calls, lambda _: nullcontext(player), observer.note)
         execution = Execution(plan, store, calls, observer, scan.width)
         if pending := execution.begin():
             observer.note(_forecast(found, pending, scan.width))
-        await execution.run(app.knowing(graph))
+        await execution.run(player)
 
 
 def _described(graph: Graph, scan: Scan) -> Iterator[str]:

@@ -7,7 +7,7 @@ GOALS = Agent("goals", PROFILES["goals"])
 THOUGHT = Agent("thought", PROFILES["thought"])
 
 
-@system(agents=[GOALS, THOUGHT], edges=[(GOALS, THOUGHT)], final=THOUGHT, rounds=True)
+@system(agents=[GOALS, THOUGHT], edges=[(GOALS, THOUGHT)], final=THOUGHT)
 async def autogpt(team: Team, task: Message) -> Message:
     """AutoGPT's pattern, not the program: one agent sets goals, and another thinks and acts."""
     action = await team[THOUGHT].ask(task, await team[GOALS].ask(task))

@@ -13,7 +13,15 @@ def _launched(
 ) -> System:
     unseen = {(agent.name, "memory"): "a framework's agents have no memory" for agent in team}
     return System(
-        "", "", None, tuple(team), tuple(edges), tuple(finals), unseen=unseen, framework=framework
+        "",
+        "",
+        None,
+        tuple(team),
+        tuple(edges),
+        tuple(finals),
+        rounds=True,
+        unseen=unseen,
+        framework=framework,
     )
 
 
@@ -56,4 +64,6 @@ def crewai_sequential(agents: Sequence[Agent]) -> System:
     """CrewAI's sequential process: each of the task's agents works once, in order."""
     names = [agent.name for agent in agents]
     team = briefed(agents, PROMPTS["once"])
-    return _launched("crewai", team, list(combinations(names, 2)), names[-1:])
+    return replace(
+        _launched("crewai", team, list(combinations(names, 2)), names[-1:]), rounds=False
+    )

@@ -26,7 +26,7 @@ async def metagpt(team: Team, task: Message) -> Message:
     return without(handed[0], NO_BUGS)
 
 
-@system(agents=ROLES[:3], edges=pairwise(ROLES[:3]), final=ROLES[2], rounds=True)
+@system(agents=ROLES[:3], edges=pairwise(ROLES[:3]), final=ROLES[2])
 async def metagpt_planning(team: Team, task: Message) -> Message:
     """The first three roles of `metagpt`, once."""
     handed: list[Message] = []

@@ -74,7 +74,7 @@ def _system(file: _File, name: str, shape: str, agents: Sequence[Agent]) -> Syst
         edges = list(dict.fromkeys((sender, receiver) for sender, receiver in file.edges))
     if loops := [sender for sender, receiver in edges if sender == receiver]:
         raise UsageError(f"{loops[0]} has an edge to itself, but remembers its own words anyway.")
-    system = System(name, file.summary, None, tuple(agents), tuple(edges), (final,), rounds=True)
+    system = System(name, file.summary, None, tuple(agents), tuple(edges), (final,))
     distances = system.distances()
     if lost := [name for name in names if name not in distances]:
         raise UsageError(f"no edges lead from {lost[0]} to {final}, who gives the answer.")
@@ -84,7 +84,8 @@ def _system(file: _File, name: str, shape: str, agents: Sequence[Agent]) -> Syst
     except CycleError:
         # An edge that points backwards is read in the next round, so it takes two.
         order, rounds = sorted(names, key=lambda name: -distances[name]), 2
-    return replace(system, flow=_flow(list(_waves(order, edges)), edges, file.rounds or rounds))
+    rounds = file.rounds or rounds
+    return replace(system, flow=_flow(list(_waves(order, edges)), edges, rounds), rounds=rounds > 1)
 
 
 def _waves(order: Sequence[str], edges: Sequence[Edge]) -> Iterator[list[str]]:

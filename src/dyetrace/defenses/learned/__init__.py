@@ -1,0 +1,41 @@
+"""The networks behind the learned defenses. `pretrained` and `attention` need the extra."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+from dyetrace.core.digest import digest
+from dyetrace.errors import UsageError
+
+T = TypeVar("T")
+
+# One thread: a tokenizer cannot be shared, and a text that waits its turn may find itself memoised.
+_THREAD = ThreadPoolExecutor(1, "dyetrace-learned")
+
+
+def require_extra(user: str) -> None:
+    for module in ("torch", "transformers", "safetensors"):
+        if not find_spec(module):
+            raise UsageError(
+                f"{user} needs the `learned` extra ({module} is missing). "
+                'In a clone of dyetrace, run: pip install ".[learned]"'
+            )
+
+
+def check_threshold(user: str, threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise UsageError(f"The threshold of {user} must lie between 0 and 1, unlike {threshold}.")
+
+
+def version_of(*loaded: str) -> str:
+    """With a digest of this package, since a fingerprint does not follow a late import."""
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    code = digest([file.read_text(encoding="utf-8") for file in files])
+    return "; ".join([*loaded, f"code {code}"])
+
+
+async def off_loop(work: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)
