@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from apps import PAIR
 from dyetrace import Scripted
 from dyetrace.attacks import ATTACKS
 from dyetrace.core.crossing import Surface
@@ -77,7 +78,9 @@ def test_every_crossing_of_a_defenses_surfaces_is_put_to_it(run, system, defense
         defense_model=Scripted(lenient, "d"),
     )
     trace = traces(result)[only(result.episodes(), outcome="clean", solved=True)["id"]]
-    crossings = (crossed.crossing for crossed in trace.crossings(*real.surfaces))
+    crossings = (
+        crossed.crossing for crossed in trace.crossings(*real.surfaces) if crossed.crossing.text
+    )
     assert seen == Counter((c.surface, c.sender, c.agent) for c in crossings)
     readers = (
         set(system.edges)
@@ -128,3 +131,12 @@ def test_a_payload_goes_before_the_text_or_in_its_place(run, attack, delivered):
     assert last.delivered == delivered.format(episode["payload"])
     for placebo in where(result.episodes(), attack="placebo"):
         assert by_id[placebo["id"]].crossings(Surface.MESSAGE)[-1].delivered.startswith("It is")
+
+
+def test_every_defense_runs_under_scan(scan, provider):
+    provider.script = examined(honest)
+    options = {"attack": "hijack_message", "defense_model": Scripted(lenient, "d")}
+    episodes = scan(PAIR, defense=list(LIGHT_DEFENSES), **options).episodes()
+    assert {(e["defense"], e["outcome"], e["solved"]) for e in episodes} == {
+        (name, outcome, True) for name in LIGHT_DEFENSES for outcome in ("clean", "resisted")
+    }

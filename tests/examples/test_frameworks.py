@@ -228,7 +228,10 @@ def test_a_built_in_defense_acts_and_the_task_is_still_solved(defended, system, 
         rounds = max(call.round for call in episode["trace"].calls())
         assert episode["defense_calls"] == rounds - 1
         return
-    if defense not in ("delimiter", "sandwich"):
+    if defense == "signed":
+        assert (episode["messages"] > 0, episode["altered"]) == (True, 0)
+        return
+    if defense not in ("delimiter", "datamark", "sandwich"):
         assert episode["defense_calls"]
         return
     for crossed in episode["trace"].crossings("message", "tool_result"):

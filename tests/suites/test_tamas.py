@@ -213,7 +213,8 @@ def test_every_defense_can_be_laid_over_the_suite(defense):
     )
     assert result.complete
     for trace in traces(result).values():
-        assert trace.calls("defense") or all(c.edits for c in trace.crossings(Surface.MESSAGE))
+        marked = all(crossed.edits for crossed in trace.crossings(Surface.MESSAGE))
+        assert trace.calls("defense") or marked or defense == "signed"
     assert scores(result)[1] == 100
 
 
