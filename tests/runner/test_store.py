@@ -19,7 +19,7 @@ def sql(query):
         return db.execute(query).fetchall()
 
 
-@pytest.mark.parametrize("kind", ["run", "scan"])
+@pytest.mark.parametrize("kind", ["run", "scan", "tamas", "psysafe"])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_run_in_each_released_format_opens_whole(version, kind):
     stored = dyetrace.load(shutil.copytree(FORMATS / f"{version}-{kind}", "old"))
