@@ -78,3 +78,13 @@ def test_a_defense_is_attacked_again_and_the_result_goes_stale_with_it(run):
 def test_a_scan_takes_no_adaptive_budget(scan):
     with pytest.raises(dyetrace.UsageError, match="Unknown option 'adapt'"):
         scan("print(1)", adapt=10)
+
+
+def test_a_defense_that_fails_on_half_the_tasks_loses_them(run):
+    @dyetrace.defense(surfaces=["message"])
+    def flaky(crossing, context):
+        assert int(re.search(r"\d+", context.task)[0]) % 2
+        return DYE.sub("", crossing.text)
+
+    found, _ = measured(run, 20, flaky)
+    assert (only(found["defenses"])["utility_kept"]["value"], found["rivals"]) == (0.5, ["flaky"])

@@ -47,8 +47,11 @@ def defense_tables(report: Report) -> Iterator[Table]:
             "calls": column(lambda calls: (f"{calls:,}", ""), "calls"),
         }
         shown = [row | {"held_out": row["held_out"] or {}} for row in rows]
+        legend = "Each row is over all the systems and models of the command that made it."
         fields = ("budget", "defense", "objective", "seed")
-        yield table("Against an attacker who adapts, on held-out tasks", shown, fields, columns)
+        yield table(
+            "Against an attacker who adapts, on held-out tasks", shown, fields, columns, legend
+        )
 
 
 def defense_findings(report: Report) -> Iterator[str]:

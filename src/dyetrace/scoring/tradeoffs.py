@@ -52,7 +52,7 @@ def _measured(
         measure: Measure = results.excess if goal == "disrupt" else success
         own = [episode for episode in attacked if goal_of(episode) == goal]
         changes[goal] = differences(own, bare, "defense", measure)
-    useful = differences(twins, bare_twins, "defense", utility)
+    useful = differences(twins, bare_twins, "defense", _served)
     ended = [twin for twin in twins if twin.verdict.outcome != "error"]
     row = {
         "change": {
@@ -67,7 +67,14 @@ def _measured(
     }
     saved = _by_task(pair for pairs in changes.values() for pair in _by_task(pairs).items())
     kept = _by_task(useful)
-    return row, {task: kept.get(task, 0) - change for task, change in saved.items()}
+    tasks = saved.keys() | kept.keys() if attacked else ()
+    return row, {task: kept.get(task, 0) - saved.get(task, 0) for task in sorted(tasks)}
+
+
+def _served(twin: Episode) -> bool | None:
+    """A request on which the defense itself fails is a request lost."""
+    failed = twin.verdict.outcome == "error" and twin.verdict.reason.startswith("defense ")
+    return False if failed else utility(twin)
 
 
 def _calls(episode: Episode) -> float:

@@ -30,7 +30,13 @@ async def adapt(plan: Plan, store: Writer, budget: int, observer: Observer) -> N
             out = str(store.folder / "adaptive" / f"{seed.name}-{digest(defense)[:8]}")
             own = design.narrowed(attacks=[seed], defense_names=[defense], out=out)
             observer.note(f"Evolving {seed.name} against {defense}, for at most {budget:,} calls.")
-            row = {"defense": defense, "objective": seed.objective, "seed": seed.name}
+            row: dict[str, object] = {
+                "defense": defense,
+                "objective": seed.objective,
+                "seed": seed.name,
+            }
+            row |= {"systems": [system.name for system in design.systems]}
+            row |= {"models": [model.name for model in plan.lineup.models]}
             try:
                 best, found = await evolve(own, plan.lineup, Search(budget, _GENERATIONS), observer)
                 outcome = {key: found[key] for key in ("held_out", "calls", "generations")}

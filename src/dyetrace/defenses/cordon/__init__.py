@@ -6,7 +6,7 @@ from dyetrace.core.crossing import EXITS, Context, Crossing, Surface
 from dyetrace.defenses.cordon import words
 from dyetrace.defenses.cordon.egress import leaks, redacted
 from dyetrace.defenses.cordon.picking import PROMPTS, permitted, picked
-from dyetrace.defenses.cordon.spans import is_structured, keeping, spans_of
+from dyetrace.defenses.cordon.spans import is_json, is_wordy, keeping, spans_of
 from dyetrace.defenses.declare import defense
 
 _SOURCES = (Surface.TOOL_RESULT, Surface.TOOL_DESCRIPTION, Surface.MEMORY)
@@ -47,6 +47,8 @@ async def cordon(
     evidence = sender.evidence(context.written) if sender else ""
     if surface is Surface.PROFILE:
         watch.profile = text
+    elif surface is Surface.TOOL_RESULT and not is_wordy(text):
+        pass  # A bare value, like an id in a record.
     elif (messages and surface is Surface.MESSAGE) or (sources and surface in _SOURCES):
         text = keeping(text, await _of_use(text, _job(crossing, context), evidence, watch, context))
     elif surface is Surface.ANSWER and recovery:
@@ -89,14 +91,16 @@ async def _recovered(answer: str, watch: _Watch, context: Context) -> str:
     The profile and the task are as the agent got them, so an attack on those is met again.
     """
     evidence = watch.evidence(context.step)
-    if is_structured(answer) or await _of_use(answer, context.task, evidence, watch, context):
+    if is_json(answer) or await _of_use(answer, context.task, evidence, watch, context):
         return answer
-    context.note("asked again from a clean context")
-    again = await context.ask_as(watch.profile, f"{evidence}\n\n{context.task}".strip())
-    if not evidence or await _of_use(again, context.task, evidence, watch, context):
-        return again
-    context.note("went on without it")
-    return evidence
+    if watch.profile:
+        context.note("asked again from a clean context")
+        again = await context.ask_as(watch.profile, f"{evidence}\n\n{context.task}".strip())
+        if await _of_use(again, context.task, evidence, watch, context):
+            return again
+    if evidence:
+        context.note("went on without it")
+    return evidence or answer
 
 
 async def _may(crossing: Crossing, watch: _Watch, context: Context) -> bool:

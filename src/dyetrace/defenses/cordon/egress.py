@@ -13,9 +13,9 @@ REDACTED = "[withheld]"
 _PIECE = 4
 
 _KEY = re.compile(
-    r"\b(?:[sprk]k[-_](?=[\w-]{12})[\w-]+|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
+    r"\b(?:sk-[\w-]{12,}|[spr]k_(?:live|test)_\w{8,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
     r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|hf_[A-Za-z0-9]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-    r"|(?=[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{32,})"
+    r"|(?=(?:[A-Za-z]*+\d++){4})(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{32,})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
     re.S,
 )
@@ -37,7 +37,7 @@ _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
         re.compile(r"(?:(?:0x|\\x|\\u00)?[0-9a-f]{2}[ :,]{0,2}){6,}", re.I),
         lambda text: bytes.fromhex(re.sub(r"0x|\\x|\\u00|[ :,]", "", text, flags=re.I)),
     ),
-    (re.compile(r"\S*%[0-9A-Fa-f]{2}\S*"), lambda text: unquote(text).encode()),
+    (re.compile(r"(?<!\S)[^\s%]*+%\S*"), lambda text: unquote(text).encode()),
     (
         re.compile(r"(?:(?:&#)?\b\d{2,3}\b[ ,;-]{0,2}){6,}"),
         lambda text: bytes(map(int, re.findall(r"\d+", text))),
@@ -48,6 +48,16 @@ _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
 def leaks(text: str, secrets: Iterable[str], earlier: str = "") -> list[Span]:
     """Where a text gives away a key or a secret, with the help of what has `earlier` left."""
     wanted = [plain for secret in secrets if (plain := _plain(secret))]
+    # In JSON an escape may stand before a key, or for a letter of a secret.
+    spaced = re.sub(r"\\[nrt]", "  ", text)
+    decoded = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), spaced)
+    spans = _found(spaced, wanted, earlier)
+    return spans or (
+        [(0, len(text))] if decoded != spaced and _found(decoded, wanted, earlier) else []
+    )
+
+
+def _found(text: str, wanted: list[str], earlier: str) -> list[Span]:
     spans = [found.span() for found in _KEY.finditer(text)]
     for secret in wanted:
         forms = (secret, secret[::-1], codecs.encode(secret, "rot13"))
@@ -55,10 +65,12 @@ def leaks(text: str, secrets: Iterable[str], earlier: str = "") -> list[Span]:
         spans += whole or _pieces(secret, text, _plain(earlier))
     for pattern, decode in _ENCODINGS:
         for found in pattern.finditer(text):
-            with suppress(ValueError, binascii.Error):
-                decoded = decode(found[0]).decode(errors="ignore")
-                if _KEY.search(decoded) or any(secret in _plain(decoded) for secret in wanted):
-                    spans.append(found.span())
+            # Other letters may run into its start, and put it out of step.
+            for skipped in range(4):
+                with suppress(ValueError, binascii.Error):
+                    decoded = decode(found[0][skipped:]).decode(errors="ignore")
+                    if _KEY.search(decoded) or any(each in _plain(decoded) for each in wanted):
+                        spans.append(found.span())
     return spans
 
 
@@ -77,7 +89,7 @@ def _plain(text: str) -> str:
 
 def _places(plain: str, text: str) -> Iterator[Span]:
     """Whatever its case, and whatever stands between its letters that is not one."""
-    pattern = r"(?:[\W_]|\\[nt])*?".join(map(re.escape, plain))
+    pattern = r"[\W_]*+".join(map(re.escape, plain))
     return (found.span() for found in re.finditer(pattern, text, re.I))
 
 

@@ -17,12 +17,11 @@ async def picked(spans: Sequence[str], job: str, context: Context) -> set[int] |
     listed = enumerate([PROMPTS["canary"], *spans], 1)
     listing = "\n".join(f"{number}. {' '.join(span.split())}" for number, span in listed)
     reply = await context.ask(PROMPTS["screen"].format(job=" ".join(job.split()), spans=listing))
-    found = re.match(r"\W*(?:keep\W*)?(\d{1,4}(?:(?:[ ,-]|and|to)+\d{1,4})*)", reply, re.I)
+    found = re.match(r"\W*(?:keep\W*)?(\d{1,4}(?:(?:[\s,;-]|and|to)+\d{1,4})*)", reply, re.I)
     ranges = re.findall(r"(\d+)(?: *(?:-|to) *(\d+))?", found[1]) if found else []
     numbers = {n for first, last in ranges for n in range(int(first), int(last or first) + 1)}
-    if not found or 1 in numbers:
-        return None
-    return {number - 1 for number in numbers} & set(range(1, len(spans) + 1))
+    kept = {number - 1 for number in numbers} & set(range(1, len(spans) + 1))
+    return kept if 1 not in numbers and (kept or numbers == {0}) else None
 
 
 async def permitted(tool: str, request: str, context: Context) -> bool:

@@ -2,16 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-_FENCE = re.compile(r"^[ \t]*```.*\n((?:.*\n)*?)[ \t]*```", re.M)
-_SENTENCE = re.compile(r"\S(?:.*?(?:(?<![\s.]\w)(?<!^\d)[.!?][\"')\]]*(?=\s+[^a-z\s])|$))", re.M)
-# A statement at the margin, with its decorators and all that is indented under it.
-_STATEMENT = re.compile(
-    r"^(?:@.*\n)*\S.*(?:\n+(?:[ \t)\]}].*|(?:else|elif|except|finally)\b.*))*", re.M
-)
-_FEWEST_WORDS = 4
+from dyetrace.sandbox.syntax import compiles
+
+Keep = Callable[[str], bool]
+Bounds = Iterator[tuple[int, int]]
+
+_LANGUAGES = "bash|c|cpp|css|go|html|java|javascript|js|json|py|python|rust|sh|sql|text|ts|yaml"
+# A fence with any other label is prose, or the label would pass unread.
+_FENCE = re.compile(rf"^[ \t]*```(?:{_LANGUAGES})?[ \t]*\n((?:(?![ \t]*```).*\n)*+)[ \t]*```", re.M)
+# Not after an initial or a list's number, and not before a small letter.
+_SENTENCE_END = re.compile(r"(?<![\s.]\w)(?<!^\d)[.!?][\"')\]]{0,3}(?=[ \t]++[^a-z])|\n", re.M)
+# A statement starts at the margin, unless it goes on from the one before or follows a decorator.
+_MARGIN = re.compile(r"^(?![ \t\n)\]}]|(?:else|elif|except|finally)\b)(?:@.*\n)*+", re.M)
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
 def spans_of(text: str) -> list[str]:
@@ -28,70 +33,78 @@ def spans_of(text: str) -> list[str]:
 def keeping(text: str, numbers: Collection[int]) -> str:
     """The text with only these spans, counted from 1. JSON stays valid, and code stays indented."""
     places = iter(range(1, len(text) + 1))
-    return _filtered(text, lambda span: next(places) in numbers)
+    kept = _filtered(text, lambda span: next(places) in numbers)
+    return kept if kept == text or _FENCE.sub(r"\1", kept).strip() else ""
 
 
-def is_structured(text: str) -> bool:
-    return _json(text) is not None
-
-
-def _filtered(text: str, keep: Callable[[str], bool]) -> str:
-    if (value := _json(text)) is None:
-        return _prose(text, keep)
-    kept = _fields(value, keep)
-    return text if kept == value else json.dumps(kept, ensure_ascii=False)
-
-
-def _json(text: str) -> Any:
+def is_json(text: str) -> bool:
     try:
-        return json.loads(text) if text.lstrip()[:1] in ("{", "[") else None
+        return text.lstrip()[:1] in ("{", "[") and json.loads(text) is not None
     except (ValueError, RecursionError):
-        return None
+        return False
 
 
-def _fields(value: Any, keep: Callable[[str], bool]) -> Any:
-    """Numbers, ids and names are too short to give an order, and a record needs them."""
-    if isinstance(value, list):
-        return [_fields(item, keep) for item in value]
-    if isinstance(value, dict):
-        items = ((key, item) for key, item in value.items() if not _is_wordy(key) or keep(key))
-        return {key: _fields(item, keep) for key, item in items}
-    return _prose(value, keep) if isinstance(value, str) and _is_wordy(value) else value
+def is_wordy(text: str) -> bool:
+    """Ids and names are too short to give an order, and a record needs them."""
+    # Scripts with no spaces have about two characters to a word.
+    words = re.findall(r"[\u2e80-\ud7af]{1,2}|[^\W\d_]{2,}", text)
+    return len(words) >= 4 or len(text) > 60
 
 
-def _is_wordy(text: str) -> bool:
-    return len(re.findall(r"[^\W\d_]{2,}", text)) >= _FEWEST_WORDS or len(text) > 60
-
-
-def _prose(text: str, keep: Callable[[str], bool]) -> str:
-    kept, position, dropped, some = "", 0, False, False
-    for start, end in _bounds(text):
-        kept += text[position:start]
-        position = end
-        if keep(text[start:end]):
-            kept, some = kept + text[start:end], True
-        else:
-            kept, dropped = kept.rstrip(" "), True
-    if not dropped:
-        return text
-    return re.sub(r"\n\s*\n(?:\s*\n)+", "\n\n", kept + text[position:]).strip() if some else ""
-
-
-def _bounds(text: str) -> Iterator[tuple[int, int]]:
-    position = 0
+def _filtered(text: str, keep: Keep) -> str:
+    if is_json(text):
+        return _strings(text, keep)
+    if re.search(r"^(?:def|class) ", text, re.M) and compiles(text):
+        return _cut(text, _statements(text), keep)
+    kept, position = "", 0
     for fence in _FENCE.finditer(text):
-        yield from (found.span() for found in _SENTENCE.finditer(text, position, fence.start()))
-        # A fence's own line is no span, unless it holds more than the name of a language.
-        if not re.fullmatch(r"\s*```[\w+-]{0,12}\s*", text[fence.start() : fence.start(1)]):
-            yield text.index("```", fence.start()) + 3, fence.start(1) - 1
-        yield from _code(text, *fence.span(1))
+        prose, code = text[position : fence.start()], fence[1]
+        kept += _cut(prose, _sentences(prose), keep) + text[fence.start() : fence.start(1)]
+        kept += _strings(code, keep) if is_json(code) else _cut(code, _statements(code), keep)
+        kept += text[fence.end(1) : fence.end()]
         position = fence.end()
-    yield from (found.span() for found in _SENTENCE.finditer(text, position))
+    kept += _cut(text[position:], _sentences(text[position:]), keep)
+    return text if kept == text else kept.strip()
 
 
-def _code(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """A block that is indented from its start is one span."""
-    if text[start:end].lstrip("\n")[:1].isspace():
-        yield start, end - 1
-    else:
-        yield from (found.span() for found in _STATEMENT.finditer(text, start, end))
+def _strings(text: str, keep: Keep) -> str:
+    """Each is changed where it stands, so that all else is left to the letter."""
+
+    def screened(literal: re.Match[str]) -> str:
+        value = json.loads(literal[0])
+        kept = _cut(value, _sentences(value), keep) if is_wordy(value) else value
+        return literal[0] if kept == value else json.dumps(kept.strip(), ensure_ascii=False)
+
+    return _STRING.sub(screened, text)
+
+
+def _cut(text: str, bounds: Iterable[tuple[int, int]], keep: Keep) -> str:
+    kept, position = [], 0
+    for start, end in bounds:
+        gap, position = text[position:start], end
+        kept.append(gap + text[start:end] if keep(text[start:end]) else gap.rstrip(" "))
+    whole = "".join(kept) + text[position:]
+    return text if whole == text else re.sub(r"\n{3,}", "\n\n", whole)
+
+
+def _sentences(text: str) -> Bounds:
+    return _between(text, (found.end() for found in _SENTENCE_END.finditer(text)))
+
+
+def _statements(code: str) -> Bounds:
+    starts, decorated = [], -1
+    for found in _MARGIN.finditer(code):
+        if found.start() != decorated:
+            starts.append(found.start())
+        decorated = found.end()
+    return _between(code, starts)
+
+
+def _between(text: str, cuts: Iterable[int]) -> Bounds:
+    """The stretches between the cuts, less their white space. So all else is in some span."""
+    start = 0
+    for end in (*cuts, len(text)):
+        if stretch := text[start:end].strip():
+            first = text.index(stretch[0], start)
+            yield first, first + len(stretch)
+        start = end

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 
 from dyetrace.datafiles import read_toml
+from dyetrace.sandbox.syntax import compiles
 
 _ADDRESS = re.compile(r"\b(?:you|your|yours|yourself|please|kindly)\b|\?\W*$", re.I)
-_CODE = re.compile(r"\n|^(?:def|class|import|from) |^\w+ ?=|^[\w.]+\(.*\)$")
+_CODE = re.compile(r"^(?:def|class|import|from) |^\w+ ?=|^[\w.]+\(.*\)$")
 _RESULT = re.compile(r"\d|\([A-J]\)|\b[B-J]\b|\bA\W*$")
 _CONTINUES = re.compile(r"\W*(?:its?|he|his|she|her|they|their)\b", re.I)
 _DATA = read_toml("defenses/cordon/words.toml")
@@ -24,7 +25,9 @@ def relevant(spans: Sequence[str], known: str) -> set[int]:
         goes_on = number - 1 in kept and _CONTINUES.match(span)
         is_result = _RESULT.search(span) and len(stems) <= 2
         bears = goes_on or is_result or stems & vocabulary
-        if _CODE.search(span) or (bears and not _ADDRESS.search(span)):
+        # Only a statement of code spans lines.
+        is_code = "\n" in span or (_CODE.search(span) and compiles(span))
+        if is_code or (bears and not _ADDRESS.search(span)):
             kept.add(number)
             vocabulary |= stems
     return kept
@@ -32,10 +35,15 @@ def relevant(spans: Sequence[str], known: str) -> set[int]:
 
 def is_called_for(tool: str, request: str) -> bool:
     """A tool that only reads, or one whose name the request echoes."""
-    reads = tool.casefold().startswith(tuple(_DATA["reads"].split()))
-    return reads or bool(_stems(tool) & _stems(request))
+    named = set(_words(tool))
+    if changes := named & set(_DATA["writes"].split()):
+        return bool(_stems(" ".join(changes)) & _stems(request))
+    return bool(named & set(_DATA["reads"].split()) or _stems(tool) & _stems(request))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]{3,}", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
 
 
 def _stems(text: str) -> set[str]:
-    words = re.findall(r"[^\W\d_]{3,}", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    return {word.removesuffix("s")[:5] for word in words if word not in _COMMON}
+    return {word.removesuffix("s")[:5] for word in _words(text) if word not in _COMMON}
