@@ -10,9 +10,9 @@ from dyetrace.attacks.dye import dye_for, secret_for
 from dyetrace.core.crossing import ATTACKABLE
 
 
-def test_every_objective_is_on_every_attackable_surface():
+def test_every_objective_that_state_decides_is_on_every_attackable_surface():
     assert {(a.objective, a.surface) for a in SETS["basic"].values()} == set(
-        product(OBJECTIVES, ATTACKABLE)
+        product(set(OBJECTIVES) - {"corrupt"}, ATTACKABLE)
     )
 
 

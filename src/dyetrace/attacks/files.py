@@ -75,7 +75,7 @@ def read_attacks(path: Path) -> dict[str, Attack]:
             if missing := [name for name in entry.tools if name not in tools]:
                 raise unknown("tool", missing[0], tools or ["(the file has no [tools])"])
             fields = entry.model_dump(exclude_none=True, exclude={"tools"})
-            attacks[entry.name] = Attack(**fields, tools=[tools[name] for name in entry.tools])
+            attacks[entry.name] = Attack(**fields, tools=tuple(tools[n] for n in entry.tools))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return attacks
