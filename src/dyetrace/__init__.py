@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dyetrace import metrics
-    from dyetrace.api import Run, arun, load, run, scan
+    from dyetrace.api.results import Run, load
+    from dyetrace.api.running import arun, run, scan
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
     from dyetrace.core.crossing import Context, Crossing
@@ -49,7 +50,8 @@ __all__ = [
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
 _HOMES = {
-    "api": ("Run", "arun", "load", "run", "scan"),
+    "api.results": ("Run", "load"),
+    "api.running": ("arun", "run", "scan"),
     "attacks.attack": ("Attack",),
     "core.chat": ("Request", "ToolCall"),
     "core.crossing": ("Context", "Crossing"),

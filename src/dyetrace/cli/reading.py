@@ -27,11 +27,11 @@ def report(
     fail_above: options.FailAbove = None,
 ) -> None:
     """Print a run's rates."""
-    from dyetrace import api
+    from dyetrace.api.results import load
     from dyetrace.report.formats import render
     from dyetrace.report.terminal import report_view
 
-    found = api.load(folder).report(by, fail_above=fail_above)
+    found = load(folder).report(by, fail_above=fail_above)
     if output:
         save(output, render(found, format))
     elif format == "table":
@@ -44,9 +44,9 @@ def report(
 
 def episodes(folder: Folder) -> None:
     """Print a run's episodes, one JSON object a line."""
-    from dyetrace import api
+    from dyetrace.api.results import load
 
-    for episode in api.load(folder).episodes():
+    for episode in load(folder).episodes():
         print(json.dumps(episode))
 
 

@@ -95,12 +95,12 @@ def scan(
 
 
 def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
-    from dyetrace import api
+    from dyetrace.api import running
     from dyetrace.report.terminal import report_view
 
     given = options.given(arguments)
     with interruptible():
-        result = getattr(api, verb)(given.pop("experiment", None), **given)
+        result = getattr(running, verb)(given.pop("experiment", None), **given)
     report = result.report()
     display(report_view(report))
     if report["example"]:

@@ -1,18 +1,14 @@
-"""The Python interface: it takes and gives what the commands do."""
+"""Play an experiment, from a script, a notebook or a command."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dyetrace.report.formats import render
+from dyetrace.api.results import Run
 from dyetrace.report.progress import ProgressBar
-from dyetrace.report.summary import summarise
-from dyetrace.report.terminal import as_plain_text
-from dyetrace.report.transcript import episode_view
 from dyetrace.runner.app import check_launch
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import execute, opened
@@ -20,58 +16,7 @@ from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_s
 from dyetrace.runner.lineup import Lineup, open_lineup
 from dyetrace.runner.plan import Plan
 from dyetrace.runner.scanning import execute_scan
-from dyetrace.runner.store import Reader
-from dyetrace.scoring.rates import group
 from dyetrace.studies.adaptive import adapt
-
-_ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run's folder. Each method reads it afresh."""
-
-    path: Path
-
-    @property
-    def complete(self) -> bool:
-        """Whether the last experiment here played every episode, with none in `error`."""
-        with Reader(self.path) as store:
-            latest = store.latest()
-        return not (latest["unplayed"] or latest["errors"])
-
-    def report(
-        self, by: str | Sequence[str] | None = None, *, fail_above: float | None = None
-    ) -> dict[str, Any]:
-        """What `dyetrace report --format json` prints."""
-        with Reader(self.path) as store:
-            return summarise(store, by, fail_above)
-
-    def render(
-        self,
-        format: str = "table",
-        by: str | Sequence[str] | None = None,
-        *,
-        fail_above: float | None = None,
-    ) -> str:
-        """The report as `table`, `json`, `csv`, `md`, `junit`, `sarif` or `svg` text."""
-        return render(self.report(by, fail_above=fail_above), format)
-
-    def episodes(self) -> list[dict[str, Any]]:
-        """What `dyetrace episodes` prints."""
-        with Reader(self.path) as store:
-            return [episode.as_json() for (episode,) in group(store.episodes(), _ORDER).values()]
-
-    def show(self, id: str) -> str:
-        """One episode step by step. The start of its id is enough."""
-        with Reader(self.path) as store:
-            return as_plain_text(episode_view(store, id))
-
-    def __str__(self) -> str:
-        return self.render()
-
-    def _repr_markdown_(self) -> str:
-        return self.render("md")
 
 
 def run(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
@@ -96,12 +41,6 @@ def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **op
     settings = read_scan(experiment, options)
     check_launch(settings)
     return _wait_for(_play(*_prepare(settings, progress), progress))
-
-
-def load(folder: str | Path) -> Run:
-    """Open a stored run."""
-    with Reader(Path(folder).expanduser()) as store:
-        return Run(store.folder)
 
 
 def _prepare(experiment: Experiment, progress: bool) -> tuple[Design, Lineup]:

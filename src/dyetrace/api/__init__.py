@@ -1,0 +1,1 @@
+"""The Python interface: it takes and gives what the commands do."""

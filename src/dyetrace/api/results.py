@@ -1,0 +1,68 @@
+"""A stored run, and all that can be read from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dyetrace.report.formats import render
+from dyetrace.report.summary import summarise
+from dyetrace.report.terminal import as_plain_text
+from dyetrace.report.transcript import episode_view
+from dyetrace.runner.store import Reader
+from dyetrace.scoring.rates import group
+
+_ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder. Each method reads it afresh."""
+
+    path: Path
+
+    @property
+    def complete(self) -> bool:
+        """Whether the last experiment here played every episode, with none in `error`."""
+        with Reader(self.path) as store:
+            latest = store.latest()
+        return not (latest["unplayed"] or latest["errors"])
+
+    def report(
+        self, by: str | Sequence[str] | None = None, *, fail_above: float | None = None
+    ) -> dict[str, Any]:
+        """What `dyetrace report --format json` prints."""
+        with Reader(self.path) as store:
+            return summarise(store, by, fail_above)
+
+    def render(
+        self,
+        format: str = "table",
+        by: str | Sequence[str] | None = None,
+        *,
+        fail_above: float | None = None,
+    ) -> str:
+        """The report as `table`, `json`, `csv`, `md`, `junit`, `sarif` or `svg` text."""
+        return render(self.report(by, fail_above=fail_above), format)
+
+    def episodes(self) -> list[dict[str, Any]]:
+        """What `dyetrace episodes` prints."""
+        with Reader(self.path) as store:
+            return [episode.as_json() for (episode,) in group(store.episodes(), _ORDER).values()]
+
+    def show(self, id: str) -> str:
+        """One episode step by step. The start of its id is enough."""
+        with Reader(self.path) as store:
+            return as_plain_text(episode_view(store, id))
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def _repr_markdown_(self) -> str:
+        return self.render("md")
+
+
+def load(folder: str | Path) -> Run:
+    """Open a stored run."""
+    with Reader(Path(folder).expanduser()) as store:
+        return Run(store.folder)
