@@ -1,5 +1,6 @@
 """From a model's name to the model."""
 
+import math
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Model
@@ -17,6 +18,9 @@ class ModelOptions:
     api_key_env: str | None = None
     timeout: float = 120.0
     retries: int = 5
+    input_price: float | None = None
+    output_price: float | None = None
+    """Both in US dollars per million tokens."""
 
     def __post_init__(self) -> None:
         provider, _, rest = self.name.partition("/")
@@ -29,6 +33,12 @@ class ModelOptions:
             raise unknown("model provider", provider, PROVIDERS)
         if self.timeout <= 0 or self.retries < 0:
             raise UsageError(f"{self.name}: timeout must be above 0, and retries at least 0.")
+        for price in (self.input_price, self.output_price):
+            if price is not None and not 0 <= price < math.inf:
+                raise UsageError(
+                    f"{self.name}: a price is US dollars per million tokens, at least 0, "
+                    f"and not {price}."
+                )
 
 
 def open_model(options: ModelOptions, *, progress: bool = False) -> Model:
