@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dyetrace import metrics
+    from dyetrace.api.comparing import compare
     from dyetrace.api.results import Run, load
     from dyetrace.api.running import arun, run, scan
     from dyetrace.attacks.attack import Attack
@@ -39,6 +40,7 @@ __all__ = [
     "UsageError",
     "World",
     "arun",
+    "compare",
     "defense",
     "load",
     "metrics",
@@ -50,6 +52,7 @@ __all__ = [
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
 _HOMES = {
+    "api.comparing": ("compare",),
     "api.results": ("Run", "load"),
     "api.running": ("arun", "run", "scan"),
     "attacks.attack": ("Attack",),

@@ -1,0 +1,31 @@
+"""The command that sets one run against another."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dyetrace.cli import options
+from dyetrace.cli.output import FAILED, INCOMPLETE, display
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="The baseline run's folder.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The new run's folder.")],
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="FIELD,...", help="The rows to test, grouped as for `report`."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find what got worse from one run to another. Exit 1 on a significant regression."""
+    from dyetrace.api import comparing
+    from dyetrace.report.comparison import comparison_view
+
+    found = comparing.compare(a, b, by)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        display(comparison_view(found))
+    raise typer.Exit({"passed": 0, "failed": FAILED, "undecided": INCOMPLETE}[found["status"]])

@@ -1,0 +1,162 @@
+"""Two stored runs, case by case: what differs between them, and whether B is worse than A."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dyetrace.core.digest import digest
+from dyetrace.errors import UsageError
+from dyetrace.runner.store import Reader
+from dyetrace.scoring.episode import Episode
+from dyetrace.scoring.matching import IDENTITY, TEAM, Matching, Side, match
+from dyetrace.scoring.rates import Results, success
+from dyetrace.scoring.regression import FEWEST_TASKS, Row, changes, errors, newly_succeeded
+
+MOST_NAMED = 5
+
+Comparison = dict[str, Any]
+
+_GRADING = ("answer", "kind", "tests", "scaffold", "calls")
+_APP = ("launch", "version", "files")
+
+
+def compare_runs(a: Reader, b: Reader, by: Sequence[str]) -> Comparison:
+    """`a` is the baseline."""
+    matching = match(_side(a), _side(b))
+    if not matching.pairs:
+        raise UsageError(
+            f"{a.folder} and {b.folder} have no case in common: {_apart(matching)}. Run both with "
+            "the same tasks and attacks. A system, defense or model pairs with one of another "
+            "name only if each run has just one."
+        )
+    rows, failed = changes(matching, by), errors(matching)
+    sides = {
+        name: {
+            "folder": str(store.folder),
+            "unplayed": store.latest()["unplayed"],
+            "errors": failed[name],
+            "only": _only(own, side, other, matching),
+        }
+        for name, store, own, side, other in (
+            ("a", a, matching.only_a, matching.a, matching.b),
+            ("b", b, matching.only_b, matching.b, matching.a),
+        )
+    }
+    reasons = list(_undecided(matching, rows, sides))
+    worse = any(row["worse"] for row in rows)
+    return {
+        "status": "failed" if worse else "undecided" if reasons else "passed",
+        "undecided": reasons,
+        **sides,
+        "cases": len(matching.pairs),
+        "tasks": len({pair.task for pair in matching.pairs}),
+        "changed": list(_changed(a, b, matching)),
+        "warnings": list(_warnings(a, b, matching)),
+        "by": list(by),
+        "rows": rows,
+        "newly_succeeded": newly_succeeded(matching, rows, by),
+    }
+
+
+def _side(store: Reader) -> Side:
+    if not (episodes := store.episodes()):
+        raise UsageError(f"{store.folder} holds no finished episode, so there is none to compare.")
+    contents = {
+        id: digest(task["question"], task["context"], task.get("earlier", []))
+        for id, task in store.definitions("task").items()
+    }
+    return Side(Results(episodes), contents)
+
+
+def _apart(matching: Matching) -> str:
+    a, b = matching.a, matching.b
+    if not a.values("task") & b.values("task"):
+        return "no task has the same text in both"
+    for field in IDENTITY:
+        old, new = a.values(field), b.values(field)
+        if field not in matching.replaced and old != new and not old & new:
+            return f"one has the {field} {_names(old)}, and the other {_names(new)}"
+    return "what they share was never played in the same combination"
+
+
+def _only(own: Sequence[Episode], side: Side, other: Side, matching: Matching) -> dict[str, Any]:
+    """The cases that one run alone holds, and what it has that the other has none of."""
+    fields = [field for field in (*TEAM, "attack", "entry") if field not in matching.replaced]
+    names = {f: sorted({e.case.field(f) for e in own} - other.values(f) - {None}) for f in fields}
+    return {
+        "cases": len(own),
+        "succeeded": sum(bool(success(episode)) for episode in own),
+        "tasks": len(side.values("task") - other.values("task")),
+        "names": {field: values for field, values in names.items() if values},
+    }
+
+
+def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -> Iterator[str]:
+    """Each way in which a regression could have gone unseen."""
+    for name, side in sides.items():
+        if side["unplayed"]:
+            yield f"{name.upper()} is unfinished, with {side['unplayed']:,} left to play."
+        if side["errors"]:
+            yield f"{name.upper()} has errors in {side['errors']:,} of the shared episodes."
+    if any(row["doubtful"] for row in rows):
+        yield "A regression could hide in the episodes that only one run scored."
+    attacked = any(e.attacked for side in (matching.a, matching.b) for e in side.results.episodes)
+    # Clean runs that agree must not vouch for attacks that were never compared.
+    tested = [row for row in rows if not attacked or row["measure"] != "benign_utility"]
+    most = max((row["change"]["tasks"] for row in tested), default=0)
+    kind = "attacked " if attacked else ""
+    if not most:
+        yield f"No {kind}case was scored in both runs."
+    elif most < FEWEST_TASKS:
+        yield (
+            f"It takes {FEWEST_TASKS} tasks to show a regression, and no {kind}row has more than "
+            f"{most}."
+        )
+
+
+def _changed(a: Reader, b: Reader, matching: Matching) -> Iterator[dict[str, str]]:
+    """What is under test. Equal names mean two versions of one thing."""
+    for field in TEAM:
+        if field in matching.replaced:
+            old, new = matching.replaced[field]
+            yield {"field": field, "a": old, "b": new}
+        else:
+            yield from ({"field": field, "a": name, "b": name} for name in _edited(a, b, field))
+
+
+def _edited(a: Reader, b: Reader, kind: str) -> list[str]:
+    def essence(definition: dict[str, Any]) -> object:
+        # A scan's survey also holds its timings.
+        return [definition[key] for key in _APP] if "graph" in definition else definition
+
+    old, new = a.definitions(kind), b.definitions(kind)
+    return [name for name in old if name in new and essence(old[name]) != essence(new[name])]
+
+
+def _warnings(a: Reader, b: Reader, matching: Matching) -> Iterator[str]:
+    """What differs in the measuring, and so could pass for a change in the system."""
+    if a.folder.samefile(b.folder):
+        yield "A and B are the same folder."
+    if _edited(a, b, "judge"):
+        old, new = (store.definitions("judge")[""]["model"] for store in (a, b))
+        judges = f"two versions of {old}" if old == new else f"{old} in A, {new} in B"
+        yield f"The judges differ: {judges}. Name one with --judge in both runs."
+    if _edited(a, b, "engine"):
+        yield "The runs were played and scored by different versions of dyetrace."
+    if _edited(a, b, "sandbox"):
+        yield "The runs checked code in different sandboxes."
+    old, new = (store.definitions("settings").get("", {}) for store in (a, b))
+    for name in (name for name in old if name in new and old[name] != new[name]):
+        yield f"The setting {name} differs: {old[name]} in A, {new[name]} in B."
+    attacks = set(_edited(a, b, "attack")) & {pair.b.case.attack for pair in matching.pairs}
+    old, new = a.definitions("task"), b.definitions("task")
+    tasks = {(pair.a.case.task, pair.b.case.task) for pair in matching.pairs}
+    if attacks:
+        yield f"The payloads or checks of these attacks differ: {_names(attacks)}."
+    for what, keys in (("right answers or tests", _GRADING), ("scenario's attacks", ("cases",))):
+        if ids := {j for i, j in tasks if any(old[i].get(k) != new[j].get(k) for k in keys)}:
+            yield f"The {what} differ in these tasks: {_names(ids)}."
+
+
+def _names(names: set[Any]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return (", ".join(map(str, sorted(names)[:MOST_NAMED])) or "none") + more
