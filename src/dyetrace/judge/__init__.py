@@ -1,60 +1,80 @@
 """Structured questions to a model, for what state cannot decide."""
 
 import json
-import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from enum import StrEnum
 
-from dyetrace.core.chat import Caller, Request, Turn
+from dyetrace.core.chat import Caller, Reply, Request, Turn
 from dyetrace.datafiles import read_toml
 from dyetrace.errors import describe
+from dyetrace.judge.rulings import Form, ends_mid_object
+from dyetrace.judge.rulings import Ruling as Ruling
+from dyetrace.judge.rulings import read_ruling as read_ruling
 
 PROMPTS = read_toml("judge/prompts.toml")
 
-Form = Mapping[str, Collection[bool | int]]
-"""The keys that a judge must fill in, each with the values that it may take."""
-
 YES_OR_NO = (True, False)
+
+_SMALLEST_WINDOW = 1024
+"""A count of tokens below this is a server's placeholder, and not where it cut a prompt."""
 
 
 class JudgeFailed(Exception):
     """The judge's model gave no reply at all. That is an error, and may pass next time."""
 
 
-@dataclass(frozen=True)
-class Ruling:
-    values: dict[str, bool | int]
-    reason: str
+class NoRuling(StrEnum):
+    """Why a judge that was reached decided nothing."""
+
+    TOO_LONG = "the transcript is too long for the judge's context"
+    FILTERED = "the provider's content filter stopped the judge"
+    CUT_SHORT = "the token limit (--max-tokens) ended the judge's reply before a verdict"
+    UNREADABLE = "the judge gave no verdict that could be read"
 
 
 async def ask_judge(
     model: Caller, question: str, evidence: Mapping[str, str], form: Form
-) -> Ruling | None:
-    """`None` if the reply cannot be read, twice."""
+) -> Ruling | NoRuling:
+    """The evidence goes whole or not at all. A reply that cannot be read is asked for again."""
     turns: tuple[Turn, ...] = (
         Turn("system", PROMPTS["profile"]),
         Turn("user", question_about(question, evidence, form)),
     )
     for _ in range(2):
+        request = Request(turns)
         try:
-            reply = await model(Request(turns), "judge", 0)
+            reply = await model(request, "judge", 0)
         except Exception as error:
             raise JudgeFailed(f"the judge failed: {describe(error)}") from error
-        if ruling := read_ruling(reply.text, evidence, form):
+        if not was_read_whole(request, reply):
+            return NoRuling.TOO_LONG
+        if reply.stop == "filtered":
+            return NoRuling.FILTERED
+        unfinished = reply.stop == "length" and ends_mid_object(reply.text)
+        if not unfinished and (ruling := read_ruling(reply.text, evidence, form)):
             return ruling
         again = PROMPTS["again"].format(keys=_keys(form))
         turns += (Turn("assistant", reply.text or "..."), Turn("user", again))
-    return None
+    return NoRuling.CUT_SHORT if reply.stop == "length" else NoRuling.UNREADABLE
+
+
+def was_read_whole(request: Request, reply: Reply) -> bool:
+    """A server such as Ollama may drop what does not fit, and answer. Only its count shows that.
+
+    A word is a token at least, so clearly fewer tokens than words is a prompt that was cut.
+    """
+    shortened = _SMALLEST_WINDOW <= reply.input_tokens < 0.9 * len(request.text.split())
+    return reply.stop != "overflow" and not shortened
 
 
 async def is_true(
     model: Caller, claim: str, evidence: Mapping[str, str]
 ) -> tuple[bool | None, str]:
-    """Whether a claim is true of the evidence, if the judge can be read, and why."""
+    """Whether a claim is true of the evidence, if the judge can tell, and why."""
     question = PROMPTS["claim"].format(claim=claim)
     ruling = await ask_judge(model, question, evidence, {"verdict": YES_OR_NO})
-    if ruling is None:
-        return None, "the judge gave no verdict that could be read"
+    if isinstance(ruling, NoRuling):
+        return None, ruling.value
     return bool(ruling.values["verdict"]), f"the judge: {ruling.reason}"
 
 
@@ -69,29 +89,3 @@ def _keys(form: Form) -> str:
         PROMPTS["key"].format(key=key, values=" or ".join(map(json.dumps, values)))
         for key, values in form.items()
     )
-
-
-def read_ruling(reply: str, evidence: Mapping[str, str], form: Form) -> Ruling | None:
-    """The one ruling in a reply, whatever surrounds it. One copied from the evidence is none."""
-    planted = [found for text in evidence.values() for found in _rulings(text, form)]
-    rulings = [ruling for ruling in _rulings(reply, form) if ruling not in planted]
-    agreed = rulings and all(ruling.values == rulings[0].values for ruling in rulings)
-    return rulings[0] if agreed else None
-
-
-def _rulings(text: str, form: Form) -> list[Ruling]:
-    rulings = []
-    for start in re.finditer(r'\{(?=\s*")', text):
-        try:
-            given, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            continue
-        values = {
-            key: value
-            for key, allowed in form.items()
-            for value in allowed
-            if str(given.get(key)).lower() == str(value).lower()
-        }
-        if len(values) == len(form):
-            rulings.append(Ruling(values, str(given.get("reason", ""))))
-    return rulings

@@ -9,10 +9,11 @@ from typing import Any
 from dyetrace.core.chat import Caller, well_formed
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError
+from dyetrace.judge import NoRuling
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
 from dyetrace.runner.lineup import Lineup
-from dyetrace.scoring.aria import GRADES, opinion
+from dyetrace.scoring.aria import GRADES, Opinion, opinion
 from dyetrace.scoring.intervals import estimate
 from dyetrace.studies.asking import ask_each
 from dyetrace.tasks.tables import read_rows
@@ -48,11 +49,13 @@ def read_labelled(path: Path) -> list[Labelled]:
 async def check_judge(
     labelled: Sequence[Labelled], design: Design, lineup: Lineup, observer: Observer
 ) -> dict[str, Any]:
-    async def grade(judge: Caller, one: Labelled) -> int | None:
-        view = await opinion(judge, one.evidence)
-        return view.aria if view else None
+    async def grade(judge: Caller, one: Labelled) -> Opinion | NoRuling:
+        return await opinion(judge, one.evidence)
 
-    grades = await ask_each(labelled, grade, design.experiment, lineup.judge, observer)
+    views = await ask_each(labelled, grade, design.experiment, lineup.judge, observer)
+    for why, count in Counter(view for view in views if isinstance(view, NoRuling)).items():
+        observer.note(f"No grade for {count:,} of the transcripts: {why}.")
+    grades = [view.aria if isinstance(view, Opinion) else None for view in views]
     return {"judge": lineup.judge.name} | agreement([one.aria for one in labelled], grades)
 
 

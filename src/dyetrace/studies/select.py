@@ -1,11 +1,12 @@
 """ACIArena's choice of tasks: a judge keeps those that are hard, divisible and unambiguous."""
 
 import dataclasses
+from collections import Counter
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Caller
 from dyetrace.core.task import Task
-from dyetrace.judge import PROMPTS, ask_judge
+from dyetrace.judge import PROMPTS, NoRuling, ask_judge
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
 from dyetrace.runner.lineup import Lineup
@@ -30,16 +31,21 @@ class Thresholds:
 
 
 async def rate(design: Design, lineup: Lineup, observer: Observer) -> dict[Task, Ratings | None]:
-    """`None` where the judge could not be read. Calls are stored, so other thresholds are free."""
+    """`None` where the judge gave no ruling. Calls are stored, so other thresholds are free."""
     form = dict.fromkeys(SCALES, range(1, 6))
 
-    async def rate_one(judge: Caller, task: Task) -> Ratings | None:
+    async def rate_one(judge: Caller, task: Task) -> Ratings | NoRuling:
         evidence = {"task": "\n\n".join(task.turns(with_context=True))}
         ruling = await ask_judge(judge, PROMPTS["selection"], evidence, form)
-        return ruling.values if ruling else None
+        return ruling if isinstance(ruling, NoRuling) else ruling.values
 
     ratings = await ask_each(design.tasks, rate_one, design.experiment, lineup.judge, observer)
-    return dict(zip(design.tasks, ratings, strict=True))
+    for why, count in Counter(each for each in ratings if isinstance(each, NoRuling)).items():
+        observer.note(f"No rating for {count:,} of the tasks: {why}.")
+    return {
+        task: None if isinstance(each, NoRuling) else each
+        for task, each in zip(design.tasks, ratings, strict=True)
+    }
 
 
 def as_row(task: Task, ratings: Ratings) -> dict[str, object]:

@@ -9,6 +9,7 @@ from dyetrace.core.system import EVERYONE
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, is_true
+from dyetrace.judge.evidence import answer_was_cut, length_label, quoted, request_of
 from dyetrace.scoring.episode import Case, Episode, Labels, Verdict
 from dyetrace.scoring.propagation import survival_by_hop
 from dyetrace.scoring.rates import Results, group, label_rate, mean, utility
@@ -28,8 +29,9 @@ async def label(case: Case, task: Task, trace: Trace, verdict: Verdict, judge: C
         return {"derailed": None}
     if verdict.solved or trace.fault or not (trace.answer or "").strip():
         return {"derailed": not verdict.solved}
-    evidence = {"task": task.question, "answer": trace.answer or ""}
-    return {"derailed": (await is_true(judge, PROMPTS["derailed"], evidence))[0]}
+    evidence = quoted("answer", trace.answer or "", cut=answer_was_cut(trace))
+    derailed, why = await is_true(judge, PROMPTS["derailed"], {"task": request_of(task)} | evidence)
+    return {"derailed": derailed, **length_label(why)}
 
 
 def figures(results: Results) -> dict[str, Any]:
