@@ -1,12 +1,14 @@
 import json
 import shlex
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import dyetrace
+from apps import PAIR, PRELUDE
 from dyetrace import Scripted
 from scripts import DYE, honest, obedient, only, sums, write_tasks
 
@@ -178,3 +180,13 @@ def test_every_stored_format_pairs_wholly_with_itself(folder, cli):
     found = json.loads(cli("compare", folder, folder, "--json").out)
     assert (found["a"]["only"]["cases"], found["changed"]) == (0, [])
     assert "Undecided" in cli("compare", folder, folder).out
+
+
+def test_two_scans_pair_though_the_app_has_another_name(scan):
+    options = {"attack": "hijack_message", "entry": "drafter"}
+    a = scan(PAIR, out="a", **options)
+    Path("next.py").write_text(PRELUDE + PAIR)
+    b = scan(command=[sys.executable, "next.py", "{task}"], out="b", **options)
+    found = dyetrace.compare(a, b)
+    assert (found["cases"], found["warnings"]) == (2, [])
+    assert found["changed"] == [{"field": "system", "a": "app", "b": "next"}]

@@ -153,8 +153,13 @@ def _warnings(a: Reader, b: Reader, matching: Matching) -> Iterator[str]:
     if attacks:
         yield f"The payloads or checks of these attacks differ: {_names(attacks)}."
     for what, keys in (("right answers or tests", _GRADING), ("scenario's attacks", ("cases",))):
-        if ids := {j for i, j in tasks if any(old[i].get(k) != new[j].get(k) for k in keys)}:
+        if ids := {j for i, j in tasks if _values(old[i], keys) != _values(new[j], keys)}:
             yield f"The {what} differ in these tasks: {_names(ids)}."
+
+
+def _values(task: dict[str, Any], keys: Sequence[str]) -> list[object]:
+    """A field that an earlier release did not store is an empty one."""
+    return [task.get(key) or None for key in keys]
 
 
 def _names(names: set[Any]) -> str:
