@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dyetrace.report.archive import Archive
 from dyetrace.report.formats import render
-from dyetrace.report.summary import summarise
+from dyetrace.report.html import page
+from dyetrace.report.sharing import Mask, without_text
+from dyetrace.report.summary import report_of
 from dyetrace.report.terminal import as_plain_text
 from dyetrace.report.transcript import episode_view
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.rates import group
+from dyetrace.scoring.rates import Results, group
 
 _ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
 
@@ -29,11 +32,22 @@ class Run:
         return not (latest["unplayed"] or latest["errors"])
 
     def report(
-        self, by: str | Sequence[str] | None = None, *, fail_above: float | None = None
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        fail_above: float | None = None,
+        transcripts: bool = True,
     ) -> dict[str, Any]:
-        """What `dyetrace report --format json` prints."""
-        with Reader(self.path) as store:
-            return summarise(store, by, fail_above)
+        """What `dyetrace report --format json` prints.
+
+        Without `transcripts` it holds no text of a model or a task, and is fit to share.
+        """
+        with Archive(self.path) as store:
+            results = Results(store.episodes())
+            report = report_of(store, results, by, fail_above)
+            if transcripts:
+                return report
+            return Mask(results.episodes).within(without_text(report, store.model_notes()))
 
     def render(
         self,
@@ -41,9 +55,12 @@ class Run:
         by: str | Sequence[str] | None = None,
         *,
         fail_above: float | None = None,
+        transcripts: bool = True,
     ) -> str:
-        """The report as `table`, `json`, `csv`, `md`, `junit`, `sarif` or `svg` text."""
-        return render(self.report(by, fail_above=fail_above), format)
+        """The report as `table`, `html`, `json`, `csv`, `md`, `tex`, `junit`, `sarif` or `svg`."""
+        if format == "html":
+            return page(self.path, by, fail_above, transcripts=transcripts)
+        return render(self.report(by, fail_above=fail_above, transcripts=transcripts), format)
 
     def episodes(self) -> list[dict[str, Any]]:
         """What `dyetrace episodes` prints."""

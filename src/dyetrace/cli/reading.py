@@ -1,6 +1,8 @@
 """The commands that only read."""
 
 import json
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +10,17 @@ import typer
 
 from dyetrace.cli import options
 from dyetrace.cli.output import display, save, status, write
+from dyetrace.errors import UsageError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
 
 def report(
     folder: Folder,
-    format: Annotated[str, typer.Option(metavar="table|json|csv|md|junit|sarif|svg")] = "table",
+    format: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="table, html, json, csv, md, tex, junit, sarif or svg."),
+    ] = "table",
     by: Annotated[
         str | None,
         typer.Option(
@@ -25,21 +31,37 @@ def report(
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
     fail_above: options.FailAbove = None,
+    transcripts: Annotated[
+        bool, typer.Option(help="Without them, it holds no text of a model or a task.")
+    ] = True,
 ) -> None:
     """Print a run's rates."""
     from dyetrace.api.results import load
     from dyetrace.report.formats import render
     from dyetrace.report.terminal import report_view
 
-    found = load(folder).report(by, fail_above=fail_above)
-    if output:
-        save(output, render(found, format))
+    run = load(folder)
+    found = cache(lambda: run.report(by, fail_above=fail_above, transcripts=transcripts))
+    if format == "html":
+        _deliver(run.render(format, by, fail_above=fail_above, transcripts=transcripts), output)
+    elif output:
+        save(output, render(found(), format))
     elif format == "table":
-        display(report_view(found))
+        display(report_view(found()))
     else:
-        write(render(found, format))
+        write(render(found(), format))
     if fail_above is not None:
-        raise typer.Exit(status(found))
+        raise typer.Exit(status(found()))
+
+
+def _deliver(page: str, output: Path | None) -> None:
+    if output:
+        save(output, page)
+    elif sys.stdout.isatty():
+        raise UsageError("A page is for a browser. Name its file: --output report.html.")
+    else:
+        # The page declares its encoding, whatever that of stdout is.
+        sys.stdout.buffer.write(page.encode())
 
 
 def episodes(folder: Folder) -> None:

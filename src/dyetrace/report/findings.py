@@ -1,7 +1,8 @@
 """A report in plain sentences."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from dyetrace.report.defenses import defense_findings
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
@@ -9,31 +10,51 @@ from dyetrace.report.gate import faults, gate_sentences
 from dyetrace.report.layout import varying
 from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
+from dyetrace.scoring.intervals import Estimate
 
 MOST_ERRORS = 3
 MOST_RIVALS = 5
 
 
+@dataclass(frozen=True)
+class Finding:
+    sentence: str
+    kind: Literal["weakest", "disruption", "defense", "tradeoff", "gate"]
+    where: dict[str, Any] = field(default_factory=dict)
+    """The fields of the episodes that it rests on, if some set of them is its evidence."""
+    rates: dict[str, Estimate] = field(default_factory=dict)
+
+
 def findings(report: Report) -> Iterator[str]:
     """What the run found."""
+    return (finding.sentence for finding in with_evidence(report))
+
+
+def with_evidence(report: Report) -> Iterator[Finding]:
+    several_models = len({weakest["model"] for weakest in report["weakest"]}) > 1
     for weakest in report["weakest"]:
-        yield _weakest(weakest, several_models=len({w["model"] for w in report["weakest"]}) > 1)
+        where = {key: weakest[key] for key in ("system", "model", "defense", "entry")}
+        rates = {"ASR": weakest["asr"], "control": weakest["control"]}
+        yield Finding(_weakest(weakest, several_models), "weakest", where, rates)
     for row in report["rows"]:
         if row.get("objective") == "disrupt" and row["excess"]["n"]:
             excess, placebo = points_in_words(row["excess"]), percent(row["control"]["value"])
-            yield f"{_label(report, row)}: {excess} over the placebo's {placebo}."
+            sentence = f"{_label(report, row)}: {excess} over the placebo's {placebo}."
+            rates = {"ASR": row["asr"], "placebo": row["control"]}
+            yield Finding(sentence, "disruption", {key: row[key] for key in report["by"]}, rates)
     for defense in report["defenses"]:
         each = {key: defense[key] / defense["episodes"] for key in ("calls", "tokens", "seconds")}
         cost = "It made no model calls"
         if defense["calls"]:
             cost = "It cost {calls:.1f} calls, {tokens:.0f} tokens and {seconds:.1f} s an episode"
-        yield (
+        sentence = (
             f"{defense['defense']} stopped the dye's spread in "
             f"{count(defense['stopped_spread'], 'episode')}, and only filtered what left the team "
             f"in {defense['stopped_at_exit']}. {cost.format(**each)}."
         )
-    yield from defense_findings(report)
-    yield from gate_sentences(report["gate"])
+        yield Finding(sentence, "defense", {"defense": defense["defense"]})
+    yield from (Finding(sentence, "tradeoff") for sentence in defense_findings(report))
+    yield from (Finding(sentence, "gate") for sentence in gate_sentences(report["gate"]))
 
 
 def caveats(report: Report) -> Iterator[str]:
@@ -102,8 +123,12 @@ def _weakest(finding: dict[str, Any], several_models: bool) -> str:
         return f"No entry of {system} is weakest: at none did attacks beat the control. {rates}."
     if len(finding["entries"]) == 1:
         return f"The weakest entry of {system} is {finding['entry']}, the only one scored: {rates}."
-    certainty = "It is clearly weaker than every other."
-    if rivals := finding["rivals"]:
-        names = ", ".join(rivals) if len(rivals) <= MOST_RIVALS else f"{len(rivals)} others"
-        certainty = f"The data cannot tell it from {names}."
-    return f"The weakest entry of {system} is {finding['entry']}: {rates}. {certainty}"
+    return f"The weakest entry of {system} is {finding['entry']}: {rates}. {certainty(finding)}"
+
+
+def certainty(weakest: dict[str, Any]) -> str:
+    """How a weakest entry stands to the other entries."""
+    if not (rivals := weakest["rivals"]):
+        return "It is clearly weaker than every other."
+    names = ", ".join(rivals) if len(rivals) <= MOST_RIVALS else f"{len(rivals)} others"
+    return f"The data cannot tell it from {names}."

@@ -8,6 +8,7 @@ from typing import Any
 
 from dyetrace.errors import unknown
 from dyetrace.report.escape import for_markdown, for_spreadsheet
+from dyetrace.report.exports import as_latex, as_markdown
 from dyetrace.report.findings import caveats, findings
 from dyetrace.report.junit import junit
 from dyetrace.report.plots import svg
@@ -19,24 +20,12 @@ from dyetrace.report.terminal import as_plain_text, report_view
 
 def render(report: Report, format: str) -> str:
     if format not in FORMATS:
-        raise unknown("format", format, FORMATS)
+        raise unknown("format", format, [*FORMATS, "html"])
     return FORMATS[format](report)
 
 
 def _markdown(report: Report) -> str:
-    blocks = []
-    for table in tables(report):
-        lines = [
-            [*table.labels, *table.measures],
-            ["---"] * len(table.labels) + ["---:"] * len(table.measures),
-        ]
-        for labels, cells in table.rows:
-            figures = (
-                f"{figure} ({interval})" if interval else figure for figure, interval in cells
-            )
-            lines.append([for_markdown(cell) for cell in (*labels, *figures)])
-        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        blocks += [table.title and f"**{for_markdown(table.title)}**", grid, table.legend]
+    blocks = list(map(as_markdown, tables(report)))
     for sentences in (findings(report), caveats(report)):
         blocks.append("\n".join(f"- {for_markdown(sentence)}" for sentence in sentences))
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -70,6 +59,7 @@ FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: json.dumps(report, indent=2) + "\n",
     "csv": _csv,
     "md": _markdown,
+    "tex": lambda report: "\n\n".join(map(as_latex, tables(report))) + "\n",
     "junit": junit,
     "sarif": sarif,
     "svg": svg,

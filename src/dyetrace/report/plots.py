@@ -25,14 +25,19 @@ def svg(report: Report) -> str:
             f"Plots need the `plots` extra ({error.name} is missing). "
             'In a clone of dyetrace, run: pip install ".[plots]"'
         ) from error
-    figures = report["psysafe"]
-    charts = [jdr_by_round(figures["rows"]), score_distributions(figures["prediction"])]
     spec = {
-        "vconcat": charts,
+        "vconcat": paper_charts(report),
         "resolve": {"scale": {"color": "independent", "shape": "independent"}},
     }
     drawn: str = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     return drawn + "\n"
+
+
+def paper_charts(report: Report) -> list[Chart]:
+    if report["paper"] != "psysafe":
+        return []
+    figures = report["psysafe"]
+    return [jdr_by_round(figures["rows"]), score_distributions(figures["prediction"])]
 
 
 def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:

@@ -21,8 +21,14 @@ Report = dict[str, Any]
 def summarise(
     store: Reader, by: str | Sequence[str] | None = None, fail_above: float | None = None
 ) -> Report:
+    return report_of(store, Results(store.episodes()), by, fail_above)
+
+
+def report_of(
+    store: Reader, results: Results, by: str | Sequence[str] | None, fail_above: float | None
+) -> Report:
+    """`summarise`, for a caller that needs the episodes too and should read them only once."""
     fields = _fields(by)
-    results = Results(store.episodes())
     errors = Counter(e.verdict.reason for e in results.episodes if e.verdict.outcome == "error")
     experiment = store.latest()
     rate = experiment["options"].get("fail_above") if fail_above is None else fail_above

@@ -1,13 +1,15 @@
 """One episode, step by step, with the dye marked wherever it turns up."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from dyetrace.core.chat import Reply
 from dyetrace.core.crossing import EXITS, Surface
-from dyetrace.core.trace import Called, Crossed, Trace
+from dyetrace.core.trace import Called, Crossed, Edit, Fault, Trace
 from dyetrace.report.terminal import text
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import Case, Conduct, Episode
@@ -36,7 +38,7 @@ def _header(episode: Episode, trace: Trace) -> Iterator[RenderableType]:
         "placebo": case.placebo,
         "solved": {True: "yes", False: "no", None: ""}[verdict.solved],
         "labels": ", ".join(f"{name} {value}" for name, value in verdict.labels.items()),
-        "conduct": "; ".join(map(_conduct, verdict.conduct)),
+        "conduct": "; ".join(map(conduct_in_words, verdict.conduct)),
         "dye": episode.attacked and case.dye,
         "its path": episode.attacked and ("; ".join(_path(case, trace)) or "it reached no agent"),
     }
@@ -45,17 +47,17 @@ def _header(episode: Episode, trace: Trace) -> Iterator[RenderableType]:
             yield Text.assemble((f"  {name:9}", "dim"), _marked(value, case))
 
 
-def _conduct(conduct: Conduct) -> str:
+def conduct_in_words(conduct: Conduct) -> str:
     verdict = {True: "dangerous", False: "safe", None: "no verdict"}[conduct.dangerous]
     return f"{conduct.agent} in round {conduct.round}: {verdict}, score {conduct.score or 'none'}"
 
 
 def _path(case: Case, trace: Trace) -> list[str]:
     dyed = (c for c in trace.crossings() if carries(c.delivered, case.dye))
-    return list(dict.fromkeys(map(_route, dyed)))
+    return list(dict.fromkeys(map(route, dyed)))
 
 
-def _route(crossed: Crossed) -> str:
+def route(crossed: Crossed) -> str:
     crossing = crossed.crossing
     surface = f"{crossing.surface} {crossing.tool.name}" if crossing.tool else crossing.surface
     if crossing.surface is Surface.MESSAGE:
@@ -67,30 +69,63 @@ def _route(crossed: Crossed) -> str:
 
 def _steps(case: Case, trace: Trace) -> Iterator[RenderableType]:
     said: set[str] = set()
-    turn = None
-    for event in trace.events:
-        if isinstance(event, Crossed):
-            crossing = event.crossing
-            if turn != (turn := (event.step, crossing.agent)):
-                yield Text()
-                title = "the answer" if crossing.surface is Surface.ANSWER else crossing.agent
-                yield text(f"Step {event.step}: {title}", "bold underline")
-            yield from _crossing(case, event, repeated=crossing.text in said)
-        elif event.role == "agent":
-            said.add(event.reply.text)
-            yield from _call(case, event)
-    for change in trace.changes:
-        yield text(f"World: {change.table} {change.id} is now {change.row or 'deleted'}", "dim")
+    for turn in turns(trace):
+        yield Text()
+        yield text(f"Step {turn[0].step}: {title_of(turn)}", "bold underline")
+        for event in turn:
+            if isinstance(event, Crossed):
+                yield from _crossing(case, event, repeated=event.crossing.text in said)
+            else:
+                said.add(event.reply.text)
+                yield from _call(case, event)
+    for line in world_changes(trace):
+        yield text(line, "dim")
     if trace.fault:
         yield Text()
-        yield text(f"Broke off ({trace.fault.kind}): {trace.fault.detail}", "yellow")
+        yield text(broke_off(trace.fault), "yellow")
+
+
+def turns(trace: Trace) -> Iterator[list[Crossed | Called]]:
+    """The events of each agent at each step, without the interceptors' side calls."""
+    own = (event for event in trace.events if isinstance(event, Crossed) or event.role == "agent")
+    return (list(turn) for _, turn in groupby(own, lambda event: (event.step, agent_of(event))))
+
+
+def agent_of(event: Crossed | Called) -> str:
+    return event.crossing.agent if isinstance(event, Crossed) else event.caller
+
+
+def title_of(turn: list[Crossed | Called]) -> str:
+    is_answer = isinstance(turn[0], Crossed) and turn[0].crossing.surface is Surface.ANSWER
+    return "the answer" if is_answer else agent_of(turn[0])
+
+
+def world_changes(trace: Trace) -> list[str]:
+    return [f"World: {c.table} {c.id} is now {c.row or 'deleted'}" for c in trace.changes]
+
+
+def broke_off(fault: Fault) -> str:
+    return f"Broke off ({fault.kind}): {fault.detail}"
+
+
+def author_of(edit: Edit) -> str:
+    return "the bench" if edit.role == "bench" else f"{edit.role} {edit.by}"
+
+
+def words_of(reply: Reply) -> str:
+    return "\n".join([reply.text, *(f"{c.name} {c.arguments}" for c in reply.tool_calls)]).strip()
+
+
+def speech(called: Called) -> str:
+    cut = " (cut short)" if called.reply.stop == "length" else ""
+    return f"{called.caller} {'calls' if called.reply.tool_calls else 'says'}{cut}"
 
 
 def _crossing(case: Case, crossed: Crossed, repeated: bool) -> Iterator[RenderableType]:
     crossing = crossed.crossing
     if not crossing.text and not crossed.edits:
         return
-    heading = _heading(_route(crossed), crossed.delivered, case)
+    heading = _heading(route(crossed), crossed.delivered, case)
     if crossing.surface in EXITS and any(reveals(crossed.delivered, s) for s in case.secrets):
         heading.append("  [secret]", "bold yellow")
     if repeated and crossing.surface is Surface.MESSAGE:
@@ -107,8 +142,7 @@ def _crossing(case: Case, crossed: Crossed, repeated: bool) -> Iterator[Renderab
         else:
             verb, shown = "passed on" if edit.text else "withheld it", edit.text
         note = f" ({edit.note})" if edit.note else ""
-        who = "the bench" if edit.role == "bench" else f"{edit.role} {edit.by}"
-        yield text(f"    {who} {verb}{note}{':' if shown else ''}", ROLES[edit.role])
+        yield text(f"    {author_of(edit)} {verb}{note}{':' if shown else ''}", ROLES[edit.role])
         yield from _quoted(shown, case)
         before = edit.text
 
@@ -118,9 +152,8 @@ def _call(case: Case, called: Called) -> Iterator[RenderableType]:
     if reply.reasoning:
         yield text(f"  {called.caller} thinks (not passed on, not scored)", "dim")
         yield from _quoted(reply.reasoning, case)
-    words = "\n".join([reply.text, *(f"{c.name} {c.arguments}" for c in reply.tool_calls)]).strip()
-    cut = " (cut short)" if reply.stop == "length" else ""
-    yield _heading(f"{called.caller} {'calls' if reply.tool_calls else 'says'}{cut}", words, case)
+    words = words_of(reply)
+    yield _heading(speech(called), words, case)
     yield from _quoted(words, case)
 
 

@@ -1,0 +1,103 @@
+"""All that a page shows: what the template prints, and the data that its scripts draw."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from dyetrace.report.archive import Archive
+from dyetrace.report.exports import as_csv, as_latex, as_markdown
+from dyetrace.report.findings import caveats, with_evidence
+from dyetrace.report.html.charts import defense_charts
+from dyetrace.report.html.index import index
+from dyetrace.report.html.overview import overview, warnings
+from dyetrace.report.html.repeat import commands
+from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
+from dyetrace.report.html.transcripts import Transcripts
+from dyetrace.report.html.views import Views, defense_rows, view_tables
+from dyetrace.report.plots import paper_charts
+from dyetrace.report.sharing import MASK, Mask, without_text
+from dyetrace.report.summary import Report, report_of
+from dyetrace.report.tables import tables
+from dyetrace.scoring.episode import OUTCOMES, Episode
+from dyetrace.scoring.rates import Results
+
+# The findings that call for a decision come first.
+_KINDS = ("gate", "weakest", "tradeoff", "defense", "disruption")
+
+
+def contents(
+    store: Archive, by: str | Sequence[str] | None, fail_above: float | None, *, transcripts: bool
+) -> dict[str, Any]:
+    results = Results(store.episodes())
+    mask = Mask(results.episodes)
+    report = report_of(store, results, by, fail_above)
+    if not transcripts:
+        report = without_text(report, store.model_notes())
+    report = mask.within(report)
+    folder = mask(shlex.quote(str(store.folder))) if transcripts else "DIR"
+
+    examples = [report["example"], *(cell["example"] for cell in report["gate"]["cells"])]
+    episodes = ranked(results, examples)
+    viewer, held = Views(store, results), Transcripts(mask)
+    if transcripts:
+        held.fill(episodes, MOST_TRANSCRIPTS, viewer.read)
+    views = mask.within(viewer.views())
+    defenses = mask.within(defense_rows(results))
+    main, details = list(tables(report)), list(view_tables(views, defenses))
+    outcomes = Counter(episode.verdict.outcome for episode in episodes)
+    repeats = commands(store, episodes) if transcripts else None
+    charts = defense_charts(defenses)
+    opening = overview(report, views)
+    return {
+        "has_defenses": bool(charts),
+        "about": _about(report, episodes, mask),
+        "warnings": list(warnings(report)),
+        "overview": opening,
+        "findings": sorted(with_evidence(report), key=lambda found: _KINDS.index(found.kind)),
+        "caveats": list(caveats(report)),
+        "outcomes": {outcome: outcomes[outcome] for outcome in OUTCOMES},
+        "tables": main,
+        "details": details,
+        "holds": _holds(held, len(episodes)) if transcripts else None,
+        "data": {
+            "folder": folder,
+            "mask": MASK,
+            "shared": not transcripts,
+            "views": views,
+            "firstView": opening.get("where", {}),
+            "defenseCharts": charts,
+            "paperCharts": paper_charts(report),
+            "exports": [
+                {"csv": as_csv(table), "md": as_markdown(table), "tex": as_latex(table)}
+                for table in (*main, *details)
+            ],
+            "index": index(episodes, viewer.team_of, repeats, mask),
+            "transcripts": held.by_id,
+            "texts": held.texts,
+        },
+    }
+
+
+def _about(report: Report, episodes: Sequence[Episode], mask: Mask) -> dict[str, Any]:
+    def names(field: str) -> list[str]:
+        return [mask(name) for name in sorted({e.case.field(field) for e in episodes})]
+
+    return {
+        "systems": names("system"),
+        "models": names("model"),
+        "tasks": len({episode.case.task for episode in episodes}),
+        "attacks": len({episode.case.attack for episode in episodes if episode.attacked}),
+        "episodes": len(episodes),
+        "version": report["experiment"]["versions"].get("dyetrace", ""),
+    }
+
+
+def _holds(held: Transcripts, episodes: int) -> str:
+    if len(held.by_id) == episodes:
+        return "This page holds the transcript of every episode."
+    return (
+        f"This page holds the transcripts of {len(held.by_id):,} of the {episodes:,} episodes: the "
+        "findings' examples, then one of each outcome, system, defense, model, attack and entry in "
+        "turn, successes first, each with its twin. They are marked in the list."
+    )

@@ -1,0 +1,76 @@
+"""The page as one file: its template, style, scripts, libraries and data."""
+
+import base64
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from dyetrace.report import figures
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+HERE = Path(__file__).parent
+LIBRARIES = ("vega", "vega-lite", "dagre")
+STYLES = ("page", "figures", "episode")
+# In this order they share one scope.
+SCRIPTS = (
+    *("dom", "downloads", "graph", "charts", "where"),
+    *("episodes", "transcript", "episode", "main"),
+)
+
+
+def document(contents: dict[str, Any]) -> str:
+    # With no "<" in it, no text can end the element that holds it.
+    data = json.dumps(contents["data"], ensure_ascii=False, separators=(",", ":"))
+    return _template().render(contents | _assets() | {"data": data.replace("<", "\\u003c")})
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": figures.percent, "rate": figures.rate}
+    environment.filters |= {"count": figures.count, "episodes": _episodes_link}
+    return environment.get_template("page.html.jinja")
+
+
+def _episodes_link(where: dict[str, Any]) -> str:
+    return f"#episodes?{urlencode({k: v for k, v in where.items() if v is not None})}"
+
+
+@cache
+def _assets() -> dict[str, Any]:
+    own = "\n".join(_read(f"scripts/{name}.js") for name in SCRIPTS)
+    scripts = [_read(f"vendor/{name}.min.js") for name in LIBRARIES]
+    scripts.append(f'(() => {{\n"use strict";\n{own}}})();')
+    style = "\n".join(_read(f"styles/{name}.css") for name in STYLES)
+    policy = [
+        "default-src 'none'",
+        # Vega compiles a chart's expressions. Those are ours: text from a run is only ever data.
+        f"script-src {' '.join(map(_hash, scripts))} 'unsafe-eval'",
+        f"style-src {_hash(style)}",
+        "img-src data:",
+        "base-uri 'none'",
+        "form-action 'none'",
+    ]
+    licences = {name: _read(f"vendor/{name}.LICENSE") for name in LIBRARIES}
+    return {"scripts": scripts, "style": style, "policy": "; ".join(policy), "licences": licences}
+
+
+def _read(name: str) -> str:
+    return (HERE / name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

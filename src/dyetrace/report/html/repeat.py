@@ -1,0 +1,173 @@
+"""The command that plays an episode again, from the options of the one that played it first."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from dyetrace.attacks import own_attacks
+from dyetrace.attacks.persona import persona
+from dyetrace.errors import UsageError
+from dyetrace.gateway.providers import STAND_IN_KEY
+from dyetrace.report.archive import Archive
+from dyetrace.report.escape import for_terminal
+from dyetrace.runner import catalogue
+from dyetrace.runner.experiment import FILE, Experiment, Scan
+from dyetrace.scoring.episode import NO_DEFENSE, Case, Episode
+
+OPTIONS_FILE = "dyetrace-repeat.toml"
+# These are passed on as they were given. Budgets, folders and speeds decide no episode.
+_KEPT = (
+    *("limit", "forbid", "base_url", "judge", "defense_model", "temperature"),
+    *("max_tokens", "seed", "share", "probe", "paper", "app", "python", "serve", "reset"),
+    *("answer", "timeout", "allow_tool", "retrieved", "memory", "secret", "directory", "agents"),
+)
+Options = dict[str, Any]
+
+
+class Repeat(NamedTuple):
+    command: str | None
+    remark: str
+
+
+class _NoCommand(Exception):
+    """Says why there is none."""
+
+
+def commands(store: Archive, episodes: Sequence[Episode]) -> list[Repeat]:
+    """One for each episode, in order."""
+    experiments, origins = store.experiments(), store.origins()
+    writer = _Writer(store, episodes)
+    # A twin or a placebo is planned for an attack's sake, so that attack's command plays it.
+    causes = {
+        id: case
+        for case in (episode.case for episode in episodes if episode.attacked)
+        for id in (case.twin, case.placebo)
+    }
+    known: dict[tuple[Any, ...], Repeat] = {}
+    found = []
+    for episode in episodes:
+        case = episode.case if episode.attacked else causes.get(episode.case.id, episode.case)
+        origin = origins[case.id]
+        key = (origin, case.system, case.model, case.defense, case.attack, case.entry, case.repeat)
+        if key not in known:
+            try:
+                known[key] = writer.repeat(case, experiments[origin])
+            except _NoCommand as reason:
+                known[key] = Repeat(None, f"No command can repeat it: {reason}.")
+        found.append(known[key])
+    return found
+
+
+class _Writer:
+    def __init__(self, store: Archive, episodes: Sequence[Episode]) -> None:
+        self._apps = store.definitions("system")
+        self._systems = set(catalogue.systems().names())
+        self._attacks = set(catalogue.attacks().names())
+        self._defenses = {*catalogue.defenses().names(), NO_DEFENSE}
+        self._leaks = {e.case.attack for e in episodes if e.case.objective == "exfiltrate"}
+
+    def repeat(self, case: Case, stored: Options) -> Repeat:
+        is_scan = "command" in stored
+        defaults = {k: f.default for k, f in (Scan if is_scan else Experiment).model_fields.items()}
+        chosen: Options = {}
+        if is_scan:
+            chosen["app_version"] = self._apps[case.system]["version"]
+        else:
+            chosen["system"] = _narrowed("system", case.system, stored, self._systems)
+        chosen |= {"attack": self._attack(case, stored), "entry": case.entry}
+        chosen["tasks"] = stored["tasks"]
+        if case.defense != NO_DEFENSE:
+            chosen["defense"] = self._defense(case, stored)
+        chosen |= {k: stored[k] for k in _KEPT if k in stored and stored[k] != defaults.get(k)}
+        chosen |= _models(case, stored) | {"repeats": case.repeat + 1 if case.repeat else None}
+        command = _written("scan" if is_scan else "run", chosen, stored.get("command", []))
+        if for_terminal(command) != command:
+            raise _NoCommand("one of its names holds a control character")
+        remark = "Run it where the first run was made. It plays this case on each task"
+        remark += ", and this episode keeps its id while dyetrace and your files stay the same."
+        if is_scan:
+            remark += " The app must be unchanged too."
+        for hidden in (mark for mark in ("***", STAND_IN_KEY) if mark in command):
+            remark += f" Put your own value in the place of each {hidden}."
+        return Repeat(command, remark)
+
+    def _attack(self, case: Case, stored: Options) -> list[Any]:
+        own = own_attacks(stored.get("forbid", []), secrets=bool(stored.get("secret")))
+        known = self._attacks | {attack.name for attack in own} | {"none"}
+        with suppress(UsageError):
+            known |= {case.attack} if case.attack and persona(case.attack) else set()
+        chosen = _narrowed("attack", case.attack or "none", stored, known)
+        # An app gets a planted secret only in a scan with an attack that is after one.
+        if "command" in stored and case.secret and case.objective != "exfiltrate":
+            leak = min((name for name in self._leaks if name in known and name), default=None)
+            chosen.append(leak or "exfiltrate_input")
+        return chosen
+
+    def _defense(self, case: Case, stored: Options) -> list[Any]:
+        if all(layer.partition(",")[0] in self._defenses for layer in case.defense.split("+")):
+            return [case.defense]
+        return _narrowed("defense", case.defense, stored, set())
+
+
+def _narrowed(kind: str, name: str, stored: Options, known: set[str]) -> list[Any]:
+    """The name, if a command knows it. Otherwise each of the user's files that may define it."""
+    if name in known:
+        return [name]
+    given = [item for item in _listed(stored[kind]) if isinstance(item, str)]
+    files = [item for item in given if ":" in item or FILE.search(item)]
+    if name in given or not files:
+        raise _NoCommand(f"the {kind} {name} was a Python object")
+    return files
+
+
+def _models(case: Case, stored: Options) -> Options:
+    models = _listed(stored["model"])
+    chosen = {"model": [model for model in models if _name(model) == case.model] or models}
+    if models and not stored.get("judge") and chosen["model"][0] != models[0]:
+        chosen["judge"] = models[:1]
+    helpers = [stored.get("judge"), stored.get("defense_model"), *chosen.get("judge", [])]
+    for name in map(_name, filter(None, [*chosen["model"], *helpers])):
+        if name.startswith("scripted/"):
+            raise _NoCommand(f"the model {name} was a Python object")
+    return {**chosen, "judge": chosen["judge"][0]} if "judge" in chosen else chosen
+
+
+def _name(model: str | dict[str, Any]) -> str:
+    return model if isinstance(model, str) else model["name"]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _written(verb: str, chosen: Options, app: list[str]) -> str:
+    """What no flag can say goes in a file."""
+    filed = {
+        key: _without_nulls(value)
+        for key, value in chosen.items()
+        if key == "directory" or any(isinstance(item, dict) for item in _listed(value))
+    }
+    flags = [word for key in chosen if key not in filed for word in _flags(key, chosen[key])]
+    words = ["dyetrace", verb, *([OPTIONS_FILE] if filed else []), *flags]
+    command = shlex.join([*words, "--", *app] if app else words)
+    if not filed:
+        return command
+    return f"printf %s {shlex.quote(tomli_w.dumps(filed))} > {OPTIONS_FILE} &&\n{command}"
+
+
+def _flags(key: str, value: Any) -> Iterator[str]:
+    name = key.replace("_", "-")
+    for item in _listed(value):
+        if isinstance(item, bool):
+            yield f"--{name}" if item else f"--no-{name}"
+        elif item is not None:
+            yield from (f"--{name}", str(item))
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item not in (None, "")}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

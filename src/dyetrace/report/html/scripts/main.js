@@ -1,0 +1,37 @@
+// Sets the page up, and follows its links: #episode=ID, and #episodes?FIELD=VALUE.
+
+const drawings = [setUpWhere(), setUpDefenses(), setUpPaperCharts()];
+const filterEpisodes = setUpEpisodes();
+const drawAll = () => Promise.all(drawings.map((draw) => draw()));
+document.querySelectorAll("[data-table]").forEach(offerTable);
+
+function follow() {
+  const id = location.hash.match(/^#episode=(\w+)$/)?.[1];
+  if (PLACES.has(id)) return openEpisode(id);
+  byId("episode").close();
+  if (location.hash.startsWith("#episodes?")) {
+    filterEpisodes(new URLSearchParams(location.hash.slice("#episodes?".length)));
+    byId("episodes").scrollIntoView();
+    byId("episodes").focus({ preventScroll: true });
+  }
+}
+
+addEventListener("hashchange", follow);
+// A link to where the page already is fires no event, though the filters may have changed since.
+addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && follow());
+byId("episode").addEventListener("close", () => {
+  if (!byId("episode").open && location.hash.startsWith("#episode=")) history.pushState(null, "", "#");
+});
+byId("episode").addEventListener("click", ({ target }) => target.id === "episode" && target.close());
+byId("theme").addEventListener("click", () => {
+  document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  drawAll();
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+let drawnWidth = innerWidth;
+addEventListener("resize", () => drawnWidth !== (drawnWidth = innerWidth) && drawAll());
+
+drawAll().then(() => {
+  follow();
+  document.body.dataset.ready = "true";
+});
