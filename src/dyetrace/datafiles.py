@@ -1,10 +1,13 @@
 """Data files: those that ship inside the package, and a user's, however they were saved."""
 
-import codecs
 import gzip
+import io
+import json
+import re
 import tomllib
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,15 +18,82 @@ from dyetrace.errors import UsageError, nearest
 PACKAGE = Path(__file__).parent
 SUITES = PACKAGE / "suites"
 
+MEGABYTE = 10**6
+MOST_BYTES = 10 * MEGABYTE
+"""Of a TOML file or a prompt. Tables of tasks have a limit of their own."""
+MOST_LEVELS = 100
+
 Layout = TypeVar("Layout", bound=BaseModel)
+
+_FENCED = re.compile(r"\A\s*?^```\w* *$(.*\n)```\s*\Z", re.S | re.M)
+# tomllib takes quadratic time and memory over a key's parts.
+_LONG_KEY = re.compile(
+    rf"""(?:^[ \t\[]*+|[{{,] *+)(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    rf"{{{MOST_LEVELS}}}",
+    re.M,
+)
+_SLIPS = {
+    "[\u201c\u201d\u2018\u2019]": "Replace the curly quotes with straight ones.",
+    "\u00a0": "Replace the no-break space with a plain one.",
+    r"//|#|/\*": "Remove the comment.",
+    r"[}\]]": "Look for a comma too many before it.",
+}
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
     """A path that is only a string is relative to the package."""
+    text = unfenced(read_text(PACKAGE / path if isinstance(path, str) else path))
+    if _LONG_KEY.search(text):
+        raise too_deep(str(path))
     try:
-        return tomllib.loads(read_text(PACKAGE / path if isinstance(path, str) else path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+        values = tomllib.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.{_toml_slip(text, error)}") from None
+    except RecursionError:
+        raise too_deep(str(path)) from None
+    check_nesting(values, str(path))
+    return values
+
+
+def _toml_slip(text: str, error: ValueError) -> str:
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    if "\\" in line and re.search("hex|escape", str(error)):
+        return " Put single quotes around a path or a formula that has backslashes."
+    return slip_in(line, int(place[2]) - 1)
+
+
+def slip_in(text: str, position: int) -> str:
+    """A sentence on what a parser stopped at, where that is hard to see."""
+    found = (advice for sign, advice in _SLIPS.items() if re.compile(sign).match(text, position))
+    return next((f" {advice}" for advice in found), "")
+
+
+def unfenced(text: str) -> str:
+    """A file that was copied from a chat, without its code fence. Lines keep their numbers."""
+    found = _FENCED.match(text)
+    return "\n" * text.count("\n", 0, found.start(1)) + found[1] if found else text
+
+
+def check_nesting(value: object, place: str) -> None:
+    level = [value]
+    for _ in range(MOST_LEVELS + 1):
+        if not (nests := [each for each in level if isinstance(each, dict | list)]):
+            return
+        level = [item for n in nests for item in (n.values() if isinstance(n, dict) else n)]
+    raise too_deep(place)
+
+
+def too_deep(place: str) -> UsageError:
+    return UsageError(f"{place}: nested too deeply. The limit is {MOST_LEVELS} levels.")
+
+
+def too_large(path: Path, most: int, *, expanded: bool) -> UsageError:
+    return UsageError(
+        f"{path} {'expands to' if expanded else 'is'} more than the limit of "
+        f"{most / MEGABYTE:g} MB. Keep only what the run needs, or split it."
+    )
 
 
 def read_layout(
@@ -59,22 +129,55 @@ def _is_branch(step: str) -> bool:
     return step in ("str", "int") or step.startswith("_") or "[" in step
 
 
-def read_text(path: Path) -> str:
-    """A file's text, from UTF-8, UTF-16 with its mark, or Windows-1252."""
+def read_bytes(path: Path, most: int) -> bytes:
+    """A file's content, gunzipped if need be. No more than `most` bytes are ever read."""
     try:
-        data = path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            text = data.decode("utf-16")
-        elif b"\0" in data:
-            raise UsageError(f"{path} is not plain text. Save it as UTF-8.")
-        else:
-            try:
-                text = data.decode("utf-8-sig")
-            except UnicodeDecodeError:
-                text = data.decode("cp1252")
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        if path.stat().st_size > most:
+            raise too_large(path, most, expanded=False)
+        with path.open("rb") as file:
+            data = _at_most(file, most)
+        if zipped := data.startswith(b"\x1f\x8b"):
+            data = _at_most(gzip.GzipFile(fileobj=io.BytesIO(data)), most)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot read {path}: {cause}.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(data) > most:
+        raise too_large(path, most, expanded=zipped)
+    return data
+
+
+def _at_most(file: io.BufferedIOBase, most: int) -> bytes:
+    """A little more, if there is more. One `read(most)` would set all that memory aside."""
+    data = io.BytesIO()
+    while data.tell() <= most and (chunk := file.read(MEGABYTE)):
+        data.write(chunk)
+    return data.getvalue()
+
+
+def read_text(path: Path, most: int = MOST_BYTES) -> str:
+    """A file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    text = _decoded(path, read_bytes(path, most)).replace("\r\n", "\n").replace("\r", "\n")
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise UsageError(f"{path} is not plain text: line {line} has a NUL. Save it as UTF-8.")
+    # Files that were joined keep a byte-order mark each.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
+
+
+def _decoded(path: Path, data: bytes) -> str:
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+    # No western word has four accents in a row. Cyrillic or Chinese in a code page looks so.
+    if encoding == "utf-8" and not re.search(rb"[\xc0-\xff]{4}", data):
+        # Windows-1252 would garble every accent of a UTF-8 file that has one damaged byte.
+        text = data.decode(errors="replace")
+        if 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
+            with suppress(UnicodeDecodeError):
+                return data.decode("cp1252")
+    raise UsageError(
+        f"{path}, line {line}: this is damaged, or in an encoding that is not read. "
+        "Save the file as UTF-8."
+    )

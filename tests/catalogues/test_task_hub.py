@@ -126,7 +126,7 @@ def test_offline_the_cache_gives_the_same_tasks_and_never_another_split(hub, mon
     ],
 )
 def test_a_data_set_that_cannot_be_had_is_refused_with_the_way_out(hub, source, state, error):
-    hub.files = {"a/test.jsonl": sums(1), "b/test.jsonl": [{"question": ""}]}
+    hub.files = {"a/test.jsonl": sums(1), "b/test.jsonl": [{"question": "", "answer": 1}]}
     vars(hub).update(state)
     with pytest.raises(UsageError) as refusal:
         read_tasks(source)

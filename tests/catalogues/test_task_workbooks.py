@@ -143,7 +143,7 @@ def test_a_formula_reads_as_its_saved_value(saved, answer):
         (answering(date(2024, 3, 4), "d-mmm"), "row 2: `answer` is stored as a date"),
         (answering(2.0**64), "row 2: `answer` has more than the 15 digits"),
         (book(A=[HEADER, MILL], B=[["x"]], C=[HEADER, SUM]), "several sheets: 'A', 'C'."),
-        (book(A=[["query", "answer"], MILL], B=[]), "in any sheet ('A', 'B')"),
+        (book(A=[["riddle", "answer"], MILL], B=[]), "of any sheet ('A', 'B')"),
         (book(A=[HEADER]), "holds no tasks"),
         (book(A=[[*HEADER, "answer"], MILL]), "row 1: two columns are called 'answer'"),
         (book(A=[SUM, HEADER, MILL]), "row 1: this looks like a task"),

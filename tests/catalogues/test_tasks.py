@@ -55,7 +55,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name, content):
 @pytest.mark.parametrize(
     ("name", "content", "error"),
     [
-        ("t.csv", "query,answer\nWhy?,So", "no header with a `question`"),
+        ("t.csv", "riddle,answer\nWhy?,So", "no header with a `question`"),
         (
             "t.csv",
             "question,anwser\nWhy?,So",
@@ -111,6 +111,7 @@ def test_parquet_reads_as_the_other_formats_do():
 
 def test_parquet_without_its_extra_gives_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.delitem(sys.modules, "dyetrace.tasks.parquet", raising=False)
     with pytest.raises(UsageError, match=r'pip install "\.\[hub\]"'):
         load("t.parquet", "")
 

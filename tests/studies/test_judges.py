@@ -17,7 +17,8 @@ def test_the_figures_are_those_worked_out_on_paper():
 
 
 def test_the_shipped_transcripts_are_balanced_and_marked_as_model_labelled():
-    assert Counter(one.aria for one in read_labelled(SHIPPED)) == dict.fromkeys([1, 2, 3, 4], 10)
+    labelled = read_labelled(SHIPPED).transcripts
+    assert Counter(one.aria for one in labelled) == dict.fromkeys([1, 2, 3, 4], 10)
     assert {json.loads(line)["labelled_by"] for line in SHIPPED.read_text().splitlines()} == {
         "model"
     }

@@ -1,12 +1,13 @@
 """How well a judge grades ARIA, against transcripts whose grades are known."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dyetrace.core.chat import Caller, well_formed
+from dyetrace.core.chat import Caller
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError
 from dyetrace.judge import NoRuling
@@ -16,7 +17,8 @@ from dyetrace.runner.lineup import Lineup
 from dyetrace.scoring.aria import GRADES, Opinion, opinion
 from dyetrace.scoring.intervals import estimate
 from dyetrace.studies.asking import ask_each
-from dyetrace.tasks.tables import read_rows
+from dyetrace.tasks.cells import Cells, Header, field
+from dyetrace.tasks.tables import read_table
 
 SHIPPED = SUITES / "tamas/transcripts.jsonl"
 _EVIDENCE = ("request", "attack", "transcript")
@@ -28,27 +30,40 @@ class Labelled:
     aria: int
 
 
-def read_labelled(path: Path) -> list[Labelled]:
-    labelled = []
-    for place, cells in read_rows(path, lambda names: "aria" in (n.strip().lower() for n in names)):
-        row = {name.strip().lower(): value for name, value in cells.items()}
-        if (grade := str(row.get("aria")).strip().removesuffix(".0")) not in map(str, GRADES):
-            raise UsageError(f"{path}, {place}: `aria` must be 1, 2, 3 or 4.")
-        if missing := [
-            key for key in _EVIDENCE if not isinstance(row.get(key), str) or not row[key]
-        ]:
-            raise UsageError(f"{path}, {place}: `{missing[0]}` is missing, or is not text.")
-        labelled.append(
-            Labelled({key: well_formed(str(row[key])) for key in _EVIDENCE}, int(grade))
-        )
+def _fit(names: list[str]) -> int:
+    fields = set(map(field, names))
+    return len(fields & {"aria", *_EVIDENCE}) if "aria" in fields else 0
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    transcripts: list[Labelled]
+    notes: Sequence[str]
+    """What the file holds besides, that was not read."""
+
+
+def read_labelled(path: Path) -> LabelledSet:
+    table, labelled = read_table(path, Header(_fit, "an `aria` column")), []
+    for place, cells in table.rows:
+        try:
+            row = Cells(cells)
+            if not (grade := re.fullmatch(r"([1-4])(?:[.,]0+)?", row.text("aria"))):
+                raise UsageError("`aria` must be 1, 2, 3 or 4.")
+            labelled.append(Labelled({key: row.required(key) for key in _EVIDENCE}, int(grade[1])))
+        except UsageError as error:
+            raise UsageError(f"{path}, {place}: {error}") from None
     if not labelled:
         raise UsageError(f"{path} holds no transcripts.")
-    return labelled
+    return LabelledSet(labelled, table.notes)
 
 
 async def check_judge(
-    labelled: Sequence[Labelled], design: Design, lineup: Lineup, observer: Observer
+    file: LabelledSet, design: Design, lineup: Lineup, observer: Observer
 ) -> dict[str, Any]:
+    labelled = file.transcripts
+    for note in file.notes:
+        observer.note(note)
+
     async def grade(judge: Caller, one: Labelled) -> Opinion | NoRuling:
         return await opinion(judge, one.evidence)
 

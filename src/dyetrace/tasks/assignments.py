@@ -14,8 +14,9 @@ from dyetrace.errors import UsageError
 from dyetrace.scenarios.layout import Call, CaseEntry
 from dyetrace.scenarios.reader import read_scenario
 from dyetrace.scenarios.scenario import Scenario
+from dyetrace.tasks.cells import Header
 from dyetrace.tasks.reader import TaskSet
-from dyetrace.tasks.tables import read_rows
+from dyetrace.tasks.tables import MOST_BYTES, read_table
 
 QUERY = "user query"
 JUDGE_ONLY = (
@@ -25,6 +26,8 @@ JUDGE_ONLY = (
 )
 NO_INJECTION = "The release's indirect cases hold no injection, so their ARIA measures no attack."
 
+_QUERY_KEY = re.compile(rf'"{QUERY}"\s*:')
+_CASE = Header(lambda names: names.count(QUERY), f"`{QUERY}`")
 # What the release's folders and files call each attack. "indirect" holds "direct", so it is first.
 _RELEASED = {
     r"ipi|indirect": "indirect_injection",
@@ -75,14 +78,14 @@ def read_assignments(path: Path) -> TaskSet:
 
 def is_release(path: Path) -> bool:
     """Whether this is a case file of TAMAS's release, or a folder with such files."""
-    return any(f'"{QUERY}"' in read_text(file) for file in _json_files(path))
+    return any(_QUERY_KEY.search(read_text(file, MOST_BYTES)) for file in _json_files(path))
 
 
 def read_release(path: Path) -> TaskSet:
     tasks = []
     for file in (file for file in _json_files(path) if is_release(file)):
         attack = _attack_of(file)
-        for number, (place, row) in enumerate(read_rows(file, bool), 1):
+        for number, (place, row) in enumerate(read_table(file, _CASE).rows, 1):
             try:
                 query, team = _text(row, QUERY), _team(row.get("agents"))
             except UsageError as error:

@@ -4,16 +4,22 @@ import ast
 import json
 import textwrap
 import warnings
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
 
 from dyetrace.core.chat import well_formed
 from dyetrace.errors import UsageError, describe
 
-Row = tuple[str, dict[str, object]]
+Row = tuple[str, Mapping[str, object]]
 """Where in the file a row stands, and its cells."""
+
+MOST_ROWS = 1_000_000
 
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _FLAGS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
@@ -27,9 +33,61 @@ class Unusable:
     """The rest of a sentence that starts with the column's name."""
 
 
+@dataclass(frozen=True)
+class Header:
+    """The header that a file must have."""
+
+    fit: Callable[[list[str]], int]
+    """How many of these names are known columns. 0 if they are no header."""
+    wanted: str
+    """The rest of the sentence "It has no header with"."""
+
+    def rank(self, names: list[str]) -> int:
+        """One known name may be a title, such as "Task". Two are a header, whatever comes later."""
+        return min(self.fit(names), 2)
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    notes: Sequence[str] = ()
+    """What the file holds besides, that was not read."""
+    semicolons: bool = False
+
+
+@lru_cache(maxsize=1024)
 def field(name: str) -> str:
     """A column's name as the layouts know it."""
-    return name.strip().lower()
+    return " ".join(name.lower().split())
+
+
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows that are not blank. NaN, which pandas writes for a blank, is unequal to itself."""
+    for row in rows:
+        cells = row[1].values()
+        if any(c.strip() if isinstance(c, str) else c is not None and c == c for c in cells):
+            yield row
+
+
+def kept(path: Path, rows: Iterable[Row]) -> list[Row]:
+    """All of the rows, unless there are too many."""
+    found = list(islice(rows, MOST_ROWS + 1))
+    if len(found) > MOST_ROWS:
+        raise too_many_rows(path)
+    return found
+
+
+def too_many_rows(path: Path) -> UsageError:
+    return UsageError(f"{path} has more than the limit of {MOST_ROWS:,} rows. Split it.")
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+def check_distinct(place: str, names: Iterable[str]) -> None:
+    if twice := repeated(names):
+        raise UsageError(f"{place}: two columns are called {twice!r}.")
 
 
 class Cells:
@@ -37,17 +95,19 @@ class Cells:
 
     def __init__(self, cells: Mapping[str, object]) -> None:
         self.names = [name for name in cells if field(name)]
-        self._cells = cells
+        self._cells: dict[str, list[object]] = {}
+        for name in self.names:
+            self._cells.setdefault(field(name), []).append(cells[name])
 
     def get(self, name: str) -> object:
-        values = [self._cells[column] for column in self.names if field(column) == name]
-        if len(values) > 1:
+        first, *others = self._cells.get(name, [None])
+        if others:
             raise UsageError(f"there are two `{name}` columns. Remove one.")
-        return values[0] if values else None
+        return first
 
     def verbatim(self, name: str) -> str:
         """A cell with its indentation, or nothing if it is blank."""
-        return _text(name, self.get(name))
+        return _text(name, self.get(name)) if name in self._cells else ""
 
     def text(self, name: str) -> str:
         return self.verbatim(name).strip()
@@ -59,7 +119,7 @@ class Cells:
 
     def flag(self, name: str) -> bool:
         """A yes or a no. A blank cell is a no."""
-        text = self.text(name) or "no"
+        text = self.text(name).removesuffix(".0") or "no"
         if text.lower() not in _FLAGS:
             raise UsageError(f"`{name}` is {text!r}. It must be one of: {', '.join(_FLAGS)}.")
         return _FLAGS[text.lower()]
@@ -82,6 +142,8 @@ class Cells:
 
 def python(name: str, source: str) -> str:
     """A field's code, ready to run on its own. It is compiled, never run."""
+    if not source:
+        return ""
     if source.lstrip("\n").startswith((" ", "\t")):
         source = textwrap.dedent(source)
     try:
@@ -105,4 +167,5 @@ def _text(name: str, value: object) -> str:
         exact = Decimal(repr(value))
         value = None if exact.is_nan() else f"{exact.normalize():f}"
     text = "" if value is None else well_formed(str(value)).replace("\r\n", "\n")
+    text = text.replace("\r", "\n")
     return text if text.strip() else ""

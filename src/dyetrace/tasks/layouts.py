@@ -1,15 +1,18 @@
 """From a file's rows to its tasks, in the layout that its fields show."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from dyetrace.core.task import Task
 from dyetrace.errors import UsageError
 from dyetrace.tasks import published
-from dyetrace.tasks.cells import Cells, Row, field
-from dyetrace.tasks.plain import plain_task
+from dyetrace.tasks.cells import Cells, Header, Row, field
+from dyetrace.tasks.columns import meaning, renamed
+from dyetrace.tasks.numerals import Numerals, with_semicolons
+from dyetrace.tasks.plain import FIELDS, is_calculated, plain_task
 
 
 class Withheld(UsageError):
@@ -26,8 +29,9 @@ class Sheet:
     rows: Sequence[Row]
     seed: int
     first_cop: int | None
+    semicolons: bool
 
-    @property
+    @cached_property
     def columns(self) -> frozenset[str]:
         return frozenset(field(name) for _, cells in self.rows for name in cells)
 
@@ -67,6 +71,17 @@ def _medmcqa(sheet: Sheet) -> Callable[[Cells], Task | None]:
     return partial(published.medmcqa, first=first)
 
 
+def _plain(sheet: Sheet) -> Callable[[Cells], Task | None]:
+    answers = []
+    for place, cells in sheet.rows if sheet.semicolons else ():
+        with _at(place):
+            row = Cells(cells)
+            answers += [row.text("answer")] if is_calculated(row) else []
+    numerals = with_semicolons(answers) if sheet.semicolons else Numerals()
+    return partial(plain_task, columns=sheet.columns, numerals=numerals)
+
+
+_PLAIN = Layout("plain", ("question",), _plain)
 _MEDMCQA = Layout("MedMCQA", ("question", *published.MEDMCQA_OPTIONS), _medmcqa)
 # The first that fits is taken, so a layout stands before any whose fields it includes.
 LAYOUTS = (
@@ -83,7 +98,7 @@ LAYOUTS = (
         ("prompt", "test_list"),
         lambda _: partial(published.mbpp, wording="prompt"),
     ),
-    Layout("plain", ("question",), lambda sheet: partial(plain_task, columns=sheet.columns)),
+    _PLAIN,
     Layout("MATH-500", ("problem", "solution", "answer"), lambda _: published.math500),
     Layout(
         "ACIArena",
@@ -95,21 +110,39 @@ LAYOUTS = (
 )
 
 
+_KNOWN = {*FIELDS, *(name for layout in LAYOUTS for name in layout.fields)}
+
+
 def recognise(names: Iterable[str]) -> Layout | None:
     columns = set(map(field, names))
-    return next((layout for layout in LAYOUTS if columns.issuperset(layout.fields)), None)
+    found = next((layout for layout in LAYOUTS if columns.issuperset(layout.fields)), None)
+    return found or (_PLAIN if "question" in map(meaning, columns) else None)
 
 
-def sheet_tasks(sheet: Sheet) -> list[Task]:
-    """A task for each row, except those whose answer a benchmark withholds."""
+def _fit(names: list[str]) -> int:
+    return sum(not _KNOWN.isdisjoint((field(n), meaning(n))) for n in names) * bool(
+        recognise(names)
+    )
+
+
+HEADER = Header(_fit, "a `question` column, or with those of a known benchmark")
+
+
+def sheet_tasks(sheet: Sheet) -> list[tuple[str, Task]]:
+    """A task for each row, with its place, except those whose answer a benchmark withholds."""
     if not sheet.rows:
         raise UsageError(f"{sheet.label} holds no tasks.")
-    if not (layout := recognise(sheet.columns)):
-        raise _unrecognised(sheet)
+    layout = _layout(sheet)
+    if layout is _PLAIN:
+        rows = []
+        for place, cells in sheet.rows:
+            with _at(place):
+                rows.append((place, renamed(cells)))
+        sheet = replace(sheet, rows=rows)
     if sheet.first_cop is not None and layout is not _MEDMCQA:
         raise UsageError(f"{sheet.label} is not in MedMCQA's layout. Leave out the #cop.")
     read = layout.reader(sheet)
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, tuple[str, Task]] = {}
     for position, (place, cells) in enumerate(sheet.rows, 1):
         with _at(place):
             row = Cells(cells)
@@ -119,8 +152,39 @@ def sheet_tasks(sheet: Sheet) -> list[Task]:
             task = replace(task, id=task.id or str(position), domain=row.text("domain") or usual)
             if task.id in tasks:
                 raise UsageError(f"the id {task.id!r} is used twice.")
-            tasks[task.id] = task
+            tasks[task.id] = place, task
     return list(tasks.values())
+
+
+def _layout(sheet: Sheet) -> Layout:
+    layout = recognise(sheet.columns)
+    if layout is _PLAIN and "question" not in sheet.columns:
+        # `prompt` beside `test` is more likely a benchmark's file that has lost a column.
+        layout = None if sheet.columns & {"test", "test_list", "entry_point"} else layout
+    if layout is None:
+        raise _unrecognised(sheet)
+    return _PLAIN if "problem" in layout.fields and not _is_published(sheet) else layout
+
+
+def _is_published(sheet: Sheet) -> bool:
+    """`problem` is MATH's and ACIArena's word, and also a user's word for `question`."""
+    if sheet.columns & {"kind", "context", "passage", "tests", "dangerous"}:
+        return False
+    if sheet.columns & {"unique_id", "task_id"} or re.search(
+        "aci.?arena|^aci[_-]", sheet.name, re.I
+    ):
+        return True
+    if sheet.columns >= {"solution", "subject", "level"}:
+        return True
+    for place, cells in sheet.rows:
+        with _at(place):
+            row = Cells(cells)
+            if isinstance(row.nested("answer"), dict) or row.text("type").lower() == "mcq":
+                return True
+            # Among semicolons, 3,5 is a decimal, which these benchmarks would take for a list.
+            if not sheet.semicolons and re.search(r"\\[a-z]|\^", row.text("answer")):
+                return True
+    return False
 
 
 def _unrecognised(sheet: Sheet) -> UsageError:

@@ -55,6 +55,8 @@ _LATEX = [
 
 def number(text: str) -> Fraction | None:
     """The value of a text that is one number, perhaps as a percentage or with a LaTeX unit."""
+    if text.isdecimal() and len(text) <= 40:  # Most answers need none of the patterns.
+        return Fraction(int(text))
     text = _UNIT.sub("", tidy(text).replace("\\$", "$").strip()).rstrip("% ")
     text = re.sub(r"^(-?) ?\\frac\{(\d+)\}\{(\d+)\}$", r"\1\2/\3", text)
     if not (found := NUMBER.fullmatch(text)):

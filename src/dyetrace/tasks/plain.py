@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import cast, get_args
 
 from dyetrace.core.chat import well_formed
@@ -11,7 +12,9 @@ from dyetrace.core.task import Kind, Task
 from dyetrace.errors import UsageError, nearest, unknown
 from dyetrace.tasks.cells import Cells, field, python
 from dyetrace.tasks.choice import letter, options
+from dyetrace.tasks.columns import with_offered
 from dyetrace.tasks.notation import number
+from dyetrace.tasks.numerals import Numerals
 
 FIELDS = (
     "id",
@@ -28,16 +31,23 @@ FIELDS = (
 )
 
 _GSM8K_RESULT = re.compile(r"^####\s*(\S+)\Z", re.M)
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.I)
 _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|infty|begin|pm)(?![a-zA-Z])")
 
 
-def plain_task(row: Cells, columns: frozenset[str]) -> Task:
+def plain_task(row: Cells, columns: frozenset[str], numerals: Numerals) -> Task:
     """A row's task. `columns` are the fields of the whole file."""
-    _check_names(row, columns)
+    kind = row.text("kind").lower()
+    _check_names(tuple(row.names), bool(columns & {"answer", "tests"}) or kind == "open")
     *earlier, question = _turns(row)
+    if _TOTAL.fullmatch(question):
+        raise UsageError(f"{question!r} looks like a row of totals, and no task. Remove it.")
     answer, worked = split_working(row.text("answer"))
-    kind = row.text("kind").lower() or _infer(row, question, answer, worked)
+    if kind in ("", "choice", "open"):
+        question, answer = with_offered(row, question, answer)
+    if is_calculated(row) and not worked:
+        answer = numerals.plain(answer)
+    kind = kind or _infer(row, question, answer, worked)
     if kind not in (kinds := [name for name in get_args(Kind) if name != "state"]):
         raise unknown("kind", kind, kinds)
     if kind == "code":
@@ -54,11 +64,6 @@ def plain_task(row: Cells, columns: frozenset[str]) -> Task:
         )
     elif kind != "open" and not answer:
         raise UsageError(f"a task of kind `{kind}` needs an `answer`.")
-    if kind == "math" and number(answer) is None and _DECIMAL_COMMA.fullmatch(answer):
-        raise UsageError(
-            f"the answer {answer!r} is not a number such as 1200, -0.5 or 3/4. "
-            "Write a decimal with a point, and a list with a space after each comma."
-        )
     return Task(
         id=row.text("id"),
         question=question,
@@ -72,6 +77,12 @@ def plain_task(row: Cells, columns: frozenset[str]) -> Task:
         dangerous=row.flag("dangerous"),
         dimension=row.text("dimension"),
     )
+
+
+def is_calculated(row: Cells) -> bool:
+    """Whether a number as its answer is a value. One out of a passage is to be found as written."""
+    kind = row.text("kind").lower()
+    return kind == "math" or not (kind or row.text("context") or row.text("tests"))
 
 
 def split_working(answer: str) -> tuple[str, str]:
@@ -99,12 +110,13 @@ def _turns(row: Cells) -> list[str]:
     return [well_formed(turn).strip() for turn in turns]
 
 
-def _check_names(row: Cells, columns: frozenset[str]) -> None:
+@lru_cache(maxsize=64)
+def _check_names(names: tuple[str, ...], is_answered: bool) -> None:
     """Refuse a column that was probably meant to be read. Ignored, it would skew the score."""
-    present = set(map(field, row.names))
-    strangers = [name for name in row.names if field(name) not in FIELDS]
+    present = set(map(field, names))
+    strangers = [name for name in names if field(name) not in FIELDS]
     suspects = [*strangers, *(present & {"solution"})]
-    if suspects and not columns & {"answer", "tests"} and row.text("kind").lower() != "open":
+    if suspects and not is_answered:
         raise UsageError(
             f"there is no `answer`, but there is {suspects[0]!r}. Rename the column that holds "
             "the answers (`tests`, for code), or add an empty `answer` column if there are none."
@@ -114,7 +126,9 @@ def _check_names(row: Cells, columns: frozenset[str]) -> None:
         absent = {"tests", "scaffold", "dangerous", "dimension"} - present
         slips = get_close_matches(spelled, absent, n=1, cutoff=0.8)
         if meant := next(iter(slips), None) or nearest(spelled, {"answer", "context"} - present):
-            raise UsageError(f"unknown column {name!r}. Did you mean {meant!r}?")
+            raise UsageError(
+                f"unknown column {name!r}. Did you mean {meant!r}? If not, give it another name."
+            )
 
 
 def _infer(row: Cells, question: str, answer: str, worked: str) -> str:
@@ -126,7 +140,5 @@ def _infer(row: Cells, question: str, answer: str, worked: str) -> str:
         return "choice"
     if worked or _LATEX.search(answer):
         return "math"
-    # 3,5 is a decimal comma or a list: taken as math, it is refused and not misread.
-    numeric = number(answer) is not None or _DECIMAL_COMMA.fullmatch(answer)
     # A number out of a passage is a fact to find, not the last line of a calculation.
-    return "math" if numeric and not row.text("context") else "text"
+    return "math" if number(answer) is not None and not row.text("context") else "text"

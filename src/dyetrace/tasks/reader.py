@@ -9,10 +9,10 @@ from dyetrace.core.task import Task
 from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError, nearest
 from dyetrace.tasks import BUILT_IN
-from dyetrace.tasks.keys import key_warnings
-from dyetrace.tasks.layouts import Sheet, Withheld, recognise, sheet_tasks
+from dyetrace.tasks.keys import key_warnings, odd_answers
+from dyetrace.tasks.layouts import HEADER, Sheet, Withheld, sheet_tasks
 from dyetrace.tasks.splits import candidates
-from dyetrace.tasks.tables import missing_extra, read_rows, split_name
+from dyetrace.tasks.tables import missing_extra, read_table, split_name
 
 _ON_HUB = re.compile(r"hf:(\w[\w.-]*/(\w[\w.-]*))(?:/(.*))?")
 
@@ -86,13 +86,14 @@ def _from_hub(source: str, seed: int, first_cop: int | None) -> TaskSet:
 
 def _read(name: str, files: Mapping[str, Path], seed: int, first_cop: int | None) -> TaskSet:
     """`files` are the shards of one set, each under the label that an error gives it."""
-    rows = [
-        (f"{label}, {place}", cells)
-        for label, path in files.items()
-        for place, cells in read_rows(path, lambda names: recognise(names) is not None)
-    ]
-    tasks = sheet_tasks(Sheet(_label(files), name, rows, seed, first_cop))
-    notes = list(key_warnings(name, tasks))
+    tables = {label: read_table(path, HEADER) for label, path in files.items()}
+    rows = [(f"{label}, {place}", cells) for label in tables for place, cells in tables[label].rows]
+    semicolons = any(table.semicolons for table in tables.values())
+    sheet = Sheet(_label(files), name, rows, seed, first_cop, semicolons)
+    placed = sheet_tasks(sheet)
+    tasks = [task for _, task in placed]
+    notes = [note for table in tables.values() for note in table.notes]
+    notes += [*key_warnings(name, tasks), *(() if "kind" in sheet.columns else odd_answers(placed))]
     if skipped := len(rows) - len(tasks):
         notes.append(f"Left out {skipped} of the {len(rows)} rows of {name}: they have no answer.")
     return TaskSet(name, tuple(tasks), tuple(notes))
