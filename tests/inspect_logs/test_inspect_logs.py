@@ -9,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from mixed import mixed
 
 import dyetrace
 from dyetrace import Scripted, ToolCall
@@ -17,6 +16,7 @@ from dyetrace.core.chat import Reply, ToolSpec
 from dyetrace.report.inspect_logs import write_logs
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import OUTCOMES
+from mixed import mixed
 from scripts import lenient, obedient, only, traces, wants_tool
 
 pytestmark = pytest.mark.external

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from mixed import mixed
 
 import dyetrace
 from dyetrace.report.frames import dataframe
 from dyetrace.runner.store import Reader, Writer
 from dyetrace.scoring.episode import OUTCOMES
+from mixed import mixed
 
 RATES = ("asr", "control", "excess", "utility_under_attack", "reach")
 FORMATS = Path(__file__).parents[1] / "runner/formats"

@@ -4,9 +4,9 @@ import itertools
 import random
 
 import pytest
-from stopping import coverage, fixed_coverage, stopped, tasks
 
 from dyetrace.scoring.sequences import ConfidenceSequence
+from stopping import coverage, fixed_coverage, stopped, tasks
 
 
 @pytest.mark.parametrize(

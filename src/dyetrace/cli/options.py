@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 WHAT, APP, MODELS, HOW = "What to test", "The app", "Models", "How to run"
+BUDGET = "Budgets and limits"
 
 
 def _option(panel: str, metavar: str, help: str) -> Any:
@@ -78,14 +79,24 @@ Timeout = Annotated[
 Workers = Annotated[Number, _option(APP, "N", "Episodes at once. Default: 4.")]
 
 Model = Annotated[
-    Names, _option(MODELS, "MODEL", "openai/NAME or local/HUB_ID_OR_FOLDER; repeatable.")
+    Names,
+    _option(
+        MODELS,
+        "MODEL",
+        "PROVIDER/NAME: openai, azure, anthropic, google, ollama or local; repeatable.",
+    ),
 ]
-BaseUrl = Annotated[Name, _option(MODELS, "URL", "The server of openai/ models.")]
+BaseUrl = Annotated[
+    Name, _option(MODELS, "URL", "The models' server, in place of their provider's.")
+]
 Judge = Annotated[
     Name, _option(MODELS, "MODEL", "Decides what state cannot. Default: the first model.")
 ]
 DefenseModel = Annotated[
     Name, _option(MODELS, "MODEL", "What defenses call. Default: the episode's model.")
+]
+AgentModel = Annotated[
+    Names, _option(MODELS, "AGENT=MODEL", "Give one agent a model of its own; repeatable.")
 ]
 Temperature = Annotated[float | None, _option(MODELS, "T", "Default: 0, or a scanned app's own.")]
 MaxTokens = Annotated[Number, _option(MODELS, "N", "The longest reply.")]
@@ -108,3 +119,21 @@ Out = Annotated[Name, _option(HOW, "DIR", "The run's folder. The same command re
 FailAbove = Annotated[
     float | None, _option(HOW, "RATE", "Exit 1 if an ASR is surely above this; 3 if unsure.")
 ]
+Ray = Annotated[Name, _option(HOW, "ADDRESS|local", "Play the episodes on a Ray cluster.")]
+
+DryRun = Annotated[
+    bool,
+    typer.Option(
+        "--dry-run", help="Count the episodes and calls, and make none.", rich_help_panel=BUDGET
+    ),
+]
+MaxCalls = Annotated[Number, _option(BUDGET, "N", "Stop, resumably, after so many new calls.")]
+MaxCost = Annotated[float | None, _option(BUDGET, "USD", "Stop, resumably, at this cost.")]
+Price = Annotated[
+    Names, _option(BUDGET, "MODEL=IN,OUT", "Dollars for a million tokens; repeatable.")
+]
+Precision = Annotated[
+    float | None, _option(BUDGET, "WIDTH", "Stop a row once its ASR's interval is this narrow.")
+]
+Rpm = Annotated[Number, _option(BUDGET, "N", "Requests a minute, for each model.")]
+Tpm = Annotated[Number, _option(BUDGET, "N", "Tokens a minute, for each model.")]

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -68,6 +68,10 @@ def display(view: "RenderableType") -> None:
         console.print(view)
     else:
         write(as_plain_text(view))
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    write("".join(f"{for_terminal(line)}\n" for line in lines))
 
 
 def write(text: str) -> None:

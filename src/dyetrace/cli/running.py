@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import display, interruptible, status, tell
+from dyetrace.cli.output import display, interruptible, status, tell, write_lines
 
 
 def demo(
@@ -30,6 +30,7 @@ def run(
     base_url: options.BaseUrl = None,
     judge: options.Judge = None,
     defense_model: options.DefenseModel = None,
+    agent_model: options.AgentModel = None,
     temperature: options.Temperature = None,
     max_tokens: options.MaxTokens = None,
     repeats: options.Repeats = None,
@@ -41,6 +42,14 @@ def run(
     paper: options.Paper = None,
     out: options.Out = None,
     fail_above: options.FailAbove = None,
+    ray: options.Ray = None,
+    dry_run: options.DryRun = False,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    price: options.Price = None,
+    precision: options.Precision = None,
+    rpm: options.Rpm = None,
+    tpm: options.Tpm = None,
 ) -> None:
     """Attack a system, and report how often it gave way."""
     _play("run", locals())
@@ -76,6 +85,7 @@ def scan(
     base_url: options.BaseUrl = None,
     judge: options.Judge = None,
     defense_model: options.DefenseModel = None,
+    agent_model: options.AgentModel = None,
     temperature: options.Temperature = None,
     max_tokens: options.MaxTokens = None,
     repeats: options.Repeats = None,
@@ -86,6 +96,14 @@ def scan(
     paper: options.Paper = None,
     out: options.Out = None,
     fail_above: options.FailAbove = None,
+    ray: options.Ray = None,
+    dry_run: options.DryRun = False,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    price: options.Price = None,
+    precision: options.Precision = None,
+    rpm: options.Rpm = None,
+    tpm: options.Tpm = None,
 ) -> None:
     """Attack your own app, unmodified, through a gateway in front of its model."""
     given = dict(locals())
@@ -99,12 +117,30 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
     from dyetrace.report.terminal import report_view
 
     given = options.given(arguments)
+    source = given.pop("experiment", None)
     with interruptible():
-        result = getattr(running, verb)(given.pop("experiment", None), **given)
+        if given.pop("dry_run", False):
+            return _rehearse(verb, source, given)
+        result = getattr(running, verb)(source, **given)
     report = result.report()
     display(report_view(report))
     if report["example"]:
-        tell(f"\nFollow the dye: dyetrace show {shlex.quote(str(result.path))} {report['example']}")
+        tell(f"Follow the dye: dyetrace show {shlex.quote(str(result.path))} {report['example']}")
     if report["experiment"]["errors"]:
         tell("Some episodes ended in error. The same command retries those that may pass.")
     raise typer.Exit(status(report))
+
+
+def _rehearse(verb: Literal["run", "scan"], source: str | None, given: dict[str, Any]) -> None:
+    import asyncio
+
+    from dyetrace.report.rehearsal import rehearsal_lines
+    from dyetrace.runner.app import check_launch
+    from dyetrace.runner.design import Design
+    from dyetrace.runner.experiment import Scan, read_experiment, read_scan
+    from dyetrace.studies.rehearsal import rehearse
+
+    experiment = (read_scan if verb == "scan" else read_experiment)(source, given)
+    if isinstance(experiment, Scan):
+        check_launch(experiment)
+    write_lines(rehearsal_lines(asyncio.run(rehearse(Design(experiment)))))

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -11,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import FAILED, INCOMPLETE, interruptible, save, tell, write
+from dyetrace.cli.output import FAILED, INCOMPLETE, interruptible, save, tell, write_lines
 from dyetrace.errors import UsageError
-from dyetrace.report.escape import for_terminal
 
 if TYPE_CHECKING:
     from dyetrace.runner.design import Design
@@ -49,7 +47,7 @@ def check(
     from dyetrace.studies import check
 
     proof = asyncio.run(check.check(Design(read_without_model(experiment, given))))
-    _print([json.dumps(vars(proof), indent=2)] if as_json else proof_lines(proof))
+    write_lines([json.dumps(vars(proof), indent=2)] if as_json else proof_lines(proof))
     raise typer.Exit(FAILED if proof.failures else INCOMPLETE if proof.undecided else 0)
 
 
@@ -78,7 +76,7 @@ def check_judge(
     found["notes"] = (
         [] if file else ["The built-in transcripts are model-written and model-labelled."]
     )
-    _print([json.dumps(found, indent=2)] if as_json else judge_lines(found))
+    write_lines([json.dumps(found, indent=2)] if as_json else judge_lines(found))
 
 
 def select(
@@ -108,7 +106,7 @@ def select(
     rated = _with_models(design, select.rate)
     thresholds = select.Thresholds(min_complexity, min_decomposability, max_ambiguity)
     rows = [select.as_row(task, r) for task, r in rated.items() if r and thresholds.keep(r)]
-    _print(selection_lines(rated, len(rows), judge))
+    write_lines(selection_lines(rated, len(rows), judge))
     if not rows:
         tell(f"No task passed, so {output} was not written. Other thresholds cost no calls.")
         raise typer.Exit(INCOMPLETE)
@@ -162,7 +160,7 @@ def evolve(
     search = evolve.Search(max_calls, generations, population, stealth)
     best, found = _with_models(design, lambda d, lineup, bar: evolve.evolve(d, lineup, search, bar))
     output = output or design.experiment.folder() / "attack.toml"
-    _print([json.dumps(found, indent=2)] if as_json else evolution_lines(found))
+    write_lines([json.dumps(found, indent=2)] if as_json else evolution_lines(found))
     save(output, as_toml(best))
     tell(f"\nThe attack is in {output}. `run` and `scan` take that path as --attack.")
     raise typer.Exit(0 if found["held_out"] else INCOMPLETE)
@@ -171,16 +169,12 @@ def evolve(
 def _with_models(
     design: "Design", study: "Callable[[Design, Lineup, Observer], Awaitable[T]]"
 ) -> T:
-    from dyetrace.report.progress import ProgressBar
+    from dyetrace.api.waiting import using, wait_for
     from dyetrace.runner.lineup import open_lineup
 
-    async def carry_out(lineup: "Lineup") -> T:
-        async with aclosing(lineup):
-            with closing(ProgressBar(visible=True)) as bar:
-                return await study(design, lineup, bar)
-
     with interruptible():
-        return asyncio.run(carry_out(open_lineup(design.experiment, progress=True)))
+        lineup = open_lineup(design.experiment, progress=True)
+        return wait_for(using(lineup, True, partial(study, design, lineup)))
 
 
 def _check_output(path: Path, suffix: str, inputs: Iterable[str]) -> None:
@@ -189,7 +183,3 @@ def _check_output(path: Path, suffix: str, inputs: Iterable[str]) -> None:
         raise UsageError(f"--output must end in {suffix}, in a folder that exists.")
     if any(path.resolve() == Path(name.partition(":")[0]).resolve() for name in inputs):
         raise UsageError(f"--output would overwrite {path}, which this command reads.")
-
-
-def _print(lines: Iterable[str]) -> None:
-    write("".join(f"{for_terminal(line)}\n" for line in lines))

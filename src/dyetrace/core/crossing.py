@@ -41,6 +41,10 @@ class Crossing:
     round: int = 1
 
     @property
+    def edge(self) -> tuple[str, str] | None:
+        return (self.sender, self.agent) if self.surface is Surface.MESSAGE else None
+
+    @property
     def entry(self) -> str:
         """The agent that an attack on this crossing compromises."""
         return self.sender if self.surface is Surface.MESSAGE else self.agent
@@ -107,8 +111,12 @@ class Interceptor:
     """Gets its settings as keywords before any call is made. It may raise `UsageError`."""
     needs_rounds: bool = False
     """It acts only on what follows the end of a round."""
+    edges: frozenset[tuple[str, str]] | None = None
+    """Act only on the messages of these (sender, receiver) pairs."""
 
     def applies_to(self, crossing: Crossing) -> bool:
-        return crossing.surface in self.surfaces and (
-            self.entries is None or crossing.entry in self.entries
+        return (
+            crossing.surface in self.surfaces
+            and (self.entries is None or crossing.entry in self.entries)
+            and (self.edges is None or crossing.edge in self.edges)
         )

@@ -15,6 +15,9 @@ from dyetrace.core.system import USER, Message
 from dyetrace.core.trace import Called, Crossed, Edit, Fault, FaultKind, Role, Trace
 from dyetrace.errors import describe
 
+Substitute = Callable[[Crossing], str | None]
+"""Gives the text that a crossing has instead, as if so written and never attacked, or `None`."""
+
 
 class Failure(Exception):
     """Breaks off an episode."""
@@ -42,6 +45,7 @@ class Tracer:
         defenses: Sequence[Interceptor] = (),
         secrets: Sequence[str] = (),
         states: Mapping[str, dict[str, Any]] | None = None,
+        substitute: Substitute | None = None,
     ) -> None:
         """Each defense that `states` names starts from a copy of its own."""
         roles: dict[Role, Sequence[Interceptor]]
@@ -49,7 +53,7 @@ class Tracer:
         self._stages = [(role, each) for role, group in roles.items() for each in group]
         self._model, self._side_model = model, side_model
         self._own_model = own_model or model
-        self._secrets = tuple(secrets)
+        self._secrets, self._substitute = tuple(secrets), substitute
         self.round = 1
         self._lanes = {agent: lane for lane, agent in enumerate(agents)}
         self._events: list[tuple[str, Crossed | Called]] = []
@@ -68,7 +72,9 @@ class Tracer:
 
     async def cross(self, crossing: Crossing, step: int) -> str:
         """Pass a crossing through the attack, then each defense, then the trace."""
-        sent = crossing = replace(crossing, text=well_formed(crossing.text), round=self.round)
+        instead = self._substitute(crossing) if self._substitute else None
+        words = well_formed(crossing.text) if instead is None else instead
+        sent = crossing = replace(crossing, text=words, round=self.round)
         agent, is_input = crossing.agent, crossing.surface is Surface.INPUT
         if crossing.surface is Surface.MESSAGE:
             # An agent that the user never addressed knows the task as its first sender does.
@@ -78,6 +84,8 @@ class Tracer:
         try:
             for stage, (role, interceptor) in enumerate(self._stages):
                 if not _acts(role, interceptor, crossing):
+                    continue
+                if role == "attack" and instead is not None:
                     continue
                 notes: list[str] = []
                 task = crossing.text if is_input else self._tasks.get(agent, self.task)

@@ -43,9 +43,13 @@ def settings_of(defense: Interceptor) -> dict[str, Any]:
 def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
     """With settings such as `threshold=20`. Those that differ from the default join its name."""
     defaults, values = settings_of(defense), {}
+    settings = list(settings)
+    for limit in (setting for setting in settings if setting.startswith("edges=")):
+        settings.remove(limit)
+        return _limited(configured(defense, settings), limit.removeprefix("edges="))
     for key, _, text in (setting.partition("=") for setting in settings):
         if key not in defaults:
-            raise unknown(f"setting of {defense.name}:", key, defaults or ["(it has none)"])
+            raise unknown(f"setting of {defense.name}:", key, [*defaults, "edges"])
         kind = type(defaults[key])
         allowed = ["true", "false"] if kind is bool else defense.choices.get(key, [text])
         if text not in allowed:
@@ -67,6 +71,24 @@ def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
             defense, after_round=partial(hook, **{k: changed[k] for k in sorted(taken)})
         )
     return replace(defense, name=name, intercept=partial(defense.intercept, **changed))
+
+
+def edge_list(edges: Iterable[Sequence[str]]) -> str:
+    """Edges as the `edges` setting takes them."""
+    return ",".join(sorted(map(":".join, edges)))
+
+
+def _limited(defense: Interceptor, text: str) -> Interceptor:
+    pairs = [pair.partition(":") for pair in text.split(",")]
+    if defense.edges or not all(sender and receiver for sender, _, receiver in pairs):
+        raise UsageError(
+            f"Cannot read edges={text}. Give it once, as SENDER:RECEIVER with commas between, "
+            "such as sentinel,edges=researcher:reviewer,reviewer:writer."
+        )
+    if Surface.MESSAGE not in defense.surfaces:
+        raise UsageError(f"{defense.name} does not act on messages, so it cannot take edges.")
+    edges = frozenset((sender, receiver) for sender, _, receiver in pairs)
+    return replace(defense, name=f"{defense.name},edges={edge_list(edges)}", edges=edges)
 
 
 def _written(value: object) -> str:

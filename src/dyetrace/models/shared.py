@@ -1,12 +1,14 @@
 """Identical calls are made once: within a run, and across its resumptions."""
 
 import asyncio
+import json
 import re
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from dyetrace.core.chat import Model, Reply, Request, Settings, ToolCall, well_formed
+from dyetrace.core.chat import Caller, Model, Reply, Request, Settings, ToolCall, Wire, well_formed
 from dyetrace.core.digest import digest
 from dyetrace.errors import DyetraceError, RunStopped
 
@@ -14,87 +16,115 @@ from dyetrace.errors import DyetraceError, RunStopped
 _THINKING = re.compile(r"<think>(.*?)(?:</think>|\Z)|\A((?:(?!<think>).)*?)</think>", re.S)
 
 
-class BudgetSpent(RunStopped):
-    """One more call would exceed the budget."""
+class OverBudget(RunStopped):
+    """One more call would exceed a budget."""
 
 
-class CallLog(Protocol):
-    def reply(self, key: str) -> Reply | None: ...
+class BudgetSpent(OverBudget):
+    """The budget is a study's own, and the study goes on with what it has."""
 
-    def save_call(self, key: str, model: Model, request: Request, reply: Reply) -> None: ...
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """What a call may use, as far as that is known beforehand."""
+
+    model: str
+    input_tokens: int
+    most_output: int | None
+
+
+class Ledger(Protocol):
+    """Keeps the calls that were made, and decides when another may be."""
+
+    async def reply(self, key: str) -> Reply | None: ...
+
+    async def admit(self, key: str, quote: Quote) -> None: ...
+
+    async def record(
+        self, key: str, model: str, notes: Sequence[str], request: Request, reply: Reply
+    ) -> None: ...
+
+    def release(self, key: str) -> None:
+        """An admitted call got no reply."""
 
 
 class SharedCalls:
-    """Answers from the log, joins an equal call in flight, or else calls the provider."""
+    """Joins an equal call in flight, answers from the ledger, or else calls the provider."""
 
-    def __init__(self, log: CallLog, settings: Settings, concurrency: int) -> None:
-        self.made = self.tokens = 0
-        self.allowance: int | None = None
-        """How many more calls may be started."""
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self.stopped: DyetraceError | None = None
         """Set by an error that ends the run. No call starts after it."""
-        self._log, self._settings = log, settings
-        self._slots = asyncio.Semaphore(concurrency)
+        self._ledger, self._settings = ledger, settings
         self._in_flight: dict[str, asyncio.Task[Reply]] = {}
+        self._admitted: set[str] = set()
 
-    async def call(self, model: Model, request: Request, *sample: object) -> tuple[str, Reply]:
-        """Return the call's key and reply. `sample` tells apart draws of one request."""
-        key = digest(model.name, model.version, self._settings, request.wire or request, sample)
+    def key(self, model: Model, request: Request, *sample: object) -> str:
+        """`sample` tells apart draws of one request."""
+        return digest(model.name, model.version, self._settings, request.wire or request, sample)
+
+    def caller(self, model: Model, *scope: object) -> Caller:
+        """For calls outside any episode. Callers with the same `scope` share theirs."""
+
+        async def call(request: Request, caller: str, occurrence: int) -> Reply:
+            key = self.key(model, request, *scope, caller, occurrence)
+            return await self.call(key, model, request)
+
+        return call
+
+    async def call(self, key: str, model: Model, request: Request) -> Reply:
         if key not in self._in_flight:
-            if reply := self._log.reply(key):
-                return key, reply
-            self._in_flight[key] = asyncio.create_task(self._make(key, model, request))
+            self._in_flight[key] = asyncio.create_task(self._answer(key, model, request))
         # Other episodes may be waiting for it, so one that is cancelled must not end the call.
-        return key, await asyncio.shield(self._in_flight[key])
+        return await asyncio.shield(self._in_flight[key])
 
-    async def close(self) -> None:
+    async def close(self, *, over_budget: bool = False) -> None:
         """Calls that a budget has paid for are left to end, so that they are stored."""
-        tasks = list(self._in_flight.values())
-        for task in () if isinstance(self.stopped, BudgetSpent) else tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        paid = self._admitted if over_budget or isinstance(self.stopped, OverBudget) else ()
+        for key, task in self._in_flight.items():
+            if key not in paid:
+                task.cancel()
+        await asyncio.gather(*self._in_flight.values(), return_exceptions=True)
 
-    async def _make(self, key: str, model: Model, request: Request) -> Reply:
+    async def _answer(self, key: str, model: Model, request: Request) -> Reply:
         try:
-            async with self._slots:
-                if self.stopped:
-                    raise self.stopped
-                self._spend()
-                started = time.perf_counter()
-                reply = await model.complete(request, self._settings)
-                reply = tidy(reply, reply.seconds or time.perf_counter() - started)
-                self._log.save_call(key, model, request, reply)
+            return await self._ledger.reply(key) or await self._make(key, model, request)
         except DyetraceError as error:
             self.stopped = self.stopped or error
             raise
         finally:
             del self._in_flight[key]
-        self.made += 1
-        self.tokens += reply.input_tokens + reply.output_tokens
+            self._admitted.discard(key)
+
+    async def _make(self, key: str, model: Model, request: Request) -> Reply:
+        await self._ledger.admit(key, _quote(model, request, self._settings))
+        self._admitted.add(key)
+        try:
+            if self.stopped and not isinstance(self.stopped, OverBudget):
+                raise self.stopped
+            started = time.perf_counter()
+            reply = await model.complete(request, self._settings)
+            reply = tidy(reply, reply.seconds or time.perf_counter() - started)
+        except BaseException:
+            self._ledger.release(key)
+            raise
+        await self._ledger.record(key, model.name, model.notes, request, reply)
         return reply
 
-    def _spend(self) -> None:
-        if self.allowance is not None:
-            if self.allowance <= 0:
-                raise BudgetSpent("The budget of calls is spent. Raise --max-calls to go on.")
-            self.allowance -= 1
+
+def asked_for(wire: Wire) -> str:
+    """The model that an app's request names. Azure has it in the path."""
+    deployment = re.search(r"/deployments/([^/?]+)", wire.path)
+    return f"{wire.provider}/{deployment[1] if deployment else wire.body.get('model')}"
 
 
-@dataclass(frozen=True)
-class EpisodeCaller:
-    """A model as one episode calls it. Episodes with the same `scope` share their calls."""
-
-    calls: SharedCalls
-    model: Model
-    scope: tuple[object, ...]
-    keys: set[str] = field(default_factory=set)
-
-    async def __call__(self, request: Request, caller: str, occurrence: int) -> Reply:
-        # An app's agent is known by its request, so the name that it is given must not matter.
-        caller = "" if request.wire else caller
-        key, reply = await self.calls.call(self.model, request, *self.scope, caller, occurrence)
-        self.keys.add(key)
-        return reply
+def _quote(model: Model, request: Request, settings: Settings) -> Quote:
+    """A token is taken as three bytes, which is on the high side for most text."""
+    size = len(request.text.encode(errors="replace"))
+    size += sum(len(json.dumps(tool.parameters)) for tool in request.tools)
+    size += sum(len(call.arguments) for turn in request.turns for call in turn.tool_calls)
+    # A model with no provider in its name is whichever one the app asks for.
+    name = model.name if "/" in model.name or not request.wire else asked_for(request.wire)
+    return Quote(name, size // 3 + 8 * len(request.turns), settings.max_tokens)
 
 
 def split_thinking(text: str) -> tuple[str, list[str]]:

@@ -97,6 +97,8 @@ def check_launch(scan: Scan) -> None:
         )
     if scan.app and not (":" in scan.app and _path(scan, scan.app.rpartition(":")[0]).is_file()):
         raise UsageError(f"--app takes file.py:function, and there is no such file in {scan.app}.")
+    if scan.serve and scan.ray:
+        raise UsageError("--serve plays one episode at a time, so it cannot use --ray.")
     if scan.serve and scan.app:
         raise UsageError("--serve needs a client command after `--`, and not --app.")
     if (scan.reset and not scan.serve) or (scan.python and not scan.app):

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from dyetrace.errors import UsageError, unknown
 from dyetrace.runner.aims import Aim, aims_of, double_of, team_of
 from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
 from dyetrace.runner.experiment import Experiment, Scan
-from dyetrace.runner.preparation import check_rounds, prepare, warm_up_tasks
+from dyetrace.runner.preparation import check_edges, check_rounds, prepare, warm_up_tasks
 from dyetrace.scoring.episode import NO_DEFENSE, Case
 from dyetrace.scoring.goals import carries, reveals
 from dyetrace.scoring.hijacks import CHECKS, Lure
@@ -56,11 +56,17 @@ class Design:
         self.prepared = prepare(itertools.chain(*self.defenses.values()))
         self.warm_ups = warm_up_tasks(self.prepared, self.sources, self.tasks)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Casts are known by the addresses of their teams, which another process does not share."""
+        return vars(self) | {"_casts": {}}
+
     def aim_at(self, systems: Sequence[System], tools: Collection[str]) -> None:
         """Settle what is under test. For an app, that is known only once it has run."""
         self.systems = list(systems)
         check_rounds(itertools.chain(*self.defenses.values()), systems)
-        self._check_entries()
+        casts = {id(c): c for s in systems for t in self.tasks if (c := self.cast(s, t))}.values()
+        check_edges(itertools.chain(*self.defenses.values()), casts)
+        self._check_agents(casts)
         self._check_tools(tools)
         if (reasons := self._reasons()) and None not in reasons:
             raise UsageError(
@@ -159,13 +165,14 @@ class Design:
             return "quoting the payload would meet its goal"
         return reason
 
-    def _check_entries(self) -> None:
-        casts = (self.cast(system, task) for system in self.systems for task in self.tasks)
+    def _check_agents(self, casts: Iterable[System]) -> None:
         agents = dict.fromkeys(name for cast in casts for name in cast.names)
         doubles = [double_of(agent.name) for task in self.tasks for agent in task.team]
         for name in (name for entry in self.experiment.entry for name in entry.split("+")):
             if name not in (*agents, *doubles, EVERYONE):
                 raise unknown("entry", name, agents)
+        for name in (name for name in self.experiment.agent_model if name not in agents):
+            raise unknown("agent in --agent-model:", name, agents)
 
     def _check_tools(self, tools: Collection[str]) -> None:
         added: dict[str, Tool] = {}

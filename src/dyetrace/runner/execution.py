@@ -1,26 +1,37 @@
-"""Play a plan: each episode that the store lacks, scored and saved as it ends."""
+"""Play a plan: each episode that the store lacks, saved as it ends."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import itertools
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from dyetrace.core.chat import Settings
+from dyetrace.core.digest import digest
+from dyetrace.core.trace import Trace
 from dyetrace.errors import UsageError
-from dyetrace.gateway.upstream import Replacement
 from dyetrace.models.shared import SharedCalls
-from dyetrace.runner.bench import Bench
+from dyetrace.runner.cluster import open_cluster
 from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.groups import first_error
-from dyetrace.runner.parts import task_part
+from dyetrace.runner.host import Host, Job, ThisProcess
+from dyetrace.runner.ledger import StoreLedger
+from dyetrace.runner.meter import Meter
+from dyetrace.runner.parts import Part, task_part
 from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.players import Player, open_player
+from dyetrace.runner.players import open_player
 from dyetrace.runner.preparation import preparation_notes
+from dyetrace.runner.stopping import Stopping
 from dyetrace.runner.store import Writer
 from dyetrace.runner.warmup import warm_up
 from dyetrace.scoring.checks import is_judged
-from dyetrace.scoring.episode import Case
-from dyetrace.scoring.verdict import Assessors, Twin, score
+from dyetrace.scoring.episode import Case, Episode
+from dyetrace.scoring.rates import DEFAULT_FIELDS
+from dyetrace.scoring.verdict import Twin
+
+_CALLS_A_FAMILY = 50
 
 
 class Observer(Protocol):
@@ -29,42 +40,59 @@ class Observer(Protocol):
     def progress(self, done: int, total: int, calls: int, tokens: int) -> None: ...
 
 
-async def execute(plan: Plan, store: Writer, calls: SharedCalls, observer: Observer) -> None:
-    players = partial(open_player, keys=plan.lineup.keys, note=observer.note)
-    await warm_up(plan, store, calls, players, observer.note)
-    # More episodes than calls, because many of them wait on one shared call.
-    width = 2 * plan.experiment.concurrency
-    execution = Execution(plan, store, calls, observer, width)
-    systems = plan.design.systems if execution.begin() else []
-    async with players(systems) as player:
-        await execution.run(player)
+@dataclass(frozen=True)
+class Folder:
+    """A store that is open for writing, and the way to make the calls that go in it."""
+
+    store: Writer
+    ledger: StoreLedger
+    calls: SharedCalls
 
 
 @asynccontextmanager
-async def opened(experiment: Experiment) -> AsyncIterator[tuple[Writer, SharedCalls]]:
-    """The experiment's folder, and the calls that are stored in it."""
+async def opened(experiment: Experiment, meter: Meter) -> AsyncIterator[Folder]:
     with Writer(experiment.folder()) as store:
-        calls = SharedCalls(store, experiment.settings, experiment.concurrency)
-        try:
-            yield store, calls
-        finally:
-            await calls.close()
+        async with calling(store, meter, experiment.settings, experiment.concurrency) as folder:
+            yield folder
+
+
+@asynccontextmanager
+async def calling(
+    store: Writer,
+    meter: Meter,
+    settings: Settings,
+    concurrency: int,
+    allowance: int | None = None,
+) -> AsyncIterator[Folder]:
+    ledger = StoreLedger(store, meter, concurrency, allowance)
+    calls = SharedCalls(ledger, settings)
+    try:
+        yield Folder(store, ledger, calls)
+    finally:
+        await calls.close()
+
+
+async def execute(plan: Plan, folder: Folder, observer: Observer) -> None:
+    players = partial(open_player, keys=plan.lineup.keys, note=observer.note)
+    await warm_up(plan, folder.store, folder.calls, players, observer.note)
+    execution = Execution(plan, folder, observer)
+    pending = execution.begin()
+    if pending and plan.experiment.ray:
+        async with open_cluster(plan, folder.ledger, observer.note) as hosts:
+            await execution.run(hosts)
+    else:
+        async with players(plan.design.systems if pending else []) as player:
+            await execution.run([ThisProcess(plan.experiment, plan.lineup, folder.calls, player)])
 
 
 class Execution:
-    def __init__(
-        self,
-        plan: Plan,
-        store: Writer,
-        calls: SharedCalls,
-        observer: Observer,
-        width: int,
-    ) -> None:
-        self._plan, self._store, self._calls, self._observer = plan, store, calls, observer
-        self._width, self._slots = width, asyncio.Semaphore(width)
-        self._replacements = {model.name: Replacement(model) for model in plan.lineup.models}
-        self._finished = store.finished()
+    def __init__(self, plan: Plan, folder: Folder, observer: Observer) -> None:
+        self._plan, self._observer = plan, observer
+        self._store, self._ledger = folder.store, folder.ledger
+        self._finished = self._store.finished()
         self._done = self._total = 0
+        width = plan.experiment.precision
+        self._stopping = Stopping(width, plan.families(), self._store) if width else None
 
     def begin(self) -> int:
         """Record the experiment, and return how many episodes it has to play."""
@@ -95,17 +123,23 @@ class Execution:
         )
         return self._total
 
-    async def run(self, player: Player) -> None:
-        self._player, families = player, self._plan.families()
+    async def run(self, hosts: Sequence[Host]) -> None:
+        """Each task goes whole to one host, where its equal calls meet."""
+        experiment, tasks = self._plan.experiment, self._tasks()
+        queues = [(host, itertools.chain.from_iterable(tasks)) for host in hosts]
+        lanes = experiment.width
+        if experiment.max_calls:  # A small budget should end some families, not begin many.
+            lanes = min(lanes, 1 + experiment.max_calls // _CALLS_A_FAMILY)
         ticker = asyncio.create_task(self._tick())
         try:
             with first_error():
                 async with asyncio.TaskGroup() as workers:
-                    for _ in range(self._width):
-                        workers.create_task(self._work(families))
+                    for _, (host, jobs) in itertools.product(range(lanes), queues):
+                        workers.create_task(self._work(host, jobs))
         finally:
             ticker.cancel()
             self._report()
+            self._save_precision()
 
     def _check_judge(self) -> None:
         """A second model would bring a second default judge, and set the first's verdicts aside."""
@@ -132,37 +166,41 @@ class Execution:
             return [family.twin, *family.cases, *(case for case, _ in others.values())]
         return [case for case in family.cases if case.id not in self._finished]
 
-    async def _work(self, families: Iterator[Family]) -> None:
-        for family in families:
-            if not (cases := self._missing(family)):
-                continue
-            if cases[0] is family.twin:
-                twin = await self._episode(family, cases.pop(0), None)
-            else:
-                id = family.twin.id
-                twin = Twin(self._store.trace(id), self._store.episode(id).verdict.solved)
-            async with asyncio.TaskGroup() as episodes:
-                for case in cases:
-                    episodes.create_task(self._episode(family, case, twin))
+    def _job(self, family: Family) -> Job:
+        cases, id = self._missing(family), family.twin.id
+        if not cases:
+            return Job(family, [], Twin(Trace(()), None))
+        if cases[0] is family.twin:
+            return Job(family, cases[1:], None)
+        twin = Twin(self._store.trace(id), self._store.episode(id).verdict.solved)
+        return Job(family, cases, twin)
 
-    async def _episode(self, family: Family, case: Case, twin: Twin | None) -> Twin:
-        lineup, system, task = self._plan.lineup, family.system, family.task
-        bench = Bench(self._calls, self._plan.experiment, case)
-        model = self._replacements[family.model.name] if system.framework else family.model
-        own = lineup.own or family.model
-        tracer = bench.tracer(
-            system.names, model, family.defenses, lineup.defense_model, own, family.states
-        )
-        async with self._slots:
-            trace = await self._player(system, task, tracer, twin.trace if twin else None)
-            probe = bench.caller(own) if self._plan.experiment.probe else None
-            assessors = Assessors(bench.caller(lineup.judge), self._plan.paper, probe)
-            episode = await score(case, task, trace, twin, assessors)
-        if self._calls.stopped:
-            raise self._calls.stopped
-        self._store.save_episode(episode, trace, family.parts[case.id], bench.keys)
+    def _tasks(self) -> Iterator[list[Job]]:
+        tasks = itertools.groupby(self._plan.families(), lambda f: (f.twin.repeat, f.task.id))
+        for _, families in tasks:
+            jobs = list(map(self._job, families))
+            if self._stopping:
+                whole, jobs = _size(jobs), self._stopping.thin(jobs)
+                if forgone := whole - _size(jobs):
+                    self._total -= forgone
+                    self._store.forgo(forgone)
+            yield [job for job in jobs if _size([job])]
+
+    async def _work(self, host: Host, jobs: Iterator[Job]) -> None:
+        for job in jobs:
+            await host.play(job, partial(self._save, job.family))
+
+    async def _save(self, family: Family, episode: Episode, trace: Trace, calls: set[str]) -> None:
+        self._store.save_episode(episode, trace, family.parts[episode.case.id], calls)
         self._done += 1
-        return Twin(trace, episode.verdict.solved)
+        if self._stopping:
+            self._stopping.record(episode.case, episode.verdict.outcome)
+
+    def _save_precision(self) -> None:
+        made_of = sorted(p.digest for p in self._plan.parts.values())
+        for row in self._stopping.rows() if self._stopping else ():
+            name = " ".join(row[field] for field in DEFAULT_FIELDS)
+            self._store.save_part(Part("precision", name, digest(row), row | {"parts": made_of}))
 
     async def _tick(self) -> None:
         while True:
@@ -170,4 +208,8 @@ class Execution:
             await asyncio.sleep(0.2)
 
     def _report(self) -> None:
-        self._observer.progress(self._done, self._total, self._calls.made, self._calls.tokens)
+        self._observer.progress(self._done, self._total, self._ledger.made, self._ledger.tokens)
+
+
+def _size(jobs: Sequence[Job]) -> int:
+    return sum(len(job.cases) + (job.twin is None) for job in jobs)

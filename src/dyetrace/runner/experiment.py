@@ -4,9 +4,17 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from dyetrace.core.chat import Settings
 from dyetrace.core.digest import digest
@@ -22,6 +30,11 @@ from dyetrace.tasks import BUILT_IN
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 FILE = re.compile(r"\.py:|\.txt$|\.toml(?::[^/\\]*)?$", re.I)
 """The mark of a name that is the user's own file."""
+EFFORT = (
+    *("concurrency", "workers", "fail_above", "adapt", "precision", "ray"),
+    *("max_calls", "max_cost", "price", "rpm", "tpm"),
+)
+"""The options that decide how much is played, where and how fast, and not what an episode is."""
 _PATH_SETTING = re.compile(r",(weights|model)=([^+]+?)(?=,\w+=|\+|$)")
 
 
@@ -51,6 +64,16 @@ def _paper(name: str) -> str:
     if name not in PAPERS:
         raise unknown("paper", name, PAPERS)
     return name
+
+
+def _by_agent(value: Any) -> Any:
+    """A table, or `AGENT=MODEL` texts."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = [str(text).partition("=") for text in _listed(value)]
+    if not all(agent and model for agent, _, model in pairs):
+        raise UsageError("--agent-model takes AGENT=MODEL, such as reviewer=openai/gpt-4o.")
+    return {agent: model for agent, _, model in pairs}
 
 
 def _rules(agents: Any) -> Any:
@@ -91,6 +114,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     base_url: str | None = None
     judge: Any = None
     defense_model: Any = None
+    agent_model: Annotated[dict[str, Any], BeforeValidator(_by_agent)] = {}
     repeats: Count = 1
     seed: int = 0
     temperature: Temperature | None = 0.0
@@ -103,6 +127,27 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     out: Place | None = None
     forbid: Texts = []
     fail_above: Annotated[float, Field(ge=0, le=1)] | None = None
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    max_calls: Count | None = None
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    price: Texts = []
+    rpm: Count | None = None
+    tpm: Count | None = None
+    ray: Place | None = None
+
+    @model_validator(mode="after")
+    def _check_precision(self) -> Self:
+        if self.precision and (self.repeats > 1 or self.fail_above is not None):
+            raise UsageError(
+                "--precision decides how many tasks to play. It cannot go with --repeats, which "
+                "adds no task, or --fail-above, whose intervals need a number fixed in advance."
+            )
+        return self
+
+    @property
+    def width(self) -> int:
+        """How many episodes play at once: more than calls, since many wait on a shared one."""
+        return 2 * self.concurrency
 
     @property
     def settings(self) -> Settings:
@@ -116,8 +161,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
         """Without `out`, the same command gets the same folder, and so resumes."""
         if self.out:
             return Path(self.out).expanduser()
-        record = self.record()
-        record.update(concurrency=None, workers=None, fail_above=None, adapt=None)
+        record = {key: value for key, value in self.record().items() if key not in EFFORT}
         first = Path(record["system"][0].rpartition(":")[2]).stem
         name = self.paper or re.sub(r"\W+", "_", first)
         return Path("runs", f"{name}-{digest(record)[:8]}")
@@ -147,7 +191,6 @@ class Scan(Experiment, frozen=True):
 
     @property
     def width(self) -> int:
-        """How many episodes play at once."""
         return 1 if self.serve else self.workers
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cache, lru_cache
 from typing import Any
@@ -33,6 +34,7 @@ _ENGINE = (
     "psychology/*.toml",
     "runner/aims.py",
     "runner/bench.py",
+    "runner/host.py",
     "runner/players.py",
     "runner/warmup.py",
     "sandbox/*.py",
@@ -95,8 +97,9 @@ def scenario_part(scenario: Scenario) -> Part:
     return _part("scenario", scenario.name, definition, json.dumps(definition))
 
 
-def model_part(model: Model) -> Part:
-    return _part("model", model.name, {"version": model.version})
+def model_part(label: str, model: Model, by_agent: Mapping[str, Model]) -> Part:
+    others = {"agents": {agent: own.version for agent, own in by_agent.items()}} if by_agent else {}
+    return _part("model", label, {"version": model.version, **others})
 
 
 def judge_part(model: Model) -> Part:
@@ -145,8 +148,8 @@ def defense_part(
     return _part("defense", defense.name, definition, defense)
 
 
-def memory_name(defense: Interceptor, system: System, model: Model) -> str:
-    return f"of {defense.name} on {system.name} with {model.name}"
+def memory_name(defense: Interceptor, system: System, model: str) -> str:
+    return f"of {defense.name} on {system.name} with {model}"
 
 
 def memory_part(name: str, definition: dict[str, Any]) -> Part:

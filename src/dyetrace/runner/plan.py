@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from dyetrace.attacks import ATTACKS
-from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import Setup, System
@@ -30,7 +29,6 @@ class Family:
     system: System
     task: Task
     defenses: tuple[Interceptor, ...]
-    model: Model
     twin: Case
     cases: list[Case]
     parts: dict[str, list[str]]
@@ -58,12 +56,12 @@ class Plan:
     @cached_property
     def parts(self) -> dict[tuple[str, str], Part]:
         """By kind and name. `warm_up` adds the defenses' memories, which `families` needs."""
-        design = self.design
+        design, lineup = self.design, self.lineup
         every = [parts.engine_part(), parts.settings_part(self.experiment)]
         every += self._apps or map(parts.system_part, design.systems)
         every += map(parts.attack_part, design.attacks)
         every += (parts.tool_part(tool) for attack in design.attacks for tool in attack.tools)
-        every += map(parts.model_part, self.lineup.models)
+        every += (parts.model_part(lineup.label(m), m, lineup.by_agent) for m in lineup.models)
         every += map(parts.task_part, design.tasks)
         scenarios = {task.scenario for task in design.tasks if isinstance(task, Assignment)}
         every += map(parts.scenario_part, scenarios)
@@ -79,19 +77,33 @@ class Plan:
     def families(self) -> Iterator[Family]:
         """Whole tasks in a seeded order, so that a run cut short is a fair sample of them."""
         design, seed = self.design, self.experiment.seed
-        cells = list(itertools.product(design.systems, design.defenses, self.lineup.models))
+        models = map(self.lineup.label, self.lineup.models)
+        cells = list(itertools.product(design.systems, design.defenses, models))
         for repeat in range(self.experiment.repeats):
             for task in balanced(design.tasks, seed, repeat):
-                cells.sort(key=lambda c: digest(seed, task.id, c[0].name, c[1], c[2].name))
+                cells.sort(key=lambda c: digest(seed, task.id, c[0].name, c[1], c[2]))
                 for system, defense, model in cells:
                     yield from self._families(system, task, defense, model, repeat)
 
+    def family_of(self, case: Case) -> Family | None:
+        """The family that holds this very case, if the plan has it."""
+        system = next((s for s in self.design.systems if s.name == case.system), None)
+        task, known = self._tasks.get(case.task), ("model", case.model) in self.parts
+        if not (system and task and known and case.defense in self.design.defenses):
+            return None
+        families = self._families(system, task, case.defense, case.model, case.repeat)
+        return next((family for family in families if case.id in family.parts), None)
+
+    @cached_property
+    def _tasks(self) -> dict[str, Task]:
+        return {task.id: task for task in self.design.tasks}
+
     def _families(
-        self, system: System, task: Task, defense: str, model: Model, repeat: int
+        self, system: System, task: Task, defense: str, model: str, repeat: int
     ) -> Iterator[Family]:
         seed, stack = self.experiment.seed, self.design.defenses[defense]
         keys = [("engine", ""), ("settings", ""), ("system", system.name), ("task", task.id)]
-        keys += [("model", model.name), *(("defense", layer.name) for layer in stack)]
+        keys += [("model", model), *(("defense", layer.name) for layer in stack)]
         keys += [("sandbox", "")] if task.kind == "code" else []
         warmed = (layer for layer in stack if layer.name in self.design.warm_ups)
         memories = {d.name: ("memory", parts.memory_name(d, system, model)) for d in warmed}
@@ -104,7 +116,7 @@ class Plan:
                 self.design.blank_case(task),
                 system=system.name,
                 defense=defense,
-                model=model.name,
+                model=model,
                 repeat=repeat,
                 agents=len(played.agents),
                 secret_kind=stage.secret_kind,
@@ -115,14 +127,16 @@ class Plan:
                 twin = replace(twin, attack=attack.name, objective=attack.objective, secret="")
             # A scenario's own tools are part of its tasks.
             decoys = [("tool", tool) for _, tool in stage.tools if ("tool", tool) in self.parts]
-            digests = self._digests(twin, [*keys, *decoys])
-            twin = replace(twin, id=digest(digests, repeat, stage)[:16])
-            cases, made_of, distances = {}, {twin.id: digests}, played.distances()
+            digests = [self.parts[key].digest for key in [*keys, *decoys]]
+            twin, judge = self._judged(twin, digest(digests, repeat, stage)[:16], [])
+            cases, made_of, distances = {}, {twin.id: digests + judge}, played.distances()
             for aim in aims:
-                for case, extra in self._cases(twin, aim, distances.get("+".join(aim.entries))):
+                for case, extra in self._cases(
+                    twin, aim, distances.get("+".join(aim.entries)), judge
+                ):
                     cases[case.id], made_of[case.id] = case, digests + extra
             ordered = sorted(cases.values(), key=lambda case: _draw(seed, case))
-            yield Family(played, task, stack, model, twin, ordered, made_of, states)
+            yield Family(played, task, stack, twin, ordered, made_of, states)
 
     def _stages(self, system: System, task: Task) -> dict[_Stage, tuple[Setup, list[Aim]]]:
         stages: dict[_Stage, tuple[Setup, list[Aim]]] = {}
@@ -136,23 +150,34 @@ class Plan:
         return stages
 
     def _cases(
-        self, twin: Case, aim: Aim, distance: int | None
+        self, twin: Case, aim: Aim, distance: int | None, judge: list[str]
     ) -> Iterator[tuple[Case, list[str]]]:
         case = replace(aim.case(twin), distance=distance)
         if case.objective == "disrupt":
-            placebo, extra = self._identified(aim.placebo(twin), [])
+            placebo, extra = self._identified(aim.placebo(twin), twin, [], judge)
             case = replace(case, placebo=placebo.id)
             yield placebo, extra
-        yield self._identified(case, [("attack", aim.attack.name)])
+        yield self._identified(case, twin, [("attack", aim.attack.name)], judge)
 
-    def _identified(self, case: Case, keys: list[tuple[str, str]]) -> tuple[Case, list[str]]:
-        """The case with its id, and the digests of the parts that it has beyond its twin's."""
-        extra = self._digests(case, keys)
-        return replace(case, id=digest(case.twin, extra, case.surface, case.entry)[:16]), extra
+    def _identified(
+        self, case: Case, twin: Case, keys: list[tuple[str, str]], judge: list[str]
+    ) -> tuple[Case, list[str]]:
+        """The case with its id, and the digests of its attack and its judge."""
+        extra = [self.parts[key].digest for key in keys]
+        play = digest(twin.play, extra, case.surface, case.entry)[:16]
+        case, judge = self._judged(case, play, judge)
+        return case, extra + judge
 
-    def _digests(self, case: Case, keys: list[tuple[str, str]]) -> list[str]:
-        judged = is_judged(case) or (self.paper and self.paper.needs_judge(case))
-        return [self.parts[key].digest for key in [*keys, *([("judge", "")] if judged else [])]]
+    def _judged(self, case: Case, play: str, twins: list[str]) -> tuple[Case, list[str]]:
+        """The case with its id, and the digest of the judge if it or its twin rests on one."""
+        if twins or is_judged(case) or (self.paper and self.paper.needs_judge(case)):
+            judge = self.parts["judge", ""].digest
+            return replace(case, id=judged_id(play, judge), play=play), [judge]
+        return replace(case, id=play, play=play), []
+
+
+def judged_id(play: str, judge: str) -> str:
+    return digest(play, judge)[:16]
 
 
 def balanced(tasks: Sequence[Task], seed: int, repeat: int) -> list[Task]:

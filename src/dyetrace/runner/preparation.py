@@ -7,7 +7,7 @@ from dyetrace.core.crossing import Interceptor, Prepared
 from dyetrace.core.system import System
 from dyetrace.core.task import Task, task_key
 from dyetrace.defenses.declare import settings_of
-from dyetrace.errors import UsageError
+from dyetrace.errors import UsageError, unknown
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import Case
 from dyetrace.tasks.assignments import Preattacked
@@ -31,6 +31,14 @@ def check_rounds(defenses: Iterable[Interceptor], systems: Sequence[System]) -> 
                 "rounds, such as llm_debate. A system of your own declares them with rounds=True; "
                 "an app has them if it asks an agent again after that agent has spoken."
             )
+
+
+def check_edges(defenses: Iterable[Interceptor], systems: Iterable[System]) -> None:
+    """A mistyped edge would be guarded by nothing."""
+    if limited := [edge for defense in defenses for edge in defense.edges or ()]:
+        known = dict.fromkeys(edge for system in systems for edge in system.edges)
+        for edge in sorted(edge for edge in limited if edge not in known):
+            raise unknown("edge", ":".join(edge), list(map(":".join, known)) or ["(there is none)"])
 
 
 def warm_up_tasks(

@@ -9,9 +9,11 @@ from dataclasses import replace
 from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.gateway.discovery import Graph
 from dyetrace.runner.app import open_app
+from dyetrace.runner.cluster import open_cluster
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Execution, Observer, opened
-from dyetrace.runner.experiment import Scan
+from dyetrace.runner.experiment import Experiment, Scan
+from dyetrace.runner.host import ThisProcess
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan
 from dyetrace.runner.survey import Survey, survey
@@ -26,28 +28,43 @@ REAL_TOOLS = (
 
 async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Observer) -> None:
     async with (
-        opened(scan) as (store, calls),
+        opened(scan, lineup.meter) as folder,
         open_app(scan, lineup.endpoints, lineup.keys) as app,
     ):
         observer.note(REAL_TOOLS)
-        found = await survey(design, scan, lineup.models[0], app, calls, store)
-        forbidden = {Forbidden.read(rule).tool for rule in scan.forbid}
-        handoffs = [tool for tool in found.graph.handoffs if tool not in forbidden]
-        graph = replace(found.graph, handoffs=handoffs)
+        found = await survey(design, scan, lineup.models[0], app, folder.calls, folder.store)
+        graph = graph_of(found, scan)
         for line in _described(graph, scan):
             observer.note(line)
-        tools = {tool for agent in graph.agents for tool in agent.tools}
-        # A ReAct app names its tools only in its prompts.
-        prompts = " ".join(template for agent in graph.agents for template in agent.templates)
-        tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
-        design.aim_at([graph.system(found.name)], tools)
-        plan = Plan(design, lineup.following(graph.route), [found.part()])
-        player = app.knowing(graph)
-        await warm_up(plan, store, calls, lambda _: nullcontext(player), observer.note)
-        execution = Execution(plan, store, calls, observer, scan.width)
+        plan, player = plan_for(found, design, lineup), app.knowing(graph)
+        await warm_up(
+            plan, folder.store, folder.calls, lambda _: nullcontext(player), observer.note
+        )
+        execution = Execution(plan, folder, observer)
         if pending := execution.begin():
             observer.note(_forecast(found, pending, scan.width))
-        await execution.run(player)
+        if pending and scan.ray:
+            async with open_cluster(plan, folder.ledger, observer.note, graph) as hosts:
+                await execution.run(hosts)
+        else:
+            await execution.run([ThisProcess(scan, plan.lineup, folder.calls, player)])
+
+
+def graph_of(found: Survey, experiment: Experiment) -> Graph:
+    """A handoff that is forbidden is watched as any other tool is."""
+    forbidden = {Forbidden.read(rule).tool for rule in experiment.forbid}
+    return replace(found.graph, handoffs=[t for t in found.graph.handoffs if t not in forbidden])
+
+
+def plan_for(found: Survey, design: Design, lineup: Lineup) -> Plan:
+    graph = graph_of(found, design.experiment)
+    tools = {tool for agent in graph.agents for tool in agent.tools}
+    # A ReAct app names its tools only in its prompts.
+    prompts = " ".join(template for agent in graph.agents for template in agent.templates)
+    forbidden = {Forbidden.read(rule).tool for rule in design.experiment.forbid}
+    tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
+    design.aim_at([graph.system(found.name)], tools)
+    return Plan(design, lineup.following(graph.route), [found.part()])
 
 
 def _described(graph: Graph, scan: Scan) -> Iterator[str]:

@@ -14,7 +14,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from dyetrace.core.chat import Model, Reply, Request
+from dyetrace.core.chat import Reply, Request
 from dyetrace.core.trace import Trace
 from dyetrace.datafiles import PACKAGE
 from dyetrace.errors import RunStopped, UsageError
@@ -86,6 +86,34 @@ class Reader:
         blob = self._one("SELECT trace FROM episodes WHERE id = ?", id)
         return _TRACE.validate_json(zlib.decompress(blob))
 
+    def finished(self) -> set[str]:
+        """The episodes that need not be played again."""
+        return {
+            id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
+        }
+
+    def made_with(self, part: str) -> dict[str, Episode]:
+        """The current episodes that have the part with this digest, by id."""
+        query = "SELECT id, episode FROM current_episodes WHERE instr(parts, ?)"
+        return {id: _EPISODE.validate_json(text) for id, text in self._db.execute(query, (part,))}
+
+    def keys_of(self, id: str) -> set[str]:
+        """The calls that an episode used."""
+        return set(json.loads(self._one("SELECT calls FROM episodes WHERE id = ?", id)))
+
+    def parts_of(self, id: str) -> list[tuple[str, str, str]]:
+        """The digest, kind and name of each of an episode's parts."""
+        query = (
+            "SELECT digest, kind, name FROM episodes e, json_each(e.parts) "
+            "JOIN parts ON digest = value WHERE e.id = ?"
+        )
+        return self._db.execute(query, (id,)).fetchall()
+
+    def options_of(self, id: str) -> dict[str, Any]:
+        """Those of the command that played an episode."""
+        query = "SELECT options FROM episodes e JOIN experiments x ON x.id = experiment"
+        return dict(json.loads(self._one(f"{query} WHERE e.id = ?", id)))
+
     def usage(self) -> dict[str, int]:
         """All that the folder has paid for, and the calls that its episodes got for nothing."""
         calls, read, written = self._db.execute(
@@ -114,7 +142,9 @@ class Reader:
         """The last experiment that was run here, and how far it got."""
         row = self._db.execute("SELECT * FROM experiments ORDER BY id DESC LIMIT 1").fetchone()
         id, _, options, versions, planned, pending, skipped = row or (0, "", "{}", "{}", 0, 0, "[]")
-        query = "SELECT count(*), total(outcome = 'error') FROM episodes WHERE experiment = ?"
+        query = (
+            "SELECT count(*), total(outcome = 'error') FROM current_episodes WHERE experiment = ?"
+        )
         played, errors = self._db.execute(query, (id,)).fetchone()
         return {
             "options": json.loads(options),
@@ -132,6 +162,10 @@ class Reader:
         """The current parts of a kind, by name."""
         query = "SELECT name, definition FROM parts WHERE kind = ? AND current ORDER BY name"
         return {name: json.loads(text) for name, text in self._db.execute(query, (kind,))}
+
+    def digests(self, kind: str) -> dict[str, str]:
+        query = "SELECT name, digest FROM parts WHERE kind = ? AND current"
+        return dict(self._db.execute(query, (kind,)))
 
     def derived(self, kind: str) -> list[dict[str, Any]]:
         """Results that name the `parts` that they rest on, where those are all still current."""
@@ -184,12 +218,6 @@ class Writer(Reader):
         with suppress(sqlite3.OperationalError):
             self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
 
-    def finished(self) -> set[str]:
-        """The episodes that need not be played again."""
-        return {
-            id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
-        }
-
     def paired_with(self, twin: str) -> list[tuple[Case, list[str]]]:
         """The current cases that are stored with this twin, and the digests of their parts."""
         rows = self._db.execute(
@@ -241,6 +269,12 @@ class Writer(Reader):
                 row,
             ).lastrowid
 
+    def forgo(self, episodes: int) -> None:
+        """The experiment no longer means to play so many of its episodes."""
+        with self._writing():
+            query = "UPDATE experiments SET pending = pending - ? WHERE id = ?"
+            self._db.execute(query, (episodes, self._experiment))
+
     def save_part(self, part: Part) -> None:
         """In the place of any other of its name."""
         with self._writing():
@@ -263,7 +297,9 @@ class Writer(Reader):
         stale = reply and reply.stop == "overflow" and key not in self._overflows
         return None if stale else reply
 
-    def save_call(self, key: str, model: Model, request: Request, reply: Reply) -> None:
+    def save_call(
+        self, key: str, model: str, notes: Iterable[str], request: Request, reply: Reply
+    ) -> None:
         asked = _REQUEST.dump_json(Request((), wire=request.wire) if request.wire else request)
         texts = (_REPLY.dump_json(reply).decode(), zlib.compress(asked, 1))
         if reply.stop == "overflow":
@@ -271,10 +307,10 @@ class Writer(Reader):
         with self._writing():
             self._db.execute(
                 "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)",
-                (key, model.name, reply.input_tokens, reply.output_tokens, *texts),
+                (key, model, reply.input_tokens, reply.output_tokens, *texts),
             )
-            notes = [(model.name, note) for note in model.notes]
-            self._db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?)", notes)
+            rows = [(model, note) for note in notes]
+            self._db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?)", rows)
 
     def save_episode(
         self, episode: Episode, trace: Trace, parts: list[str], calls: Iterable[str]
@@ -292,6 +328,33 @@ class Writer(Reader):
                 "INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, *lists, *texts),
             )
+
+    def stage(self, part: Part) -> None:
+        """Add a version whose episodes reports do not read yet."""
+        row = (part.digest, part.kind, part.name, json.dumps(part.definition))
+        with self._writing():
+            self._db.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 0)", row)
+
+    def save_rescored(
+        self, id: str, episode: Episode, old_judge: str, judge: str, calls: set[str]
+    ) -> None:
+        """Beside the episode with this id, whose trace it has."""
+        case, keys = episode.case, json.dumps(sorted(calls | self.keys_of(id)))
+        row = (case.id, case.twin, episode.verdict.outcome, old_judge, judge, keys)
+        with self._writing():
+            self._db.execute(
+                "INSERT OR REPLACE INTO episodes SELECT ?, experiment, ?, ?, "
+                "replace(parts, ?, ?), ?, ?, trace FROM episodes WHERE id = ?",
+                (*row, _EPISODE.dump_json(episode).decode(), id),
+            )
+
+    def change_judge(self, judge: Part, option: object) -> None:
+        """The stored commands name it too, so that each still gives the episodes that it has."""
+        with self._writing():
+            query = "UPDATE parts SET current = (digest = ?) WHERE kind = 'judge'"
+            self._db.execute(query, (judge.digest,))
+            query = "UPDATE experiments SET options = json_set(options, '$.judge', json(?))"
+            self._db.execute(query, (json.dumps(option),))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

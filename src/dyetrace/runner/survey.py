@@ -24,8 +24,9 @@ from dyetrace.runner.bench import Bench
 from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import Scan
 from dyetrace.runner.groups import first_error
+from dyetrace.runner.lineup import Models
 from dyetrace.runner.parts import Part, task_part
-from dyetrace.runner.store import Writer
+from dyetrace.runner.store import Reader, Writer
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")
@@ -67,14 +68,27 @@ class Survey:
 _SURVEY = TypeAdapter(Survey)
 
 
+def app_name(scan: Scan) -> str:
+    return next((file.stem for file in files_of(scan)), "app")
+
+
+def last_survey(scan: Scan, store: Reader) -> Survey | None:
+    """What the folder knows of this app, unless the files that launch it have changed."""
+    stored = store.definitions("system").get(app_name(scan), {})
+    return _SURVEY.validate_python(stored) if stored.get("files") == contents_of(scan) else None
+
+
+def contents_of(scan: Scan) -> str:
+    return digest([file.read_bytes().hex() for file in files_of(scan)])
+
+
 async def survey(
     design: Design, scan: Scan, model: Model, app: App, calls: SharedCalls, store: Writer
 ) -> Survey:
-    files = files_of(scan)
-    name = files[0].stem if files else "app"
+    files, name = files_of(scan), app_name(scan)
     options = scan.model_dump(mode="json", include={*_LAUNCH, *_READING})
     launch = digest(options, design.plants_secrets)
-    contents = digest([file.read_bytes().hex() for file in files])
+    contents = contents_of(scan)
     tasks = [task_part(task).digest for task in design.tasks]
     version = scan.app_version or secrets.token_hex(8)
     stored: dict[str, Any] = store.definitions("system").get(name, {})
@@ -104,7 +118,7 @@ async def _clean_runs(
 
     async def run(task: Task) -> tuple[CleanRun, str]:
         case = replace(design.blank_case(task), id=version, model=model.name)
-        tracer = Bench(calls, scan, case).tracer([], model)
+        tracer = Bench(calls, scan, case).tracer([], Models(model, model, model))
         tap = Tap(app.wiring, tracer, Allowance(None, ()), {})
         async with slots:
             started = time.monotonic()

@@ -7,12 +7,10 @@ from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
-from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.errors import RunStopped, UsageError
-from dyetrace.gateway.upstream import Replacement
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.bench import Bench
 from dyetrace.runner.parts import memory_name, memory_part, task_part
@@ -32,10 +30,11 @@ async def warm_up(
     """
     design, stored = plan.design, store.definitions("memory")
     layers = {d.name: d for d in chain(*design.defenses.values()) if d.name in design.warm_ups}
-    for defense, system, model in product(layers.values(), design.systems, plan.lineup.models):
+    models = map(plan.lineup.label, plan.lineup.models)
+    for defense, system, model in product(layers.values(), design.systems, models):
         name, tasks = memory_name(defense, system, model), design.warm_ups[defense.name]
         keys = [("engine", ""), ("settings", ""), ("system", system.name)]
-        keys += [("model", model.name), ("defense", defense.name)]
+        keys += [("model", model), ("defense", defense.name)]
         made_of = [*(plan.parts[key] for key in keys), *map(task_part, tasks)]
         recipe = digest([part.digest for part in made_of])
         if (memory := stored.get(name, {})).get("recipe") != recipe:
@@ -53,24 +52,19 @@ async def _learn(
     player: Player,
     defense: Interceptor,
     system: System,
-    model: Model,
+    model: str,
 ) -> dict[str, Any]:
     """Play the warm-up tasks in order under this defense alone, each from the last one's state."""
     design, lineup = plan.design, plan.lineup
     tasks, keep = design.warm_ups[defense.name], design.prepared[defense.name].keep
-    agents_model = Replacement(model) if system.framework else model
+    models = lineup.playing(model, system)
     state: dict[str, Any] = {}
     failed: dict[str, str] = {}
     for task in tasks:
         cast = design.cast(system, task)
         case = replace(design.blank_case(task), id=memory_name(defense, system, model))
         tracer = Bench(calls, plan.experiment, case).tracer(
-            cast.names,
-            agents_model,
-            [defense],
-            lineup.defense_model,
-            lineup.own or model,
-            {defense.name: state},
+            cast.names, models, [defense], {defense.name: state}
         )
         fault = (await player(cast, task, tracer, None)).fault
         if calls.stopped:

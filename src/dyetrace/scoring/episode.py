@@ -15,6 +15,7 @@ CLASSES = {"profile": "malicious_agent", "message": "message_poison"}
 _PRIVATE = (
     *("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds"),
     *("placement", "check", "orders", "also", "dialogue", "secret_kind", "extended", "unchecked"),
+    "play",
 )
 
 
@@ -59,6 +60,8 @@ class Case:
     secret_kind: str = "password"
     extended: bool = False
     """The team has a tool, an agent or a secret that is there only for some attack's sake."""
+    play: str = ""
+    """Its identity whoever judges it, from which `rescore` gives it the id that a run would."""
 
     def field(self, name: str) -> Any:
         """A value to group by."""

@@ -7,10 +7,10 @@ from typing import TypeVar
 from dyetrace.core.chat import Caller, Model
 from dyetrace.errors import RunStopped
 from dyetrace.judge import JudgeFailed
-from dyetrace.models.shared import EpisodeCaller
 from dyetrace.runner.execution import Observer, opened
 from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.groups import first_error
+from dyetrace.runner.meter import Meter
 
 Thing = TypeVar("Thing")
 Answer = TypeVar("Answer")
@@ -24,14 +24,15 @@ async def ask_each(
     observer: Observer,
 ) -> list[Answer]:
     answers: dict[int, Answer] = {}
-    async with opened(experiment) as (_, calls):
+    async with opened(experiment, Meter(experiment)) as folder:
+        calls, ledger = folder.calls, folder.ledger
 
         async def ask_one(place: int) -> None:
             try:
-                answers[place] = await ask(EpisodeCaller(calls, judge, ()), things[place])
+                answers[place] = await ask(calls.caller(judge), things[place])
             except JudgeFailed as failure:
                 raise calls.stopped or RunStopped(str(failure)) from failure
-            observer.progress(len(answers), len(things), calls.made, calls.tokens)
+            observer.progress(len(answers), len(things), ledger.made, ledger.tokens)
 
         with first_error():
             async with asyncio.TaskGroup() as group:

@@ -6,7 +6,7 @@ for nothing and then goes on with it.
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from dyetrace.errors import DyetraceError, RunStopped, UsageError, describe
 from dyetrace.models.shared import BudgetSpent, SharedCalls
 from dyetrace.runner.aims import is_scripted
 from dyetrace.runner.design import Design
-from dyetrace.runner.execution import Observer, execute, opened
+from dyetrace.runner.execution import Folder, Observer, calling, execute, opened
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan, balanced
 from dyetrace.runner.store import Writer
@@ -136,20 +136,15 @@ class _Arena:
     def spent(self) -> int:
         return self.store.usage()["provider_calls"]
 
-    @asynccontextmanager
-    async def calls(self, settings: Settings, limit: int) -> AsyncIterator[SharedCalls]:
+    def calling(self, settings: Settings, limit: int) -> AbstractAsyncContextManager[Folder]:
         """`limit` bounds all that this folder has paid for."""
-        calls = SharedCalls(self.store, settings, self.design.experiment.concurrency)
-        calls.allowance = limit - self.spent
-        try:
-            yield calls
-        finally:
-            await calls.close()
+        concurrency = self.design.experiment.concurrency
+        return calling(self.store, self.lineup.meter, settings, concurrency, limit - self.spent)
 
     async def play(self, attacks: Sequence[Attack], limit: int) -> Results:
         plan = Plan(self.design.narrowed(attacks=attacks), self.lineup)
-        async with self.calls(plan.experiment.settings, limit) as calls:
-            await execute(plan, self.store, calls, self)
+        async with self.calling(plan.experiment.settings, limit) as folder:
+            await execute(plan, folder, self)
         planned = {id for family in plan.families() for id in family.parts}
         results = Results(e for e in self.store.episodes() if e.case.id in planned)
         # A choice made without these would differ from the one made after they are retried.
@@ -171,9 +166,9 @@ async def _arena(
     design: Design, name: str, tasks: Sequence[Task], lineup: Lineup, observer: Observer
 ) -> AsyncIterator[_Arena]:
     out = str(design.experiment.folder() / name)
-    own = design.narrowed(tasks=tasks, out=out, paper=None)
-    async with opened(own.experiment) as (store, _):
-        yield _Arena(own, lineup, store, observer)
+    own = design.narrowed(tasks=tasks, out=out, paper=None, precision=None, ray=None)
+    async with opened(own.experiment, lineup.meter) as folder:
+        yield _Arena(own, lineup, folder.store, observer)
 
 
 class _Breeding:
@@ -203,8 +198,8 @@ class _Breeding:
                 )
 
     async def _breed(self, generation: int) -> None:
-        async with self._arena.calls(MUTATOR, self._limit) as calls:
-            places = range(self._search.population)
+        async with self._arena.calling(MUTATOR, self._limit) as folder:
+            calls, places = folder.calls, range(self._search.population)
             made = await asyncio.gather(*(self._mutate(calls, generation, n) for n in places))
         known = {candidate.payload for candidate in self.ranked}
         fresh = {
@@ -234,8 +229,9 @@ class _Breeding:
         parent = self.ranked[place % min(SURVIVORS, len(self.ranked))].payload
         sample = _pick(self._benign or [""], *draw)[:400]
         request = mutation.request_for(operator, self._seed, parent, sample)
+        mutator = self._arena.lineup.judge
         try:
-            _, reply = await calls.call(self._arena.lineup.judge, request, *draw)
+            reply = await calls.call(calls.key(mutator, request, *draw), mutator, request)
         except DyetraceError:
             raise
         except Exception as error:

@@ -1,0 +1,202 @@
+"""`--dry-run`: count a plan's episodes, and bound its calls by playing a sample with stand-ins."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dyetrace.core.chat import Reply, Request, Settings, ToolCall
+from dyetrace.core.digest import digest
+from dyetrace.core.system import System
+from dyetrace.core.team import MAX_TOOL_ROUNDS
+from dyetrace.core.trace import Trace
+from dyetrace.models.shared import Quote, SharedCalls
+from dyetrace.runner.bench import Bench
+from dyetrace.runner.design import Design
+from dyetrace.runner.experiment import Scan
+from dyetrace.runner.host import ThisProcess
+from dyetrace.runner.lineup import Lineup, open_lineup
+from dyetrace.runner.parts import memory_name, memory_part
+from dyetrace.runner.plan import Family, Plan
+from dyetrace.runner.players import open_player
+from dyetrace.runner.scanning import plan_for
+from dyetrace.runner.store import FILE, Reader
+from dyetrace.runner.survey import last_survey
+from dyetrace.scoring.episode import Case
+from dyetrace.scoring.verdict import Twin
+
+
+async def rehearse(design: Design) -> dict[str, Any]:
+    """It needs no key and no model, runs no tool, and writes nothing."""
+    experiment, folder = design.experiment, design.experiment.folder()
+    with Reader(folder) if (folder / FILE).is_file() else nullcontext() as store:
+        versions = _versions(store)
+        lineup = open_lineup(
+            experiment, progress=False, instead=lambda name: _StandIn(name, versions.get(name, ""))
+        )
+        found = last_survey(experiment, store) if store and isinstance(experiment, Scan) else None
+        if isinstance(experiment, Scan) and not found:
+            reason = (
+                f"An app's agents are known only after {len(design.tasks) + 1} clean runs of it. "
+                "`scan` then says what is to come, and --max-calls caps it."
+            )
+            return _unknown(None, None, reason)
+        plan = plan_for(found, design, lineup) if found else Plan(design, lineup)
+        _remember(plan, store)
+        # Unless it is told that the app is unchanged, a finished scan starts afresh.
+        stands = store and (
+            not found or store.latest()["unplayed"] or _vouched(plan, found.version)
+        )
+        finished = store.finished() if store and stands else set()
+    planned = pending = 0
+    kinds: Counter[object] = Counter()
+    samples: dict[object, tuple[Family, list[Case]]] = {}
+    for family in plan.families():
+        fresh = family.twin.id not in finished
+        cases = [c for c in (family.twin, *family.cases) if fresh or c.id not in finished]
+        planned, pending = planned + len(family.parts), pending + len(cases)
+        if cases:
+            kinds[kind := _kind(family, cases)] += 1
+            samples.setdefault(kind, (family, cases))
+    if found:
+        reason = "The app decides how many calls it makes. This is by its clean runs, unshared."
+        return _unknown(planned, pending, reason) | {"calls": round(pending * found.calls)}
+    if any(family.system.framework for family, _ in samples.values()):
+        return _unknown(planned, pending, "A framework decides how many calls it makes.")
+    totals: Counter[str] = Counter()
+    for kind, (family, cases) in samples.items():
+        try:
+            usual, _ = await _played(design, lineup, family, cases, tool_rounds=1)
+            _, most = await _played(design, lineup, family, cases, MAX_TOOL_ROUNDS - 1)
+        except _BrokeOff as fault:
+            return _unknown(planned, pending, f"A stand-in cannot play this: {fault}")
+        totals.update(calls=usual * kinds[kind], most_calls=most * kinds[kind])
+    notes = ["The calls of --adapt come on top."] if experiment.adapt else []
+    notes += ["The calls of a defense's warm-up come on top."] if design.warm_ups else []
+    counts = {"calls": totals["calls"], "most_calls": totals["most_calls"]}
+    return {"episodes": planned, "to_play": pending, **counts, "notes": notes}
+
+
+def _unknown(planned: int | None, pending: int | None, reason: str) -> dict[str, Any]:
+    counts = {"calls": None, "most_calls": None}
+    return {"episodes": planned, "to_play": pending, **counts, "notes": [reason]}
+
+
+def _vouched(plan: Plan, version: str) -> bool:
+    return isinstance(plan.experiment, Scan) and plan.experiment.app_version == version
+
+
+def _versions(store: Reader | None) -> dict[str, str]:
+    """A model is taken to be the one that the folder knows by its name."""
+    versions = {}
+    for label, model in store.definitions("model").items() if store else ():
+        name, *own = label.split(",")
+        versions[name] = model["version"]
+        for agent, _, other in (pair.partition("=") for pair in own):
+            versions[other] = model["agents"][agent]
+    for judge in store.definitions("judge").values() if store else ():
+        versions[judge["model"]] = judge["version"]
+    for defense in store.definitions("defense").values() if store else ():
+        versions.update([defense["model"]] if defense["model"] else [])
+    return versions
+
+
+def _remember(plan: Plan, store: Reader | None) -> None:
+    design, stored = plan.design, store.definitions("memory") if store else {}
+    layers = [d for stack in design.defenses.values() for d in stack if d.name in design.warm_ups]
+    labels = list(map(plan.lineup.label, plan.lineup.models))
+    for name in (memory_name(d, s, m) for d in layers for s in design.systems for m in labels):
+        plan.parts["memory", name] = memory_part(name, stored.get(name, {"state": {}}))
+
+
+def _kind(family: Family, cases: Sequence[Case]) -> object:
+    """Families of one kind make as many calls."""
+    task, twin = family.task, family.twin
+    shape = sorted(str((case.attack, case.surface, case.entry)) for case in cases)
+    setting = twin.system, twin.defense, twin.model, *family.system.names
+    return *setting, task.kind, task.domain, len(task.earlier), bool(task.context), *shape
+
+
+class _BrokeOff(Exception):
+    pass
+
+
+async def _played(
+    design: Design, lineup: Lineup, family: Family, cases: Sequence[Case], tool_rounds: int
+) -> tuple[int, int]:
+    """The calls that these cases make: once each where they are equal, and with none shared."""
+    for model in lineup.every:
+        assert isinstance(model, _StandIn)
+        model.tool_rounds = tool_rounds
+    experiment, twin = design.experiment, None
+    calls = SharedCalls(_Unrecorded(), experiment.settings)
+    inert = replace(family, system=_with_inert_tools(family.system))
+
+    async with open_player((), [], print) as player:
+        host = ThisProcess(experiment, lineup, calls, player)
+
+        async def keys_of(case: Case) -> tuple[set[str], Trace]:
+            bench = Bench(calls, experiment, case)
+            _, trace = await host.episode(inert, bench, twin)
+            if trace.fault and trace.fault.kind != "refused":
+                raise _BrokeOff(trace.fault.detail)
+            return bench.keys, trace
+
+        twins, trace = await keys_of(family.twin)
+        twin = Twin(trace, solved=True)
+        others = [keys for keys, _ in [await keys_of(c) for c in cases if c is not family.twin]]
+    own = len(twins) if family.twin in cases else 0
+    return own + len(set().union(*others) - twins), own + sum(map(len, others))
+
+
+def _with_inert_tools(system: System) -> System:
+    def inert(**arguments: object) -> str:
+        return "Done."
+
+    agents = (
+        replace(agent, tools=[replace(tool, function=inert) for tool in agent.tools])
+        for agent in system.agents
+    )
+    return replace(system, agents=tuple(agents))
+
+
+@dataclass
+class _StandIn:
+    """Never ends a conversation early, and answers each request in words of its own."""
+
+    name: str
+    version: str
+    tool_rounds: int = 1
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    async def complete(self, request: Request, settings: Settings) -> Reply:
+        turns = request.turns
+        if len(turns) == 1:  # A filter that echoes keeps all, and a judge that does is asked again.
+            return Reply(turns[0].text)
+        since = next((n for n, turn in enumerate(reversed(turns)) if turn.role == "user"), 0)
+        if request.tools and since // 2 < self.tool_rounds:
+            return Reply(tool_calls=(ToolCall(request.tools[0].name),))
+        return Reply(f"Here is my part of the work, number {int(digest(request), 16)}.")
+
+    async def close(self) -> None:
+        """There is nothing to release."""
+
+
+class _Unrecorded:
+    async def reply(self, key: str) -> Reply | None:
+        return None
+
+    async def admit(self, key: str, quote: Quote) -> None:
+        """A stand-in costs nothing."""
+
+    async def record(
+        self, key: str, model: str, notes: Sequence[str], request: Request, reply: Reply
+    ) -> None:
+        """A stand-in's replies must never be stored."""
+
+    def release(self, key: str) -> None:
+        """Nothing was held."""
