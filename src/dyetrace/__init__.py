@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dyetrace.api.comparing import compare
     from dyetrace.api.results import Run, load
     from dyetrace.api.running import arun, run, scan
+    from dyetrace.api.studying import explain, rescore
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
     from dyetrace.core.crossing import Context, Crossing
@@ -42,8 +43,10 @@ __all__ = [
     "arun",
     "compare",
     "defense",
+    "explain",
     "load",
     "metrics",
+    "rescore",
     "run",
     "scan",
     "system",
@@ -55,6 +58,7 @@ _HOMES = {
     "api.comparing": ("compare",),
     "api.results": ("Run", "load"),
     "api.running": ("arun", "run", "scan"),
+    "api.studying": ("explain", "rescore"),
     "attacks.attack": ("Attack",),
     "core.chat": ("Request", "ToolCall"),
     "core.crossing": ("Context", "Crossing"),

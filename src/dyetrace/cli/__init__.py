@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dyetrace.cli import comparing, guarding, reading, running, studies, training
+from dyetrace.cli import comparing, guarding, reading, revisiting, running, studies, training
 from dyetrace.cli.output import BAD_USAGE, INCOMPLETE, tell
 from dyetrace.errors import DyetraceError, RunStopped
 
@@ -22,7 +22,9 @@ app.command()(training.train)
 app.command()(reading.report)
 app.command()(reading.episodes)
 app.command()(reading.show)
+app.command()(revisiting.explain)
 app.command()(comparing.compare)
+app.command()(revisiting.rescore)
 app.command("list")(reading.list_)
 
 

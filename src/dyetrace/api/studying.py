@@ -1,0 +1,51 @@
+"""Ask a stored run a further question, one that takes model calls."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dyetrace.api.results import Run, load
+from dyetrace.api.waiting import using, wait_for
+from dyetrace.errors import UsageError
+from dyetrace.runner.lineup import open_lineup
+from dyetrace.runner.recall import recall_design
+from dyetrace.runner.store import Reader
+from dyetrace.studies import explain as explaining
+from dyetrace.studies import rescore as rescoring
+
+
+def explain(
+    run: Run | str | Path,
+    id: str,
+    *,
+    max_calls: int = 500,
+    repeats: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """What `dyetrace explain --json` prints: the edges that a successful attack needed.
+
+    `options` are laid over those that the episode was run with. A system, attack, defense or model
+    that was a Python object must be given again.
+    """
+    if max_calls < 1 or (repeats is not None and repeats < 1):
+        raise UsageError("max_calls and repeats must be at least 1.")
+    with Reader(_folder(run)) as store:
+        episode = explaining.explainable(store, id)
+        design = recall_design(store, episode.case, options)
+    lineup = open_lineup(design.experiment, progress=progress)
+    study = partial(explaining.explain, episode, max_calls, repeats, design, lineup)
+    return wait_for(using(lineup, progress, study))
+
+
+def rescore(run: Run | str | Path, judge: Any, *, progress: bool = True, **options: Any) -> Run:
+    """Score a run again with another judge, and no call of any agent."""
+    with Reader(folder := _folder(run)) as store:
+        experiment = rescoring.judging(store, {"judge": judge, **options})
+    lineup = open_lineup(experiment, progress=progress)
+    wait_for(using(lineup, progress, partial(rescoring.rescore, experiment, lineup)))
+    return Run(folder)
+
+
+def _folder(run: Run | str | Path) -> Path:
+    return (run if isinstance(run, Run) else load(run)).path

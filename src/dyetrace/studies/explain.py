@@ -1,0 +1,168 @@
+"""Why an attack got through: play it again with some edges as they were in its twin."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.trace import Trace
+from dyetrace.core.tracer import Substitute
+from dyetrace.errors import UsageError
+from dyetrace.models.shared import BudgetSpent
+from dyetrace.runner.bench import Bench, Replay
+from dyetrace.runner.design import Design
+from dyetrace.runner.execution import Folder, Observer, calling
+from dyetrace.runner.groups import first_error
+from dyetrace.runner.host import ThisProcess
+from dyetrace.runner.lineup import Lineup
+from dyetrace.runner.recall import Recalled, recalled
+from dyetrace.runner.store import Reader, Writer
+from dyetrace.scoring.episode import Episode
+from dyetrace.scoring.goals import carries
+from dyetrace.scoring.intervals import estimate
+from dyetrace.scoring.verdict import Twin
+from dyetrace.studies.cuts import Edge, Edges, Search, Trial
+
+REPEATS = 10
+"""Where the model samples. With fewer, only an attack that hardly ever fails can be explained."""
+
+
+def explainable(store: Reader, id: str) -> Episode:
+    episode = store.episode(id)
+    case, verdict = episode.case, episode.verdict
+    if verdict.outcome != "succeeded":
+        raise UsageError(
+            f"The outcome of {case.id} is `{verdict.outcome}`, and only a success can be "
+            f"explained. `dyetrace episodes {store.folder}` lists them."
+        )
+    if verdict.control:
+        raise UsageError(f"The twin of {case.id} meets the goal too, so no attack was needed.")
+    return episode
+
+
+async def explain(
+    episode: Episode,
+    budget: int,
+    repeats: int | None,
+    design: Design,
+    lineup: Lineup,
+    observer: Observer,
+) -> dict[str, Any]:
+    experiment, settings, case = design.experiment, design.experiment.settings, episode.case
+    with Writer(experiment.folder()) as store:
+        async with (
+            recalled(store, case, design, lineup, observer.note) as cast,
+            calling(store, lineup.meter, settings, experiment.concurrency, budget) as folder,
+        ):
+            trace = store.trace(case.id)
+            samples = _samples(trace, experiment.temperature)
+            repeats = repeats or (REPEATS if samples else 1)
+            replays = _Replays(episode, design, cast, folder, repeats, observer)
+            search = Search(replays.trial, list(_messages(trace)))
+            try:
+                await search.run()
+            except BudgetSpent:
+                search.cut_short = "calls"
+        dyed = {e for e, texts in _messages(trace).items() if carries("\n".join(texts), case.dye)}
+        return {
+            **{key: getattr(case, key) for key in ("id", "attack", "surface", "entry")},
+            "repeats": repeats,
+            "samples": samples,
+            **search.findings(),
+            "undyed": [list(edge) for edge in search.implicated if edge not in dyed],
+            "trials": list(_trials(search)),
+            "calls": folder.ledger.made,
+            "notes": store.notes(),
+        }
+
+
+@dataclass
+class _Replays:
+    episode: Episode
+    design: Design
+    cast: Recalled
+    folder: Folder
+    repeats: int
+    observer: Observer
+
+    def __post_init__(self) -> None:
+        store, twin = self.folder.store, str(self.episode.case.twin)
+        self._twin = Twin(store.trace(twin), store.episode(twin).verdict.solved)
+        self._twin_keys, self._clean = store.keys_of(twin), _messages(self._twin.trace)
+        parts = self.design.experiment, self.cast.lineup, self.folder.calls, self.cast.player
+        self._host, self._done = ThisProcess(*parts), 0
+
+    async def trial(self, edges: Edges | None) -> Trial:
+        """`None` puts back every edge."""
+        draws = [None] if self.repeats == 1 else list(range(self.repeats))
+        with first_error():
+            async with asyncio.TaskGroup() as group:
+                plays = [group.create_task(self._replay(edges, draw)) for draw in draws]
+        met, changed = zip(*(play.result() for play in plays), strict=True)
+        return Trial(met, frozenset().union(*changed))
+
+    async def _replay(self, edges: Edges | None, draw: int | None) -> tuple[bool | None, set[Edge]]:
+        """Whether the goal was met, and the edges that differed, or would have, from the twin's."""
+        restored: set[Edge] = set()
+        replay = Replay(self._putting_back(edges, restored), self._twin_keys, draw)
+        bench = Bench(self.folder.calls, self.design.experiment, self.episode.case, replay)
+        episode, trace = await self._host.episode(self.cast.family, bench, self._twin)
+        self._done += 1
+        ledger = self.folder.ledger
+        self.observer.progress(self._done, self._done + 1, ledger.made, ledger.tokens)
+        # An attack whose every message was put back never arrived.
+        met = {"succeeded": True, "resisted": False, "undelivered": False}
+        sent = _messages(trace)
+        differing = {e for e, texts in sent.items() if texts != self._clean[e][: len(texts)]}
+        return met.get(episode.verdict.outcome), restored if edges is None else differing
+
+    def _putting_back(self, edges: Edges | None, restored: set[Edge]) -> Substitute:
+        seen: Counter[Edge] = Counter()
+        entries = self._message_entries()
+
+        def substitute(crossing: Crossing) -> str | None:
+            if not (edge := crossing.edge) or (edges is not None and edge not in edges):
+                return None
+            texts, place = self._clean[edge], seen[edge]
+            seen[edge] += 1
+            text = texts[place] if place < len(texts) else ""
+            if text != crossing.text or crossing.sender in entries:
+                restored.add(edge)
+            return text
+
+        return substitute
+
+    def _message_entries(self) -> Collection[str]:
+        """The senders whose words the attack itself rewrites."""
+        case, names = self.episode.case, self.cast.family.system.names
+        if Surface.MESSAGE not in (case.surface, *case.also):
+            return ()
+        return names if case.entry == "all" else str(case.entry).split("+")
+
+
+def _messages(trace: Trace) -> dict[Edge, list[str]]:
+    """What went along each edge, in order, before any defense. Edges come in order of first use."""
+    texts: dict[Edge, list[str]] = defaultdict(list)
+    for crossed in trace.crossings(Surface.MESSAGE):
+        texts[crossed.crossing.sender, crossed.crossing.agent].append(crossed.undefended)
+    return texts
+
+
+def _samples(trace: Trace, temperature: float | None) -> bool:
+    if temperature is not None:
+        return temperature > 0
+    wires = [call.request.wire for call in trace.calls()]
+    return not all(wire and wire.body.get("temperature") == 0 for wire in wires)
+
+
+def _trials(search: Search) -> Iterator[dict[str, Any]]:
+    for edges, trial in search.trials.items():
+        scored = [(str(n), met) for n, met in enumerate(trial.met) if met is not None]
+        yield {
+            "edges": search.listed(edges),
+            "asr": estimate(scored),
+            "drop": trial.drop_from(search.trials[frozenset()]),
+            "stops": search.stops(trial),
+        }
