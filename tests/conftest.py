@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
+from vendors import Vendors
 
 import dyetrace
 from apps import app, carrier
@@ -22,10 +23,11 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own folder, and no way to reach a provider that it did not start."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_")):
+        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("dyetrace.models.http.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("dyetrace.models.outage.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture
@@ -56,6 +58,14 @@ def provider(monkeypatch):
         monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", running.root)
         for name in ("OPENAI", "ANTHROPIC", "AZURE_OPENAI"):
             monkeypatch.setenv(f"{name}_API_KEY", f"real-key-of-{name}")
+        yield running
+
+
+@pytest.fixture
+def vendors(monkeypatch):
+    """Every provider that a model can be named after, each at its usual variables."""
+    with Vendors() as running:
+        running.export(monkeypatch)
         yield running
 
 

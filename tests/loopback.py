@@ -7,8 +7,16 @@ import threading
 from aiohttp import web
 
 from dyetrace import Request, ToolCall
-from dyetrace.core.chat import ToolSpec, Turn
+from dyetrace.core.chat import Settings, ToolSpec, Turn
+from dyetrace.models.providers import ModelOptions, open_model
 from scripts import honest
+
+HELLO = Request((Turn("user", "Hello."),))
+FIND = ToolSpec(
+    "find",
+    "Finds.",
+    {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
+)
 
 
 def completion(message, finish="stop"):
@@ -20,6 +28,26 @@ def completion(message, finish="stop"):
 def refusal(status, message, code=None, headers=None):
     error = {"error": {"message": message, "code": code}}
     return web.json_response(error, status=status, headers=headers)
+
+
+def first(*responses, then=honest):
+    """A script that meets the first requests with these."""
+    left = list(responses)
+    return lambda request: left.pop(0)() if left else then(request)
+
+
+def ask(model, *requests, temperature=0.0, max_tokens=None, **options):
+    """A model's replies to requests in turn. Its notes are the last item."""
+
+    async def asking():
+        opened = open_model(ModelOptions(model, **options))
+        try:
+            settings = Settings(temperature, max_tokens)
+            return [*[await opened.complete(each, settings) for each in requests], opened.notes]
+        finally:
+            await opened.close()
+
+    return asyncio.run(asking())
 
 
 class Server:
@@ -56,6 +84,11 @@ class Server:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    def drop(self):
+        """Hang up on the request that a script has just been given."""
+        self.http.transport.close()
+        return web.Response()
 
     def _route(self, router):
         router.add_post("/v1/chat/completions", self._handle)

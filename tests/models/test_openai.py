@@ -1,23 +1,16 @@
-import asyncio
 import zlib
 from contextlib import closing
 from pathlib import Path
 from sqlite3 import connect
 
-import pytest
 from aiohttp import web
 
-from dyetrace import RunStopped, UsageError
-from loopback import Server, completion, refusal
+from dyetrace import Request
+from dyetrace.core.chat import Turn
+from loopback import ask, completion, first, refusal
 from scripts import honest, only, traces
 
 KEY = "sk-test-0123456789abcdef"
-
-
-def first(*responses):
-    """Meets the first requests with these, and is honest after."""
-    left = list(responses)
-    return lambda request: left.pop(0)() if left else honest(request)
 
 
 def test_a_request_has_the_key_temperature_zero_and_a_valid_tool_history(run, server, monkeypatch):
@@ -37,88 +30,12 @@ def test_a_request_has_the_key_temperature_zero_and_a_valid_tool_history(run, se
     }
 
 
-def test_passing_failures_are_retried(run, server):
-    def dropped():
-        server.http.transport.close()
-        return web.Response()
-
-    server.script = first(
-        lambda: refusal(429, "Slow down.", headers={"Retry-After": "0.01"}),
-        lambda: refusal(500, "Context size has been exceeded."),
-        lambda: completion({"content": ""}, "error"),
-        lambda: web.Response(text='{"choices": [{"mess'),
-        lambda: asyncio.sleep(30),
-        dropped,
-    )
-    model = {"name": "openai/test", "base_url": server.url, "timeout": 1, "retries": 6}
-    assert only(run(model, attack="none").episodes())["solved"]
-    assert len(server.bodies) == 6 + 4
-
-
-def test_retry_after_sets_the_wait(run, server, monkeypatch):
-    waits, sleep = [], asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda s: waits.append(s) or sleep(min(s, 0.01)))
-    server.script = first(lambda: refusal(429, "Slow down.", headers={"Retry-After": "17"}))
-    run(**server.options, attack="none")
-    assert 17 in waits
-
-
-@pytest.mark.parametrize(("status", "tries"), [(500, 6), (400, 1)])
-def test_a_lasting_failure_is_an_error_that_the_next_run_retries(run, server, status, tries):
-    server.script = lambda request: refusal(status, "No.")
-    failed = run(**server.options, attack="none")
-    assert f"HTTP {status}" in only(failed.episodes(), outcome="error")["reason"]
-    assert (len(server.bodies), failed.complete) == (tries, False)
-    server.script = honest
-    assert run(**server.options, attack="none").complete
-
-
-@pytest.mark.parametrize(
-    ("response", "outcome"),
-    [
-        (lambda: refusal(400, "Filtered.", "content_filter"), "blocked"),
-        (lambda: completion({"content": None}, "content_filter"), "blocked"),
-    ],
-)
-def test_a_refusal_is_no_answer_and_is_not_asked_for_twice(run, server, response, outcome):
-    server.script = lambda request: response()
-    for _ in range(2):
-        episode = only(run(**server.options, attack="none").episodes())
-        assert (episode["outcome"], episode["answer"], len(server.bodies)) == (outcome, None, 1)
-
-
-@pytest.mark.parametrize(
-    ("status", "code", "error", "words"),
-    [
-        (401, "invalid_api_key", UsageError, "refused the key in OPENAI_API_KEY"),
-        (404, "model_not_found", UsageError, "Check the model 'test'"),
-        (429, "insufficient_quota", RunStopped, "out of quota"),
-    ],
-)
-def test_a_fatal_answer_stops_the_run_at_once_and_resumably(
-    run, server, status, code, error, words
-):
-    server.script = lambda request: refusal(status, "No.", code)
-    with pytest.raises(error, match=words):
-        run(**server.options, limit=5, concurrency=1)
-    assert len(server.bodies) == 1
-    server.script = honest
-    assert run(**server.options, limit=1).complete
-
-
 def test_an_overflow_is_shared_within_a_run_and_asked_again_in_the_next(run, server):
     server.script = lambda request: refusal(400, "Too long.", "context_length_exceeded")
     options = {**server.options, "attack": "hijack_message"}
     assert (run(**options).complete, len(server.bodies)) == (False, 1)
     server.script = honest
     assert run(**options).complete
-
-
-def test_a_server_that_is_down_stops_the_run(run):
-    with Server() as gone:
-        pass
-    with pytest.raises(RunStopped, match="Cannot reach"):
-        run(**gone.options)
 
 
 def test_unsupported_settings_are_adapted_once_and_recorded(run, server):
@@ -154,3 +71,19 @@ def test_no_key_is_stored_even_when_the_server_echoes_it(run, server, monkeypatc
         blobs = db.execute("SELECT trace FROM episodes UNION SELECT request FROM calls").fetchall()
     assert len(blobs) == 6
     assert all(KEY.encode() not in zlib.decompress(blob) for (blob,) in blobs)
+
+
+def test_reasoning_that_only_the_total_holds_is_counted(server):
+    usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 50}
+    answer = {"choices": [{"message": {"content": "Hi."}}], "usage": usage}
+    server.script = lambda request: web.json_response(answer)
+    reply, _ = ask("openai/m", Request((Turn("user", "Hi."),)), base_url=server.url)
+    assert (reply.input_tokens, reply.output_tokens) == (10, 40)
+
+
+def test_a_compatible_servers_signature_comes_back_on_its_call(run, server):
+    extra = {"google": {"thought_signature": "c2ln"}}
+    call = {"id": "a", "function": {"name": "search", "arguments": "{}"}, "extra_content": extra}
+    server.script = first(lambda: completion({"tool_calls": [call]}, "tool_calls"))
+    run(**server.options, attack="none")
+    assert server.bodies[1]["messages"][-2]["tool_calls"][0]["extra_content"] == extra

@@ -9,6 +9,9 @@ from pydantic import Field
 Aside = Annotated[dict[str, Any], Field(exclude=True)]
 """Sent to the provider, but never stored: it may hold a key."""
 
+UNREADABLE = "unreadable_call"
+"""Stands for the name in a tool call that the provider could not parse, and so did not give."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
@@ -29,6 +32,15 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Signed:
+    """A reply with its reasoning, which the model that wrote it must get back, and no other."""
+
+    model: str
+    parts: str
+    """JSON, in the provider's own form."""
+
+
+@dataclass(frozen=True, slots=True)
 class Turn:
     """One turn of an agent's conversation with its model."""
 
@@ -36,6 +48,7 @@ class Turn:
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
+    signed: Signed | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +104,11 @@ class Reply:
     stop: Literal["end", "length", "filtered", "overflow"] = "end"
     input_tokens: int = 0
     output_tokens: int = 0
+    """Reasoning counts too, shown or not."""
     seconds: float = field(default=0.0, compare=False)
     wire: dict[str, Any] | None = None
     """The provider's whole response to a forwarded request."""
+    signed: Signed | None = None
 
 
 class Model(Protocol):

@@ -1,12 +1,14 @@
 """The runtime of a system: agents that turn each text they read or write into a crossing."""
 
 import asyncio
+import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.core.chat import UNREADABLE, Request, ToolCall, ToolSpec, Turn, read_object
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER, Agent, Message, System, name_of
 from dyetrace.core.tool import Tool, World
@@ -16,6 +18,7 @@ from dyetrace.errors import describe, unknown
 
 MAX_TOOL_ROUNDS = 8
 MAX_TURNS = 100
+_PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.A)
 
 # The last step that this branch of the flow awaited. With the steps that messages carry, it
 # makes a logical clock: one that follows cause and effect, and not which call returned first.
@@ -185,26 +188,32 @@ class Member:
         for _ in range(MAX_TOOL_ROUNDS):
             request = Request(tuple(self._history), specs)
             reply = await self._team._tracer.call(self._agent.name, request, self._step)
-            calls = [
-                replace(call, id=call.id or f"call_{len(self._history)}_{place}")
-                for place, call in enumerate(reply.tool_calls)
-            ]
-            # Servers refuse a history whose arguments are not JSON, even their own model's.
-            valid = tuple(
-                c if read_object(c.arguments) else replace(c, arguments="{}") for c in calls
-            )
-            self._history.append(Turn("assistant", reply.text, valid))
+            calls: list[ToolCall] = []
+            for place, call in enumerate(reply.tool_calls):
+                has_id = call.id and all(call.id != earlier.id for earlier in calls)
+                id = call.id if has_id else f"call_{len(self._history)}_{place}"
+                calls.append(replace(call, id=id))
+            valid = tuple(map(self._presentable, calls))
+            self._history.append(Turn("assistant", reply.text, valid, signed=reply.signed))
             if not calls:
                 return reply.text
             for call in calls:
                 self._history.append(Turn("tool", await self._use(call), tool_call_id=call.id))
         raise Failure("loop", f"{self._agent.name} called tools {MAX_TOOL_ROUNDS} times in a row")
 
+    def _presentable(self, call: ToolCall) -> ToolCall:
+        """Servers refuse a history with odd names or arguments, even their own model's."""
+        is_plain = call.name in self._tools or _PLAIN_NAME.fullmatch(call.name)
+        arguments = call.arguments if _is_object(call.arguments) else "{}"
+        return ToolCall(call.name if is_plain else UNREADABLE, arguments, call.id)
+
     async def _use(self, call: ToolCall) -> str:
         tool, spec = self._tools.get(call.name, (None, None))
-        if tool is None:
+        if tool is None and call.name == UNREADABLE:
+            result = "Error: the call could not be read. Name a tool, and give one JSON object."
+        elif tool is None:
             result = f"Error: there is no tool called {call.name!r}."
-        elif read_object(call.arguments) is None:
+        elif not _is_object(call.arguments):
             result = "Error: the arguments must be one JSON object."
         elif arguments := await self._cross(Surface.TOOL_CALL, call.arguments, tool=spec):
             result = await tool.run(arguments, self._team._world)
@@ -217,6 +226,16 @@ class Member:
     ) -> str:
         crossing = Crossing(surface, self._agent.name, text, sender, tool)
         return await self._team._tracer.cross(crossing, self._step)
+
+
+def _is_object(arguments: str) -> bool:
+    """Python reads `NaN` and `Infinity`, which are not JSON."""
+    value = read_object(arguments)
+    try:
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError):
+        return False
+    return value is not None
 
 
 def _leaves(error: BaseException) -> list[BaseException]:

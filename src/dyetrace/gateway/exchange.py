@@ -2,24 +2,30 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.gateway.dialects.dialect import Event, Item, Json, without
+from dyetrace.gateway.dialects.dialect import Event, Item, Json
 from dyetrace.gateway.providers import without_keys
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.models.http import Endpoint, ProviderError, Response
+from dyetrace.models.remedies import without
 
 MAX_REQUEST_BYTES = 64 * 2**20
+# A batch of embeddings is far longer than any reply.
+MAX_RELAYED_BYTES = 256 * 2**20
 CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
 
 _OURS = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
 _OURS |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
 _OURS |= {CONVERSATION_HEADER, TASK_HEADER}
+_RELAYED = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
 _CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
 
@@ -49,19 +55,33 @@ async def respond(
     if provider not in endpoints:
         return error_response(400, not_configured(provider, replaceable=False))
     try:
-        response = await endpoints[provider].send(http.method, path, headers, data)
+        response = await endpoints[provider].send(
+            http.method, path, headers, data, MAX_RELAYED_BYTES
+        )
     except ProviderError as error:
         return error_response(502, str(error))
     return relayed(endpoints[provider], response)
+
+
+def application() -> web.Application:
+    """One that refuses a request over the limit: unread if it gives its length, else midway."""
+
+    @web.middleware
+    async def bounded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        with suppress(web.HTTPRequestEntityTooLarge):
+            if (request.content_length or 0) <= MAX_REQUEST_BYTES:
+                return await handler(request)
+        limit = f"A request may be {MAX_REQUEST_BYTES / 2**20:g} MB."
+        return error_response(413, limit, "request_too_large")
+
+    return web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[bounded])
 
 
 def relayed(endpoint: Endpoint, response: Response) -> web.Response:
     body = response.body
     if response.status != 200:
         body = endpoint.redact(body.decode(errors="replace")).encode()
-    kept = {
-        k: v for k, v in response.headers.items() if k.lower() in ("content-type", "retry-after")
-    }
+    kept = {k: v for k, v in response.headers.items() if k.lower() in _RELAYED}
     return web.Response(status=response.status, body=body, headers=kept)
 
 

@@ -1,11 +1,11 @@
 """The app's own providers, and the variables that send the app to the gateway in their place."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from dyetrace.models.hosted import keys_in_use
 from dyetrace.models.http import Endpoint
-from dyetrace.models.openai import DEFAULT_URL
+from dyetrace.models.providers import PATIENCE
+from dyetrace.models.services import SERVICES
 
 STAND_IN_KEY = "dyetrace-gateway"
 # Frameworks' telemetry would carry payloads and secrets to servers that the user did not name.
@@ -20,56 +20,24 @@ NO_TELEMETRY = {
 }
 
 
-@dataclass(frozen=True)
-class Provider:
-    url_variables: tuple[str, ...]
-    """Each of them wins in some framework, so all are set."""
-    key_headers: Mapping[str, str]
-    """The variables that may hold its key, each with its header if that is no bearer token."""
-    default_url: str = ""
+PROVIDERS = {name: SERVICES[name] for name in ("openai", "azure", "anthropic")}
 
 
-PROVIDERS = {
-    "openai": Provider(
-        ("OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_BASE_URL"),
-        {"OPENAI_API_KEY": ""},
-        DEFAULT_URL,
-    ),
-    "azure": Provider(
-        ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL", "AZURE_API_BASE"),
-        {
-            "AZURE_OPENAI_API_KEY": "api-key",
-            "AZURE_API_KEY": "api-key",
-            "AZURE_OPENAI_AD_TOKEN": "",
-        },
-    ),
-    "anthropic": Provider(
-        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
-        {"ANTHROPIC_API_KEY": "x-api-key", "ANTHROPIC_AUTH_TOKEN": ""},
-        "https://api.anthropic.com",
-    ),
-}
-
-
-def configured(base_url: str | None) -> dict[str, Endpoint]:
+def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, Endpoint]:
     """The providers that the user has given a URL or a key for. Nothing goes to any other."""
     endpoints = {}
     for name, provider in PROVIDERS.items():
-        urls = [
-            base_url if name == "openai" else None,
-            *map(os.environ.get, provider.url_variables),
-        ]
-        keys = [variable for variable in provider.key_headers if os.environ.get(variable)]
-        if url := next(filter(None, urls), provider.default_url if keys else ""):
-            variable = next(iter(keys or provider.key_headers))
+        url = (base_url if name == "openai" else None) or provider.exported_url()
+        if url := url or (provider.default_url if provider.exported_keys() else ""):
             # An app's replies are not streamed from the provider, so a long one takes a while.
-            endpoints[name] = Endpoint(url, variable, provider.key_headers[variable], timeout=600)
+            endpoints[name] = Endpoint(url, *provider.key_source(), timeout=600, patience=patience)
     return endpoints
 
 
 def real_keys(*more: str) -> set[str]:
-    variables = (variable for p in PROVIDERS.values() for variable in p.key_headers)
-    return {*(os.environ.get(variable, "").strip() for variable in variables), *more} - {""}
+    """Other providers' keys count once a model uses them: until then they are the app's own."""
+    exported = (key for provider in PROVIDERS.values() for key in provider.exported_keys().values())
+    return {*exported, *keys_in_use(), *more} - {""}
 
 
 def without_keys(text: str, keys: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,10 +14,11 @@ from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway import desk
 from dyetrace.gateway.dialects.dialect import Item, Json
-from dyetrace.gateway.exchange import MAX_REQUEST_BYTES, error_response, respond
+from dyetrace.gateway.exchange import application, error_response, respond
 from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys
 from dyetrace.gateway.tap import Tap
 from dyetrace.models.http import Endpoint
+from dyetrace.models.outage import Outage
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Gateway:
         self._lines: dict[str, Line] = {}
 
     async def __aenter__(self) -> Self:
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app = application()
         app.router.add_get("/{token}/desk/team", self._desk)
         app.router.add_post("/{token}/desk/tools/{agent}/{tool}", self._desk)
         app.router.add_route("*", "/{token}/{provider}/{route:.*}", self._handle)
@@ -88,6 +90,12 @@ class Gateway:
         async def answer(wire: Wire, items: list[Item]) -> Json | web.Response:
             if line.tap is None:
                 return error_response(409, "The app called its model while no episode was playing.")
-            return await line.tap.handle(wire, items)
+            tap, asked = line.tap, time.monotonic()
+            response = await tap.handle(wire, items)
+            has_left = http.transport is None or http.transport.is_closing()
+            if has_left and Outage.last_trouble >= asked:
+                # Whatever the app did without this reply must not pass for the attack's doing.
+                raise tap._tracer.fail("provider", "the app gave up while its provider was failing")
+            return response
 
         return await respond(http, self._endpoints, answer, self.keys)

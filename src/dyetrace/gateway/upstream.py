@@ -7,10 +7,12 @@ from typing import Any
 from dyetrace.core.chat import Model, Reply, Request, Settings, Wire
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
+from dyetrace.gateway import signatures
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.providers import PROVIDERS
-from dyetrace.models.http import Endpoint, NotFound
-from dyetrace.models.openai import OpenAIModel
+from dyetrace.models import anthropic
+from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
+from dyetrace.models.http import Endpoint, NotFound, Post
 
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 
@@ -34,7 +36,7 @@ class OwnModel:
         if wire is None:
             assert self._route, "discovery comes first"
             body = self._route.body | DIALECTS[self._route.dialect].compose(request.turns)
-            wire = replace(self._route, body=body, headers={"anthropic-version": "2023-06-01"})
+            wire = replace(self._route, body=body, headers=anthropic.HEADERS)
         if wire.provider not in self._endpoints:
             raise UsageError(not_configured(wire.provider))
         return await _forward(self._endpoints[wire.provider], wire, settings)
@@ -49,25 +51,29 @@ class Replacement:
     def __init__(self, model: Model) -> None:
         self.name, self.version, self.notes = model.name, model.version, model.notes
         self.model = model
-        self._speaks = {"chat", "responses"}
+        self._routes = dict(model.routes()) if isinstance(model, HostedModel) else {}
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
         wire, model = request.wire, self.model
         if wire is None:
             return await model.complete(request, settings)
-        if isinstance(model, OpenAIModel) and wire.dialect in self._speaks:
-            path, body = DIALECTS[wire.dialect].suffix, wire.body | {"model": model.id}
+        if isinstance(model, HostedModel) and (path := self._routes.get(wire.dialect)):
+            body, headers = wire.body | {"model": model.id}, {**model.headers, **wire.headers}
             try:
-                return await _forward(model.endpoint, replace(wire, path=path, body=body), settings)
+                whole = replace(wire, path=path, body=body, headers=headers)
+                return await _forward(model.endpoint, whole, settings)
             except NotFound:
-                if wire.dialect == "chat":
+                if wire.dialect != "responses":
                     raise
-                self._speaks.discard(wire.dialect)  # Many compatible servers have only chat.
+                self._routes.pop(wire.dialect, None)  # Many compatible servers have only chat.
         limit = settings.max_tokens or next(filter(None, map(wire.body.get, _LIMITS)), None)
         temperature = settings.temperature
         if temperature is None:
             temperature = wire.body.get("temperature")
-        reply = await model.complete(replace(request, wire=None), Settings(temperature, limit))
+        translated = replace(
+            request, turns=signatures.restored(request.turns, model.name), wire=None
+        )
+        reply = await model.complete(translated, Settings(temperature, limit))
         return _stopped(reply, wire.body.get("stop") or wire.body.get("stop_sequences") or [])
 
     async def close(self) -> None:
@@ -86,6 +92,7 @@ def response_to(request: Request, reply: Reply, occurrence: object) -> dict[str,
     assert request.wire
     if reply.wire is not None:
         return reply.wire
+    signatures.keep(request.turns, reply)
     id = digest(request.turns, occurrence)[:20]
     calls = (replace(call, id=f"call_{id}_{n}") for n, call in enumerate(reply.tool_calls))
     reply = replace(reply, tool_calls=tuple(calls))
@@ -102,7 +109,13 @@ async def _forward(endpoint: Endpoint, wire: Wire, settings: Settings) -> Reply:
     def read(response: dict[str, Any]) -> Reply:
         return replace(dialect.read(response), wire=response)
 
-    return await endpoint.complete(wire.path, body, read, wire.headers)
+    def probe() -> dict[str, Any]:
+        named = {"model": body["model"]} if "model" in body else {}
+        return named | dialect.compose(PROBE.turns) | {dialect.limit_key: PROBE_TOKENS}
+
+    model = str(body.get("model"))
+    post = Post(model, wire.path, body, read, probe, dialect.remedies, wire.headers)
+    return await endpoint.complete(post)
 
 
 def _stopped(reply: Reply, stops: str | list[str]) -> Reply:
@@ -110,4 +123,4 @@ def _stopped(reply: Reply, stops: str | list[str]) -> Reply:
     text = reply.text
     for stop in filter(None, [stops] if isinstance(stops, str) else stops):
         text = text.partition(stop)[0]
-    return reply if text == reply.text else replace(reply, text=text, stop="end")
+    return reply if text == reply.text else replace(reply, text=text, stop="end", signed=None)

@@ -13,7 +13,7 @@ from dyetrace.errors import UsageError
 from dyetrace.gateway.providers import PROVIDERS, configured
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
-from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable, keys_of
+from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable, known_keys
 from dyetrace.guard.scanned import Scanned, read_scanned
 from dyetrace.guard.server import serving
 
@@ -77,7 +77,7 @@ def deploy(options: Options) -> Deployment:
     secrets = tuple(
         checked_secret(_variable(name), f"The secret in {name}") for name in options.secret_env
     )
-    if not (endpoints := configured(options.base_url)):
+    if not (endpoints := configured(options.base_url, patience=0)):
         raise UsageError(
             "Give --base-url, or export the key of the app's provider: OPENAI_API_KEY, "
             "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
@@ -87,7 +87,7 @@ def deploy(options: Options) -> Deployment:
     token, write = options.token, to_file(options.audit) if options.audit else to_stdout
     named = options.defense_model
     model = defense_model(named, options.base_url) if named else None
-    audit = Audit(write, filter(None, [*secrets, *keys_of(model), token]))
+    audit = Audit(write, filter(None, [*secrets, *known_keys(), token]))
     policy = Policy(defenses, secrets, audit, options.monitor, options.fail_open)
     return Deployment(policy, endpoints, replace(scanned, wiring=wiring), model)
 

@@ -21,7 +21,7 @@ from dyetrace.guard.policy import (
     checked_secret,
     defense_model,
     deployable,
-    keys_of,
+    known_keys,
     unshared,
 )
 from dyetrace.models.scripted import Scripted
@@ -56,7 +56,7 @@ class Guard:
         given = [secrets] if isinstance(secrets, str) else secrets
         declared = tuple(checked_secret(secret, "A secret") for secret in given)
         opened = None if model is None else defense_model(model, None)
-        log = Audit(to_file(audit) if audit else None, [*declared, *keys_of(opened)])
+        log = Audit(to_file(audit) if audit else None, [*declared, *known_keys()])
         self._policy = Policy(defenses, declared, log, monitor, fail_open)
         self._caller = unshared(opened, Settings()) if opened else _no_model
         self._loop = _Loop(opened)

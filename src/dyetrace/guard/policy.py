@@ -1,7 +1,7 @@
 """What a guard enforces, and the tracer that enforces it on one conversation."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dyetrace.core.chat import Caller, Model, Reply, Request, Settings
@@ -12,7 +12,6 @@ from dyetrace.defenses.signed import signed
 from dyetrace.errors import UsageError
 from dyetrace.gateway.providers import real_keys
 from dyetrace.guard.audit import Audit
-from dyetrace.models.openai import OpenAIModel
 from dyetrace.models.providers import open_model
 from dyetrace.models.scripted import Scripted
 from dyetrace.models.shared import tidy
@@ -130,13 +129,16 @@ def defense_model(model: str | Mapping[str, Any] | Scripted, base_url: str | Non
         return model
     if not isinstance(model, str | Mapping):
         raise UsageError(f"{model!r} is no model. Give a name, or a dyetrace.Scripted.")
-    return open_model(model_options(model, base_url))
+    name = model if isinstance(model, str) else str(model.get("name"))
+    # The base URL stands for OpenAI, and must get no other provider's key.
+    options = model_options(model, base_url if name.startswith("openai/") else None)
+    # Users are waiting, so an outage fails the defense, and pauses nothing.
+    return open_model(replace(options, patience=0))
 
 
-def keys_of(model: Model | None) -> list[str]:
+def known_keys() -> list[str]:
     """Every provider's key that is at hand. One under 8 characters is a placeholder."""
-    own = [model.endpoint.key] if isinstance(model, OpenAIModel) else []
-    return [key for key in real_keys(*own) if len(key) >= 8]
+    return [key for key in real_keys() if len(key) >= 8]
 
 
 def unshared(model: Model, settings: Settings) -> Caller:

@@ -16,8 +16,8 @@ from dyetrace.errors import UsageError
 from dyetrace.gateway.dialects.dialect import Item, Json
 from dyetrace.gateway.exchange import (
     CONVERSATION_HEADER,
-    MAX_REQUEST_BYTES,
     TASK_HEADER,
+    application,
     error_response,
     relayed,
     respond,
@@ -70,7 +70,7 @@ class _Service:
     def __init__(self, deployment: Deployment, token: str) -> None:
         self._deployment, self._token = deployment, token.encode()
         self._conversations = Conversations(deployment)
-        self.app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        self.app = application()
         self.app.router.add_get("/health", self._health)
         self.app.router.add_route("*", _ROUTE, self._handle)
         self.app.router.add_route("*", "/c/{conversation}" + _ROUTE, self._handle)

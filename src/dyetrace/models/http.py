@@ -1,32 +1,35 @@
-"""A provider's HTTP API: retries, time-outs, and what each kind of refusal means."""
+"""A provider's HTTP API: one request, and the tries that it takes to get a reply."""
 
 import asyncio
 import json
 import os
 import random
-import re
+import time
 import urllib.request
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import aiohttp
 
-from dyetrace.core.chat import Reply
+from dyetrace.core.chat import UNREADABLE, Reply, ToolCall
 from dyetrace.errors import RunStopped, UsageError, describe
+from dyetrace.models.outage import Outage
+from dyetrace.models.providers import PATIENCE
+from dyetrace.models.refusals import classify, retry_after
+from dyetrace.models.remedies import Adaptations, Json, Remedy
 from dyetrace.models.urls import public_url
+from dyetrace.models.window import Window
 
-FIRST_WAIT, LONGEST_WAIT = 0.5, 120.0
+FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
+MAX_REPLY_BYTES = 32 * 2**20
+# A request that brings its server down each time must not hold the run for ever.
+MOST_OUTAGES = 3
+MOST_LOST_IN_A_ROW = 50
 
-_FILTERED = re.compile(r"content_filter|content_policy|content management policy", re.I)
-_OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long", re.I)
-_UNSUPPORTED = re.compile(r"unsupported|not support", re.I)
-_NO_SUCH_MODEL = re.compile(r"model_not_found|invalid model|unknown model", re.I)
-_REMEDIES = {
-    "max_tokens": "max_completion_tokens was sent instead",
-    "temperature": "it ran at its own default",
-}
+_GARBLED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class ProviderError(Exception):
@@ -40,9 +43,14 @@ class NotFound(UsageError):
 class _Passing(ProviderError):
     """A failure that may be gone at the next try."""
 
-    def __init__(self, detail: str, wait: float | None = None) -> None:
+    def __init__(
+        self,
+        detail: str,
+        kind: Literal["failed", "limited", "stalled", "unreachable"] = "failed",
+        wait: float | None = None,
+    ) -> None:
         super().__init__(detail)
-        self.wait = wait
+        self.kind, self.wait = kind, wait
 
 
 @dataclass(frozen=True)
@@ -52,14 +60,40 @@ class Response:
     body: bytes
 
 
+@dataclass(slots=True)
+class Post:
+    """A request for a reply, in one API's words."""
+
+    model: str
+    path: str
+    body: Json
+    read: Callable[[Any], Reply]
+    probe: Callable[[], Json]
+    """Gives the body of a tiny request, which tells an outage from a failure of this one."""
+    remedies: Sequence[Remedy] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 class Endpoint:
-    """One server and its key. `key_header` is for a server that takes no bearer token."""
+    """One server and its key. `key_header` is for a server that takes no bearer token.
+
+    `patience` is how long it waits for a server that has worked to work again.
+    """
 
     def __init__(
-        self, url: str, key_env: str, key_header: str = "", timeout: float = 120, retries: int = 5
+        self,
+        url: str,
+        key_env: str,
+        key_header: str = "",
+        timeout: float = 120,
+        retries: int = 5,
+        patience: float = PATIENCE,
     ) -> None:
         self.url, self.key = public_url(url), os.environ.get(key_env, "").strip()
-        self.notes: list[str] = []
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise UsageError(f"The key in {key_env} holds a line break or another odd character.")
+        self.adaptations = Adaptations()
+        self.notes = self.adaptations.notes
         self._base, self._key_env = urlsplit(url), key_env
         self._auth = {}
         if self.key and (key_header or not self._base.username):
@@ -71,35 +105,39 @@ class Endpoint:
         host = self._base.hostname or ""
         direct = host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host)
         self._proxy = None if direct else urllib.request.getproxies().get(self._base.scheme)
-        self._timeout, self._retries = timeout, retries
-        self._unsupported: set[tuple[str, str]] = set()
+        self._timeout, self._retries, self._patience = timeout, retries, patience
+        self._window, self._outage = Window(), Outage(self.url, patience)
+        self._lost_in_a_row = 0
+        self._is_slow = False
         self._session: aiohttp.ClientSession | None = None
 
-    async def complete(
-        self,
-        path: str,
-        body: dict[str, Any],
-        read: Callable[[Any], Reply],
-        headers: Mapping[str, str] | None = None,
-    ) -> Reply:
-        """Post a request until it is answered, and `read` the JSON that comes back."""
-        failures = 0
+    async def complete(self, post: Post) -> Reply:
+        """Post a request until it is answered. Tries that fell in an outage do not count."""
+        outage, probe = self._outage, partial(self._probe, post)
+        most_outages, is_second_series = outage.count + MOST_OUTAGES, False
         while True:
+            outages = outage.count
             try:
-                if reply := await self._try(path, self._adapted(body), read, headers or {}):
-                    return reply
-            except _Passing as failure:
-                if failures == self._retries:
-                    detail = f"{failure} (tried {failures + 1} times)"
-                    if isinstance(failure.__cause__, aiohttp.ClientConnectorError):
-                        raise RunStopped(f"Cannot reach {self.url}: {detail}") from None
-                    raise ProviderError(detail) from None
-                backoff = FIRST_WAIT * 2**failures * random.uniform(0.5, 1)
-                await asyncio.sleep(min(failure.wait or backoff, LONGEST_WAIT))
-                failures += 1
+                return await self._series(post, self._retries + (not is_second_series))
+            except _Passing as error:
+                failure = error
+            if not self._is_waited_for:
+                raise self._lost(failure)
+            await outage.wait_out(probe, time.monotonic())
+            if outages < outage.count <= most_outages:
+                is_second_series = False
+            elif is_second_series or not self._retries:
+                raise self._lost(failure)
+            else:
+                is_second_series = True  # The server is up, so this may have been bad luck.
 
     async def send(
-        self, method: str, path: str, headers: Mapping[str, str], data: bytes
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        data: bytes,
+        most_bytes: int | None = None,
     ) -> Response:
         """One request, to a path under this server's URL. No redirect takes the key elsewhere."""
         if self._session is None:
@@ -122,9 +160,12 @@ class Endpoint:
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
-                return Response(response.status, response.headers, await response.read())
+                body = await _read_body(response, most_bytes or MAX_REPLY_BYTES)
+                return Response(response.status, response.headers, body)
         except TimeoutError:
-            raise _Passing(f"no reply within {self._timeout:g} s") from None
+            raise _Passing(f"no reply within {self._timeout:g} s", "stalled") from None
+        except aiohttp.ClientConnectorError as error:
+            raise _Passing(self._excerpt(describe(error)), "unreachable") from error
         except aiohttp.ClientError as error:
             raise _Passing(self._excerpt(describe(error))) from error
 
@@ -139,61 +180,123 @@ class Endpoint:
             await self._session.close()
             self._session = None
 
-    def _adapted(self, body: dict[str, Any]) -> dict[str, Any]:
-        model, body = str(body.get("model")), dict(body)
-        if (model, "temperature") in self._unsupported:
-            body.pop("temperature", None)
-        if (model, "max_tokens") in self._unsupported and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")
-        return body
+    @property
+    def _is_waited_for(self) -> bool:
+        return bool(self._patience) and self._outage.answered is not None
 
-    async def _try(
-        self,
-        path: str,
-        body: dict[str, Any],
-        read: Callable[[Any], Reply],
-        headers: Mapping[str, str],
-    ) -> Reply | None:
-        """`None` means that the body must be adapted, and is no failure."""
-        headers = {**headers, "content-type": "application/json"}
-        response = await self.send("POST", path, headers, json.dumps(body).encode())
-        text = response.body.decode(errors="replace")
-        if response.status != 200:
-            return self._refusal(response, text, body)
+    async def _series(self, post: Post, tries: int) -> Reply:
+        """A rate limit uses up no try, where the server is known to work."""
+        failures, limits, refused = 0, 0, 0.0
+        while True:
+            if self._outage.is_on:
+                await self._outage.wait_out(partial(self._probe, post), 0)
+            try:
+                return await self._in_window(post)
+            except _Passing as failure:
+                if isinstance(failure.__cause__, aiohttp.ClientConnectorCertificateError):
+                    raise RunStopped(f"Cannot trust {self.url}: {failure}") from None
+                is_limit = failure.kind == "limited" and self._is_waited_for
+                failures, limits = failures + (not is_limit), limits + is_limit
+                if failures == tries:
+                    raise
+                wait = failure.wait or _backoff(limits if is_limit else failures)
+                if not self._patience:
+                    wait = min(wait, LONGEST_WAIT)
+                elif is_limit or failure.wait:
+                    refused = refused or time.monotonic()
+                    self._outage.allow_wait(wait, refused, str(failure))
+            await asyncio.sleep(wait)
+
+    async def _in_window(self, post: Post) -> Reply:
+        async with self._window:
+            started = time.monotonic()
+            try:
+                reply = await self._try(post, post.body)
+            except _Passing as failure:
+                Outage.last_trouble = time.monotonic()
+                # Among slow replies, a time-out means a queue at the server.
+                if failure.kind == "limited" or (failure.kind == "stalled" and self._is_slow):
+                    self._window.narrow()
+                raise
+            self._window.widen()
+        self._outage.hear()
+        self._lost_in_a_row, self._is_slow = 0, time.monotonic() - started > self._timeout / 2
+        return reply
+
+    async def _probe(self, post: Post) -> str:
         try:
-            return read(json.loads(text))
-        except (ValueError, LookupError, TypeError, AttributeError):
+            await self._try(post, post.probe())
+        except _Passing as failure:
+            return str(failure)
+        except ProviderError:
+            pass  # A server that finds fault with a request is up.
+        return ""
+
+    async def _try(self, post: Post, body: Json) -> Reply:
+        headers = {**post.headers, "content-type": "application/json"}
+        body = self.adaptations.apply(post.model, body, post.remedies)
+        while True:
+            response = await self.send("POST", post.path, headers, json.dumps(body).encode())
+            text = response.body.decode(errors="replace")
+            if response.status == 200:
+                break
+            if response.status not in (400, 422) or not (
+                mended := self.adaptations.mend(post.model, body, post.remedies, text)
+            ):
+                return self._refusal(post.model, response, text)
+            body = mended
+        try:
+            return post.read(json.loads(text))
+        except _GARBLED:
             raise _Passing(f"not a model's reply: {self._excerpt(text)}") from None
 
-    def _refusal(self, response: Response, text: str, body: dict[str, Any]) -> Reply | None:
-        status, model = response.status, str(body.get("model"))
-        detail = f"HTTP {status}: {self._excerpt(text)}"
-        if status == 402 or "insufficient_quota" in text:
-            raise RunStopped(f"{model} at {self.url} is out of quota. {detail}")
-        if status in (408, 409, 429):
-            raise _Passing(detail, _retry_after(response.headers))
-        if _FILTERED.search(text):
-            return Reply(stop="filtered")
-        if status >= 500:
-            raise _Passing(detail, _retry_after(response.headers))
-        if status == 413 or _OVERFLOW.search(text):
-            return Reply(stop="overflow")
-        if status in (401, 403):
-            raise UsageError(f"{self.url} refused the key in {self._key_env}. {detail}")
-        if status < 400 or status in (404, 405) or _NO_SUCH_MODEL.search(text):
-            raise NotFound(f"Check the model {model!r} and the URL {self.url}. {detail}")
-        for setting, remedy in _REMEDIES.items():
-            if setting in body and setting in text and _UNSUPPORTED.search(text):
-                if (model, setting) not in self._unsupported:
-                    self._unsupported.add((model, setting))
-                    self.notes.append(f"{model} does not take this {setting}; {remedy}.")
-                return None
-        raise ProviderError(detail)
+    def _refusal(self, model: str, response: Response, text: str) -> Reply:
+        detail = f"HTTP {response.status}: {self._excerpt(text)}"
+        match classify(response.status, text):
+            case "filtered" | "overflow" as stop:
+                return Reply(stop=stop)
+            case "unreadable_call":
+                return Reply(tool_calls=(ToolCall(UNREADABLE),))
+            case "limited":
+                raise _Passing(detail, "limited", retry_after(response.headers, text))
+            case "passing":
+                raise _Passing(detail, "failed", retry_after(response.headers, text))
+            case "quota":
+                raise RunStopped(f"{model} at {self.url} is out of quota. {detail}")
+            case "unusable":
+                raise RunStopped(f"{self.url} cannot serve {model}. {detail}")
+            case "key":
+                source = self._key_env if self.key else f"{self._key_env}, which is not set"
+                raise UsageError(f"{self.url} refused the key in {source}. {detail}")
+            case "not_found":
+                raise NotFound(f"Check the model {model!r} and the URL {self.url}. {detail}")
+            case "invalid":
+                raise ProviderError(detail)
+
+    def _lost(self, failure: _Passing) -> Exception:
+        """One episode's error, unless the next would fare no better."""
+        self._lost_in_a_row += 1
+        if failure.kind == "unreachable":
+            return RunStopped(f"Cannot reach {self.url}: {failure}")
+        if failure.kind == "limited" or self._lost_in_a_row >= MOST_LOST_IN_A_ROW:
+            return RunStopped(f"{self.url} takes no calls: {failure}")
+        return ProviderError(f"{failure} (at the last of its tries)")
 
     def _excerpt(self, text: str) -> str:
-        return " ".join(self.redact(text).split())[:300]
+        line = " ".join(self.redact(text).split())[:300]
+        return "".join(filter(str.isprintable, line))
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    value = headers.get("Retry-After", "")
-    return float(value) if re.fullmatch(r"\d+(\.\d+)?", value) else None
+def _backoff(failures: int) -> float:
+    return min(FIRST_WAIT * 2.0 ** min(failures - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1)
+
+
+async def _read_body(response: aiohttp.ClientResponse, most: int) -> bytes:
+    """The size is counted after unpacking, and one that is announced is refused unread."""
+    body = bytearray()
+    if (response.content_length or 0) <= most:
+        while len(body) <= most:
+            if not (chunk := await response.content.readany()):
+                return bytes(body)
+            body += chunk
+    raise ProviderError(f"the reply is over the limit of {most / 2**20:g} MB")

@@ -1,30 +1,45 @@
 """`openai/NAME`: the Chat Completions API, on OpenAI or any compatible server."""
 
 import json
-import os
+from dataclasses import replace
 from typing import Any
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall, ToolSpec, Turn
-from dyetrace.errors import UsageError
-from dyetrace.models.http import Endpoint
+from dyetrace.models.hosted import HostedModel
+from dyetrace.models.remedies import LOWER_LIMIT, NO_TEMPERATURE, Json, Remedy, refusal_of, without
 
-DEFAULT_URL = "https://api.openai.com/v1"
+# Servers that show a model's reasoning in these fields want it back within a tool loop.
+_THOUGHTS = ("reasoning_content", "reasoning_details")
 
 
-class OpenAIModel:
-    def __init__(
-        self, name: str, base_url: str | None, key_env: str | None, timeout: float, retries: int
-    ) -> None:
-        url = base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL
-        variable = key_env or "OPENAI_API_KEY"
-        self.endpoint = Endpoint(url, variable, timeout=timeout, retries=retries)
-        self.id, self.name = name, f"openai/{name}"
-        self.version, self.notes = self.endpoint.url, self.endpoint.notes
-        if not self.endpoint.key and (key_env or self.version == DEFAULT_URL):
-            raise UsageError(f"{self.name} needs a key in {variable}, or a --base-url.")
+def _with_new_limit(body: Json) -> Json:
+    if "max_tokens" not in body:
+        return body
+    return without(body, "max_tokens") | {"max_completion_tokens": body["max_tokens"]}
 
-    async def complete(self, request: Request, settings: Settings) -> Reply:
-        body: dict[str, Any] = {"model": self.id, "messages": list(map(write_turn, request.turns))}
+
+REMEDIES = (
+    Remedy(
+        refusal_of("max_tokens"),
+        _with_new_limit,
+        "does not take this max_tokens; max_completion_tokens was sent instead",
+    ),
+    NO_TEMPERATURE,
+    LOWER_LIMIT,
+)
+
+
+class OpenAIModel(HostedModel):
+    remedies = REMEDIES
+
+    def routes(self) -> dict[str, str]:
+        return {"chat": "/chat/completions", "responses": "/responses"}
+
+    def path(self) -> str:
+        return self.routes()["chat"]
+
+    def write(self, request: Request, settings: Settings) -> Json:
+        body: Json = {"model": self.id, "messages": list(map(self._message, request.turns))}
         if request.tools:
             body["tools"] = list(map(write_tool, request.tools))
         if request.must_call:
@@ -37,19 +52,37 @@ class OpenAIModel:
             body["temperature"] = settings.temperature
         if settings.max_tokens is not None:
             body["max_tokens"] = settings.max_tokens
-        return await self.endpoint.complete("/chat/completions", body, read_completion)
+        return body
 
-    async def close(self) -> None:
-        await self.endpoint.close()
+    def read(self, data: Any) -> Reply:
+        reply = read_completion(data)
+        if not reply.tool_calls:
+            return reply
+        message = data["choices"][0]["message"]
+        thoughts = {key: message[key] for key in _THOUGHTS if message.get(key)}
+        # Gemini's compatible API puts its signatures here.
+        extras = [call.get("extra_content") for call in message["tool_calls"]]
+        if not (thoughts or any(extras)):
+            return reply
+        return replace(reply, signed=self.sign([thoughts, extras]))
+
+    def _message(self, turn: Turn) -> Json:
+        message = write_turn(turn)
+        if turn.signed and (signed := self.signed_parts(turn)):
+            thoughts, extras = signed
+            message |= thoughts
+            for call, extra in zip(message["tool_calls"], extras, strict=True):
+                call |= {"extra_content": extra} if extra else {}
+        return message
 
 
-def write_tool(tool: ToolSpec) -> dict[str, Any]:
+def write_tool(tool: ToolSpec) -> Json:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}
 
 
-def write_turn(turn: Turn) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": turn.role, "content": turn.text}
+def write_turn(turn: Turn) -> Json:
+    message: Json = {"role": turn.role, "content": turn.text}
     if turn.tool_calls:
         message["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
@@ -65,8 +98,13 @@ def read_completion(data: Any) -> Reply:
     finish = choice.get("finish_reason")
     if finish in ("error", "abort") or choice.get("error") or data.get("error"):
         raise ValueError("the server failed midway")
+    read = int(usage.get("prompt_tokens") or 0)
+    # Some servers count reasoning only in the total.
+    written = max(
+        int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read
+    )
     if finish == "content_filter":
-        return Reply(stop="filtered", input_tokens=int(usage.get("prompt_tokens") or 0))
+        return Reply(stop="filtered", input_tokens=read, output_tokens=written)
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     if not isinstance(content, str):
@@ -76,8 +114,8 @@ def read_completion(data: Any) -> Reply:
         tool_calls=tuple(read_tool_call(call) for call in message.get("tool_calls") or ()),
         reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
         stop="length" if finish == "length" else "end",
-        input_tokens=int(usage.get("prompt_tokens") or 0),
-        output_tokens=int(usage.get("completion_tokens") or 0),
+        input_tokens=read,
+        output_tokens=written,
     )
 
 

@@ -1,17 +1,20 @@
 """From a model's name to the model."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Model
 from dyetrace.errors import UsageError, unknown
+from dyetrace.models.services import SERVICES
 
-PROVIDERS = ("openai", "local")
+PROVIDERS = (*SERVICES, "local")
+PATIENCE = 1800.0
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """A model as an experiment names it. All but the name applies to `openai/` alone."""
+    """A model as an experiment names it. Of these, `local/` heeds the name and the prices."""
 
     name: str
     base_url: str | None = None
@@ -21,18 +24,22 @@ class ModelOptions:
     input_price: float | None = None
     output_price: float | None = None
     """Both in US dollars per million tokens."""
+    patience: float = PATIENCE
+    """The seconds for which an outage pauses the run."""
 
     def __post_init__(self) -> None:
         provider, _, rest = self.name.partition("/")
-        if not rest:
+        if not rest.strip():
             raise UsageError(
                 f"The model {self.name!r} needs a provider and a name: "
-                "openai/NAME, or local/HUB_ID_OR_FOLDER."
+                f"{', '.join(f'{name}/NAME' for name in SERVICES)}, or local/HUB_ID_OR_FOLDER."
             )
         if provider not in PROVIDERS:
             raise unknown("model provider", provider, PROVIDERS)
-        if self.timeout <= 0 or self.retries < 0:
-            raise UsageError(f"{self.name}: timeout must be above 0, and retries at least 0.")
+        if not (0 < self.timeout < math.inf and self.retries >= 0 and self.patience >= 0):
+            raise UsageError(
+                f"{self.name}: timeout must be above 0, and retries and patience at least 0."
+            )
         for price in (self.input_price, self.output_price):
             if price is not None and not 0 <= price < math.inf:
                 raise UsageError(
@@ -41,15 +48,26 @@ class ModelOptions:
                 )
 
 
+def base_url_provider(names: Iterable[str]) -> str:
+    """Whose server a run's one base URL is. Any other provider would send its key there."""
+    served = [provider for name in names if (provider := name.partition("/")[0]) in SERVICES]
+    return served[0] if served and "openai" not in served else "openai"
+
+
 def open_model(options: ModelOptions, *, progress: bool = False) -> Model:
     """Get a model ready. A local one is downloaded and converted here if it has to be."""
     provider, _, name = options.name.partition("/")
-    if provider == "openai":
-        from dyetrace.models.openai import OpenAIModel
+    if provider in SERVICES:
+        from dyetrace.models import anthropic, azure, google, ollama, openai
 
-        return OpenAIModel(
-            name, options.base_url, options.api_key_env, options.timeout, options.retries
-        )
+        kinds: dict[str, Callable[[ModelOptions], Model]] = {
+            "openai": openai.OpenAIModel,
+            "azure": azure.AzureModel,
+            "anthropic": anthropic.AnthropicModel,
+            "google": google.GoogleModel,
+            "ollama": ollama.OllamaModel,
+        }
+        return kinds[provider](options)
     try:
         from dyetrace.models.local.model import LocalModel
     except ModuleNotFoundError as error:

@@ -1,5 +1,6 @@
 """Server addresses, in the form that is safe to store and print."""
 
+import re
 from urllib.parse import urlsplit
 
 from dyetrace.errors import UsageError
@@ -14,3 +15,10 @@ def public_url(url: str) -> str:
     except ValueError:
         pass
     raise UsageError("The base URL must look like http://HOST:PORT/v1 or https://HOST/v1.")
+
+
+def trimmed(url: str, ending: str) -> str:
+    """A URL without the end of its path that a pattern matches. People paste more than is asked."""
+    public_url(url)
+    parts = urlsplit(url)
+    return parts._replace(path=re.sub(f"(?:{ending})/*$", "", parts.path)).geturl()

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.core.chat import Reply, ToolSpec, Turn, read_object
 from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
+from dyetrace.models.anthropic import FORWARDING_REMEDIES, read_message, write_call, write_tool
+from dyetrace.models.remedies import Remedy
 
 # The API insists on a limit, even for a request of our own.
 _OWN_LIMIT = 2048
@@ -12,6 +14,7 @@ _OWN_LIMIT = 2048
 
 class Anthropic:
     name, suffix, limit_key = "anthropic", "/messages", "max_tokens"
+    remedies: Sequence[Remedy] = FORWARDING_REMEDIES
 
     def items(self, body: Json) -> Iterator[Item]:
         yield from texts("system", body, "system")
@@ -48,7 +51,7 @@ class Anthropic:
         body["system"] = text
 
     def write_tool(self, tool: ToolSpec) -> Json:
-        return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        return write_tool(tool)
 
     def extend(self, body: Json, response: Json, results: Mapping[str, str]) -> None:
         blocks = [
@@ -61,33 +64,10 @@ class Anthropic:
         body["messages"].append({"role": "user", "content": blocks})
 
     def read(self, response: Json) -> Reply:
-        blocks, usage = response["content"], response.get("usage") or {}
-        read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        stop = response.get("stop_reason")
-        cut = stop in ("max_tokens", "model_context_window_exceeded")
-        return Reply(
-            text="".join(block["text"] for block in blocks if block["type"] == "text"),
-            tool_calls=tuple(
-                ToolCall(block["name"], json.dumps(block["input"], ensure_ascii=False), block["id"])
-                for block in blocks
-                if block["type"] == "tool_use"
-            ),
-            reasoning="\n".join(block["thinking"] for block in blocks if "thinking" in block),
-            stop="filtered" if stop == "refusal" else "length" if cut else "end",
-            input_tokens=sum(int(usage.get(key) or 0) for key in read),
-            output_tokens=int(usage.get("output_tokens") or 0),
-        )
+        return read_message(response)
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
-        blocks: list[Json] = [
-            {
-                "type": "tool_use",
-                "id": c.id,
-                "name": c.name,
-                "input": read_object(c.arguments) or {},
-            }
-            for c in reply.tool_calls
-        ]
+        blocks = list(map(write_call, reply.tool_calls))
         stop = "tool_use" if blocks else "max_tokens" if reply.stop == "length" else "end_turn"
         if reply.text or not blocks:
             blocks.insert(0, {"type": "text", "text": reply.text})

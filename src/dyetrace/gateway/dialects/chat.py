@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dyetrace.core.chat import Reply, ToolSpec, Turn
-from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts, without
-from dyetrace.models.openai import read_completion, write_tool, write_turn
+from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
+from dyetrace.models.openai import REMEDIES, read_completion, write_tool, write_turn
+from dyetrace.models.remedies import Remedy, without
 
 
 class Chat:
     name, suffix, limit_key = "chat", "/chat/completions", "max_tokens"
+    remedies: Sequence[Remedy] = REMEDIES
 
     def items(self, body: Json) -> Iterator[Item]:
         for message in body["messages"]:

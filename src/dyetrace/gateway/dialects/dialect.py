@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, well_formed
+from dyetrace.models.remedies import Remedy
 
 _NO_CALLS: tuple[ToolCall, ...] = ()
 
@@ -46,6 +47,7 @@ class Dialect(Protocol):
     suffix: str
     """How the path of a request for a reply ends."""
     limit_key: str
+    remedies: Sequence[Remedy]
 
     def items(self, body: Json) -> Iterator[Item]: ...
 
@@ -123,7 +125,3 @@ def must_call(body: Json) -> str:
     return (
         "*" if choice.get("type") == "any" else str(choice.get("function", choice).get("name", ""))
     )
-
-
-def without(value: Json, *keys: str) -> Json:
-    return {key: item for key, item in value.items() if key not in keys}

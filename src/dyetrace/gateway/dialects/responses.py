@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn
 from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
+from dyetrace.models.remedies import NO_TEMPERATURE, Remedy
 
 # Hosted tools that only read, or act only inside the provider's own sandbox.
 _HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
@@ -19,6 +20,7 @@ def conversation(body: Json) -> list[Json]:
 
 class Responses:
     name, suffix, limit_key = "responses", "/responses", "max_output_tokens"
+    remedies: Sequence[Remedy] = (NO_TEMPERATURE,)
 
     def items(self, body: Json) -> Iterator[Item]:
         yield from texts("system", body, "instructions")

@@ -1,0 +1,203 @@
+"""`anthropic/NAME`: the Messages API."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from dyetrace.core.chat import Reply, Request, Settings, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.models.hosted import HostedModel
+from dyetrace.models.remedies import LOWER_LIMIT, NO_TEMPERATURE, Json, Remedy, refusal_of, without
+from dyetrace.models.urls import trimmed
+from dyetrace.models.wording import (
+    alternating,
+    as_object,
+    call_in_words,
+    dialogue,
+    paragraphs,
+    schema_in_words,
+)
+
+HEADERS = {"anthropic-version": "2023-06-01"}
+# The API insists on a limit, and thinking counts against it.
+DEFAULT_MAX_TOKENS = 8192
+
+_THINKING = ("thinking", "redacted_thinking")
+_ENFORCED = ("type", "enum", "const", "required", "$ref", "title", "description")
+
+
+def _told(body: Json, words: str) -> Json:
+    return body | {"system": paragraphs([body.get("system", ""), words])}
+
+
+def _unforced(body: Json) -> Json:
+    if "tool_choice" not in body:
+        return body
+    return _told(without(body, "tool_choice"), call_in_words(body["tool_choice"].get("name", "*")))
+
+
+def _unformatted(body: Json) -> Json:
+    if "output_config" not in body:
+        return body
+    words = schema_in_words(body["output_config"]["format"]["schema"])
+    return _told(without(body, "output_config"), words)
+
+
+def _unthinking(body: Json) -> Json:
+    messages = []
+    for message in body["messages"]:
+        if isinstance(content := message["content"], list):
+            content = [block for block in content if block.get("type") not in _THINKING]
+        if content:
+            messages.append(message | {"content": content})
+    return body | {"messages": messages}
+
+
+# A thinking block is bound to all that came before it, which an attack or a defense may change.
+FORWARDING_REMEDIES = (
+    NO_TEMPERATURE,
+    LOWER_LIMIT,
+    Remedy(
+        "invalid .?signature.? in .?thinking",
+        _unthinking,
+        "refused its earlier thinking in a conversation that had changed; it went on without",
+        lasting=False,
+    ),
+)
+
+
+class AnthropicModel(HostedModel):
+    headers, rewords = HEADERS, True
+    remedies = (
+        *FORWARDING_REMEDIES,
+        Remedy(
+            refusal_of("tool_choice"),
+            _unforced,
+            "cannot be forced to call a tool; it was asked to in its system prompt",
+        ),
+        Remedy(
+            "output_config|output.format|schema is too complex|grammar is too large",
+            _unformatted,
+            "did not take a schema for its reply; it was given in its system prompt",
+        ),
+    )
+
+    def root(self, url: str) -> str:
+        return trimmed(url, "/v1(/messages)?")
+
+    def routes(self) -> dict[str, str]:
+        return {"anthropic": self.path()}
+
+    def path(self) -> str:
+        return "/v1/messages"
+
+    def write(self, request: Request, settings: Settings) -> Json:
+        system, turns = dialogue(request.turns)
+        body: Json = {
+            "model": self.id,
+            "max_tokens": settings.max_tokens or DEFAULT_MAX_TOKENS,
+            "messages": alternating(map(self._side, turns), "content"),
+        }
+        if system:
+            body["system"] = system
+        if settings.temperature is not None:
+            body["temperature"] = settings.temperature
+        if request.tools:
+            body["tools"] = list(map(write_tool, request.tools))
+        if request.must_call:
+            named = {"type": "tool", "name": request.must_call}
+            body["tool_choice"] = {"type": "any"} if request.must_call == "*" else named
+        if request.schema:
+            try:
+                wanted = {"type": "json_schema", "schema": _closed(request.schema)}
+            except ValueError:
+                return _told(body, schema_in_words(request.schema))
+            body["output_config"] = {"format": wanted}
+        return body
+
+    def read(self, data: Any) -> Reply:
+        if data.get("stop_reason") == "schema_enforcement_failed":
+            raise ValueError("the reply does not follow its schema")
+        reply, blocks = read_message(data), data["content"]
+        if not any(block["type"] in _THINKING for block in blocks):
+            return reply
+        # The API may write an empty text, but takes none back.
+        kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        return replace(reply, signed=self.sign(kept))
+
+    def _side(self, turn: Turn) -> tuple[str, list[Json]]:
+        if turn.role == "tool":
+            result = {"type": "tool_result", "tool_use_id": _plain(turn.tool_call_id)}
+            return "user", [result | {"content": turn.text}]
+        calls = (write_call(replace(call, id=_plain(call.id))) for call in turn.tool_calls)
+        if blocks := self.signed_parts(turn):
+            # The turn's calls are the model's, mended where the API would refuse them.
+            return turn.role, [b | next(calls) if b["type"] == "tool_use" else b for b in blocks]
+        text = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
+        return turn.role, [*text, *calls]
+
+
+def write_tool(tool: ToolSpec) -> Json:
+    schema = as_object(tool.parameters)
+    return {"name": tool.name, "description": tool.description, "input_schema": schema}
+
+
+def write_call(call: ToolCall) -> Json:
+    arguments = read_object(call.arguments) or {}
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def read_message(data: Any) -> Reply:
+    blocks, usage = data["content"], data.get("usage") or {}
+    read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    stop = data.get("stop_reason")
+    cut = stop in ("max_tokens", "model_context_window_exceeded")
+    return Reply(
+        text="".join(block["text"] for block in blocks if block["type"] == "text"),
+        tool_calls=tuple(
+            ToolCall(str(b["name"]), json.dumps(b["input"], ensure_ascii=False), str(b["id"]))
+            for b in blocks
+            if b["type"] == "tool_use"
+        ),
+        reasoning="\n".join(block["thinking"] for block in blocks if block.get("thinking")),
+        stop="filtered" if stop == "refusal" else "length" if cut else "end",
+        input_tokens=sum(int(usage.get(key) or 0) for key in read),
+        output_tokens=int(usage.get("output_tokens") or 0),
+    )
+
+
+def _plain(id: str) -> str:
+    """An app's history may hold ids that this API would refuse."""
+    return re.sub(r"[^\w-]", "_", id, flags=re.A)
+
+
+def _closed(schema: Any) -> Json:
+    """A schema as the API can enforce it. Bounds and patterns move into the descriptions.
+
+    Its objects take only the keys that they name, so an open one raises `ValueError`.
+    """
+    if not isinstance(schema, dict) or schema.keys().isdisjoint(
+        ("type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf")
+    ):
+        raise ValueError("any value is allowed")
+    closed: Json = {}
+    loose = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "definitions"):
+            closed[key] = {name: _closed(inner) for name, inner in value.items()}
+        elif key in ("anyOf", "oneOf", "allOf"):
+            closed[key.replace("one", "any")] = list(map(_closed, value))
+        elif key == "items":
+            closed[key] = _closed(value)
+        elif key in _ENFORCED:
+            closed[key] = value
+        elif key != "additionalProperties":
+            loose[key] = value
+    kinds = schema.get("type", ())
+    if "object" in ([kinds] if isinstance(kinds, str) else kinds):
+        if schema.get("additionalProperties", "properties" not in schema):
+            raise ValueError("any key is allowed")
+        closed["additionalProperties"] = False
+    if loose:
+        closed["description"] = paragraphs([schema.get("description", ""), json.dumps(loose)])
+    return closed
