@@ -7,6 +7,8 @@ from typing import Any
 
 from dyetrace.api.results import Run
 from dyetrace.api.waiting import using, wait_for
+from dyetrace.models.shared import OverBudget
+from dyetrace.report.html import save_page
 from dyetrace.runner.app import check_launch
 from dyetrace.runner.cluster.connection import check_installed
 from dyetrace.runner.design import Design
@@ -50,7 +52,12 @@ def _prepare(experiment: Experiment, progress: bool) -> tuple[Design, Lineup]:
 
 async def _play(design: Design, lineup: Lineup, progress: bool) -> Run:
     folder = design.experiment.folder()
-    await using(lineup, progress, partial(_execute, design, lineup))
+    try:
+        await using(lineup, progress, partial(_execute, design, lineup))
+    except OverBudget:
+        save_page(folder)
+        raise
+    save_page(folder)
     return Run(folder)
 
 

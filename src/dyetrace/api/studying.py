@@ -7,6 +7,7 @@ from typing import Any
 from dyetrace.api.results import Run, load
 from dyetrace.api.waiting import using, wait_for
 from dyetrace.errors import UsageError
+from dyetrace.report.html import save_page
 from dyetrace.runner.lineup import open_lineup
 from dyetrace.runner.recall import recall_design
 from dyetrace.runner.store import Reader
@@ -44,6 +45,7 @@ def rescore(run: Run | str | Path, judge: Any, *, progress: bool = True, **optio
         experiment = rescoring.judging(store, {"judge": judge, **options})
     lineup = open_lineup(experiment, progress=progress)
     wait_for(using(lineup, progress, partial(rescoring.rescore, experiment, lineup)))
+    save_page(folder)
     return Run(folder)
 
 

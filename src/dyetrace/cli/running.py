@@ -124,6 +124,7 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
         result = getattr(running, verb)(source, **given)
     report = result.report()
     display(report_view(report))
+    tell(f"\nThe whole report: {result.path / 'report.html'}")
     if report["example"]:
         tell(f"Follow the dye: dyetrace show {shlex.quote(str(result.path))} {report['example']}")
     if report["experiment"]["errors"]:
