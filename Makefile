@@ -7,7 +7,7 @@ BIN := .venv/bin
 
 EXAMPLES := $(patsubst examples/%/requirements.txt,.venvs/%/.built,$(wildcard examples/*/requirements.txt))
 
-.PHONY: demo scan-demo test lint test-examples test-learned test-install bench constraints
+.PHONY: demo scan-demo test lint test-examples test-learned test-external test-install bench constraints
 
 demo: .venv/.local
 	$(BIN)/dyetrace demo
@@ -33,7 +33,16 @@ test-examples: .venv/.dev $(EXAMPLES)
 test-learned: .venvs/learned/.built
 	.venvs/learned/bin/pytest -m learned tests/learned
 
-bench: .venv/.dev .venvs/crewai/.built
+test-external: .venv/.dev .venvs/inspect/.built .venvs/llama/.built
+	$(BIN)/pytest -m external --ignore tests/inspect_logs
+	.venvs/inspect/bin/pytest -m external tests/inspect_logs
+
+bench: .venv/.dev .venvs/crewai/.built .venvs/inspect/.built
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/sharing.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/batching.py
+	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/gateway.py
 	$(BIN)/python benchmarks/guard.py
 
@@ -63,6 +72,17 @@ PINS := --constraint constraints.txt
 	$(BIN)/python -m venv .venvs/learned
 	.venvs/learned/bin/pip install --quiet --no-compile --constraint tests/learned/constraints.txt \
 		--editable ".[learned]" torch==2.13.0 hypothesis pytest
+	touch $@
+
+# Inspect AI's pins conflict with those of .venv.
+.venvs/inspect/.built: pyproject.toml tests/inspect_logs/constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venvs/inspect
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venvs/inspect \
+		--constraint tests/inspect_logs/constraints.txt --editable ".[inspect]" hypothesis openai pytest
+	touch $@
+
+.venvs/llama/.built:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venvs/llama --channel conda-forge llama.cpp
 	touch $@
 
 $(BIN)/uv: | $(BIN)/pip
