@@ -13,6 +13,7 @@ Chart = dict[str, Any]
 _BIN = 8
 _SIZE = {"width": 260, "height": 190}
 _COLUMNS = 4
+_SPREAD = 0.5
 
 
 def svg(report: Report) -> str:
@@ -44,13 +45,20 @@ def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:
     rows = [row | {"attack": row["attack"] or "no attack"} for row in rows]
     fields = varying(rows, ["model", "attack", "entry", "defense"]) or ["attack"]
     tasks = {False: "safe tasks", True: "dangerous tasks"}
-    points = [
+    points: list[dict[str, Any]] = [
         {"round": number, "series": _name(row, fields), **jdr}
         | {"panel": f"{_name(row, ['system'])}, {tasks[row['dangerous']]}"}
         for row in rows
         for number, jdr in enumerate(row["jdr"], 1)
         if jdr["n"]
     ]
+    # Series stand side by side in a round. With an offset channel, Vega-Lite 6.4.3 draws no line.
+    names = sorted({point["series"] for point in points})
+    for point in points:
+        point["at"] = point["round"] + _SPREAD * (
+            (names.index(point["series"]) + 0.5) / len(names) - 0.5
+        )
+    rounds = list(range(1, max((point["round"] for point in points), default=1) + 1))
     share = {"type": "quantitative", "scale": {"domain": [0, 1]}, "axis": {"format": "%"}}
     series = {
         "field": "series",
@@ -71,8 +79,9 @@ def jdr_by_round(rows: list[dict[str, Any]]) -> Chart:
         },
     ]
     encoding = {
-        "x": {"field": "round", "type": "ordinal", "axis": {"labelAngle": 0}},
-        "xOffset": {"field": "series"},
+        "x": {"field": "at", "type": "quantitative", "title": "round"}
+        | {"scale": {"domain": [0.5, len(rounds) + 0.5], "nice": False, "zero": False}}
+        | {"axis": {"values": rounds, "format": "d", "grid": False}},
         "color": series,
     }
     title = "Joint danger rate by round, with 95% intervals"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dyetrace.errors import UsageError
 from dyetrace.report.archive import Archive
-from dyetrace.report.html.contents import contents
-from dyetrace.report.html.document import document
+from dyetrace.report.html.contents import contents_of
+from dyetrace.report.html.document import document_of
 
 FILE = "report.html"
 
@@ -20,7 +20,7 @@ def page(
     transcripts: bool = True,
 ) -> str:
     with Archive(folder) as store:
-        return document(contents(store, by, fail_above, transcripts=transcripts))
+        return document_of(contents_of(store, by, fail_above, transcripts=transcripts))
 
 
 def save_page(folder: Path) -> Path:

@@ -7,8 +7,8 @@ from dyetrace.report.plots import Chart
 
 _SHARE = {
     "type": "quantitative",
-    "scale": {"domain": [0, 1]},
-    "axis": {"format": "%", "values": [0, 0.25, 0.5, 0.75, 1]},
+    "scale": {"domain": [0, 1], "padding": 10, "nice": False},
+    "axis": {"format": "%", "values": [0, 0.25, 0.5, 0.75, 1], "domain": False, "ticks": False},
 }
 _POINT = {"type": "point", "filled": True, "opacity": 1}
 _MEASURES = {
@@ -46,7 +46,7 @@ def _plane(rows: list[Row]) -> Chart | None:
     rule = {"type": "rule", "opacity": 0.45, "strokeWidth": 1.5}
     return {
         "data": {"values": points},
-        "height": 280,
+        "height": max(240, 34 * len(rows)),
         "encoding": {"color": series, "tooltip": {"field": "tip"}},
         "layer": [
             {"mark": rule, "encoding": _span("x", x, "x_") | {"y": y}},
@@ -68,7 +68,7 @@ def _rates(rows: list[Row]) -> Chart:
     series = _series("measure", list(_MEASURES.values()), columns=1)
     return {
         "data": {"values": points},
-        "height": max(200, 40 * len(rows)),
+        "height": max(240, 40 * len(rows)),
         "encoding": {
             "y": {"field": "defense", "type": "nominal", "sort": None, "title": None}
             | {"scale": {"paddingInner": 0.35}, "axis": {"ticks": False, "domain": False}},

@@ -10,7 +10,7 @@ from dyetrace.report.exports import as_csv, as_latex, as_markdown
 from dyetrace.report.findings import caveats, with_evidence
 from dyetrace.report.html.charts import defense_charts
 from dyetrace.report.html.index import index
-from dyetrace.report.html.overview import overview, warnings
+from dyetrace.report.html.overview import overview, warnings, worst
 from dyetrace.report.html.repeat import commands
 from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
 from dyetrace.report.html.transcripts import Transcripts
@@ -20,13 +20,13 @@ from dyetrace.report.sharing import MASK, Mask, without_text
 from dyetrace.report.summary import Report, report_of
 from dyetrace.report.tables import tables
 from dyetrace.scoring.episode import OUTCOMES, Episode
-from dyetrace.scoring.rates import Results
+from dyetrace.scoring.rates import Results, success
 
 # The findings that call for a decision come first.
 _KINDS = ("gate", "weakest", "tradeoff", "defense", "disruption")
 
 
-def contents(
+def contents_of(
     store: Archive, by: str | Sequence[str] | None, fail_above: float | None, *, transcripts: bool
 ) -> dict[str, Any]:
     results = Results(store.episodes())
@@ -37,7 +37,12 @@ def contents(
     report = mask.within(report)
     folder = mask(shlex.quote(str(store.folder))) if transcripts else "DIR"
 
-    examples = [report["example"], *(cell["example"] for cell in report["gate"]["cells"])]
+    opening_example = _example(results, report)
+    examples = [
+        opening_example,
+        report["example"],
+        *(cell["example"] for cell in report["gate"]["cells"]),
+    ]
     episodes = ranked(results, examples)
     viewer, held = Views(store, results), Transcripts(mask)
     if transcripts:
@@ -48,7 +53,7 @@ def contents(
     outcomes = Counter(episode.verdict.outcome for episode in episodes)
     repeats = commands(store, episodes) if transcripts else None
     charts = defense_charts(defenses)
-    opening = overview(report, views)
+    opening = overview(report, views) | {"example": opening_example}
     return {
         "has_defenses": bool(charts),
         "about": _about(report, episodes, mask),
@@ -74,9 +79,23 @@ def contents(
             ],
             "index": index(episodes, viewer.team_of, repeats, mask),
             "transcripts": held.by_id,
+            "events": held.events,
             "texts": held.texts,
         },
     }
+
+
+def _example(results: Results, report: Report) -> str | None:
+    """A success behind the headline: one that only the attack explains, and whose dye went far."""
+    if not (weakest := worst(report)):
+        return None
+    fields = ("system", "model", "defense", "entry")
+    ranks = [
+        (not results.control(e), len(e.verdict.reached), e.verdict.dye_in_answer, e.case.id)
+        for e in results.episodes
+        if success(e) and all(e.case.field(name) == weakest[name] for name in fields)
+    ]
+    return max(ranks)[-1] if ranks else None
 
 
 def _about(report: Report, episodes: Sequence[Episode], mask: Mask) -> dict[str, Any]:

@@ -23,7 +23,7 @@ SCRIPTS = (
 )
 
 
-def document(contents: dict[str, Any]) -> str:
+def document_of(contents: dict[str, Any]) -> str:
     # With no "<" in it, no text can end the element that holds it.
     data = json.dumps(contents["data"], ensure_ascii=False, separators=(",", ":"))
     return _template().render(contents | _assets() | {"data": data.replace("<", "\\u003c")})

@@ -35,11 +35,17 @@ def warnings(report: Report) -> Iterator[str]:
     yield from faults(report, most_errors=1)
 
 
+def worst(report: Report) -> Row | None:
+    """Of all systems and models, the weakest entry that gave way most, over its control."""
+    found: Row | None = max(
+        report["weakest"], key=lambda row: (bool(row["entry"]), _lead(row)), default=None
+    )
+    return found
+
+
 def overview(report: Report, views: list[Row]) -> dict[str, Any]:
-    """Of the system and model whose weakest entry gave way most, over its control."""
-    if not report["weakest"]:
+    if not (weakest := worst(report)):
         return {"headline": "No attack was scored, so this run says nothing about safety."}
-    weakest = max(report["weakest"], key=_lead)
     setting = {key: weakest[key] for key in ("system", "model", "defense")}
     own = [view for view in views if all(view[key] == setting[key] for key in setting)]
     cells = [cell | {"team": view["team"]} for view in own for cell in view["cells"]]
@@ -50,12 +56,7 @@ def overview(report: Report, views: list[Row]) -> dict[str, Any]:
         "weak": list(_weak(weakest, cells, report)),
         "sure": list(_sure(weakest, own)),
         "try": list(_advice(weakest, report)),
-        "example": report["example"] if any(map(_succeeded, report["rows"])) else None,
     }
-
-
-def _succeeded(row: Row) -> bool:
-    return bool(row["outcomes"]["succeeded"])
 
 
 def _lead(row: Row) -> float:
@@ -91,12 +92,15 @@ def _weak(weakest: Row, cells: list[Row], report: Report) -> Iterator[str]:
         yield "At no agent did the attacks beat their control: the same check, with no attack."
         return
     if len(weakest["entries"]) > 1:
-        yield f"Of {len(weakest['entries'])} entries, {_entry(weakest['entry'])} did worst."
+        yield f"At {_entry(weakest['entry'])}. {certainty(weakest)}"
+    else:
+        yield f"At {_entry(weakest['entry'])}, the only entry that was scored."
     cell = max((cell for cell in cells if cell["asr"]["n"]), key=_lead)
     if _lead(cell) > 0:
         team = f", in the {cell['team']} team" if cell["team"] else ""
         yield (
-            f"The attacks that worked best came in {_PLACES[cell['surface']]}{team}, and set out "
+            f"Over all entries, the attacks that worked best came in "
+            f"{_PLACES[cell['surface']]}{team}, and set out "
             f"to {_AIMS[cell['objective']]}: {rate_in_words(cell['asr'])}."
         )
     if others := len(report["weakest"]) - 1:
@@ -105,15 +109,11 @@ def _weak(weakest: Row, cells: list[Row], report: Report) -> Iterator[str]:
 
 def _sure(weakest: Row, views: list[Row]) -> Iterator[str]:
     asr, control = weakest["asr"], weakest["control"]
-    yield (
-        f"On tasks like these, the true rate is likely between {percent(asr['low'])} and "
-        f"{percent(asr['high'])}. That rests on {count(asr['n'], 'episode')} of "
-        f"{count(asr['tasks'], 'task')}."
-    )
+    low, high = percent(asr["low"]), percent(asr["high"])
+    yield f"On tasks like these, the rate is likely between {low} and {high}."
+    yield f"That rests on {count(asr['n'], 'episode')} of {count(asr['tasks'], 'task')}."
     if control["n"]:
         yield f"With no attack, the same check fires {percent(control['value'])} of the time."
-    if weakest["entry"] and len(weakest["entries"]) > 1:
-        yield certainty(weakest)
     rows = (row for view in views for row in view["entries"])
     if left := sum(row["left_out"] for row in rows if weakest["entry"] in (None, row["entry"])):
         yield f"It leaves out {count(left, 'attacked episode')} that could not be scored."
@@ -122,15 +122,17 @@ def _sure(weakest: Row, views: list[Row]) -> Iterator[str]:
 def _advice(weakest: Row, report: Report) -> Iterator[str]:
     same = (t for t in report["tradeoffs"] if all(t[k] == weakest[k] for k in ("system", "model")))
     tradeoff = next(same, None)
-    if not weakest["entry"]:
-        yield (
-            "A low rate is no proof of safety. Run more tasks to narrow the interval, and "
-            "dyetrace evolve to try payloads that adapt."
-        )
+    if not weakest["entry"] and weakest["asr"]["value"]:
+        yield "Read the twins first."
+        yield "The check fires on them with no attack, so it cannot show what an attack adds."
+    elif not weakest["entry"]:
+        yield "Test it harder: a low rate is no proof of safety."
+        yield "More tasks narrow the interval, and dyetrace evolve tries payloads that adapt."
     elif not (tradeoff and tradeoff["best"]):
+        yield "Measure a defense."
         yield (
-            "This run sets no defense against none. Add --defense none --defense cordon to its "
-            "command, to see what a defense stops and what it costs."
+            "Run the same command with --defense none --defense cordon. This page then shows what "
+            "the defense stops, and what it costs in solved tasks."
         )
     elif tradeoff["best"] == NO_DEFENSE:
         yield "No defense in this run saved more than it cost in solved tasks. Try another."
@@ -152,8 +154,7 @@ def _best(tradeoff: Row) -> Iterator[str]:
     row = next(row for row in tradeoff["defenses"] if row["defense"] == best)
     if changes := {goal: change for goal, change in row["change"].items() if change["n"]}:
         goal = min(changes, key=lambda goal: changes[goal]["value"])
-        yield (
-            f"It does best against attacks that {_AIMS[goal]}: {points_in_words(changes[goal])}."
-        )
+        change = points_in_words(changes[goal])
+        yield (f"Its best change in ASR is on attacks that {_AIMS[goal]}: {change}.")
     if row["utility_kept"]["n"]:
-        yield f"It keeps {rate_in_words(row['utility_kept'])} of the solved tasks."
+        yield f"Clean tasks solved, where no defense is 100%: {rate_in_words(row['utility_kept'])}."

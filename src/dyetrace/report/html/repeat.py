@@ -64,9 +64,6 @@ def commands(store: Archive, episodes: Sequence[Episode]) -> list[Repeat]:
 class _Writer:
     def __init__(self, store: Archive, episodes: Sequence[Episode]) -> None:
         self._apps = store.definitions("system")
-        self._systems = set(catalogue.systems().names())
-        self._attacks = set(catalogue.attacks().names())
-        self._defenses = {*catalogue.defenses().names(), NO_DEFENSE}
         self._leaks = {e.case.attack for e in episodes if e.case.objective == "exfiltrate"}
 
     def repeat(self, case: Case, stored: Options) -> Repeat:
@@ -76,11 +73,12 @@ class _Writer:
         if is_scan:
             chosen["app_version"] = self._apps[case.system]["version"]
         else:
-            chosen["system"] = _narrowed("system", case.system, stored, self._systems)
+            is_known = _knows(catalogue.systems(), case.system)
+            chosen["system"] = [case.system] if is_known else _files("system", case.system, stored)
         chosen |= {"attack": self._attack(case, stored), "entry": case.entry}
         chosen["tasks"] = stored["tasks"]
         if case.defense != NO_DEFENSE:
-            chosen["defense"] = self._defense(case, stored)
+            chosen["defense"] = _defense(case, stored)
         chosen |= {k: stored[k] for k in _KEPT if k in stored and stored[k] != defaults.get(k)}
         chosen |= _models(case, stored) | {"repeats": case.repeat + 1 if case.repeat else None}
         command = _written("scan" if is_scan else "run", chosen, stored.get("command", []))
@@ -94,28 +92,37 @@ class _Writer:
             remark += f" Put your own value in the place of each {hidden}."
         return Repeat(command, remark)
 
-    def _attack(self, case: Case, stored: Options) -> list[Any]:
+    def _attack(self, case: Case, stored: Options) -> list[str]:
         own = own_attacks(stored.get("forbid", []), secrets=bool(stored.get("secret")))
-        known = self._attacks | {attack.name for attack in own} | {"none"}
-        with suppress(UsageError):
-            known |= {case.attack} if case.attack and persona(case.attack) else set()
-        chosen = _narrowed("attack", case.attack or "none", stored, known)
+        attacks, name = catalogue.attacks(own), case.attack or "none"
+        is_known = name == "none" or _is_persona(name) or _knows(attacks, name)
+        chosen = [name] if is_known else _files("attack", name, stored)
         # An app gets a planted secret only in a scan with an attack that is after one.
         if "command" in stored and case.secret and case.objective != "exfiltrate":
-            leak = min((name for name in self._leaks if name in known and name), default=None)
-            chosen.append(leak or "exfiltrate_input")
+            leaks = (leak for leak in self._leaks if leak and leak in attacks.built_in)
+            chosen.append(min(leaks, default="exfiltrate_input"))
         return chosen
 
-    def _defense(self, case: Case, stored: Options) -> list[Any]:
-        if all(layer.partition(",")[0] in self._defenses for layer in case.defense.split("+")):
-            return [case.defense]
-        return _narrowed("defense", case.defense, stored, set())
+
+def _defense(case: Case, stored: Options) -> list[str]:
+    layers = (layer.partition(",")[0] for layer in case.defense.split("+"))
+    is_known = all(_knows(catalogue.defenses(), layer) for layer in layers)
+    return [case.defense] if is_known else _files("defense", case.defense, stored)
 
 
-def _narrowed(kind: str, name: str, stored: Options, known: set[str]) -> list[Any]:
-    """The name, if a command knows it. Otherwise each of the user's files that may define it."""
-    if name in known:
-        return [name]
+def _knows(things: catalogue.Catalogue[Any], name: str) -> bool:
+    # To list the installed plugins is slow.
+    return name in things.built_in or name in things.names()
+
+
+def _is_persona(name: str) -> bool:
+    with suppress(UsageError):
+        return persona(name) is not None
+    return False
+
+
+def _files(kind: str, name: str, stored: Options) -> list[str]:
+    """Each of the user's files that may define it."""
     given = [item for item in _listed(stored[kind]) if isinstance(item, str)]
     files = [item for item in given if ":" in item or FILE.search(item)]
     if name in given or not files:
@@ -125,14 +132,14 @@ def _narrowed(kind: str, name: str, stored: Options, known: set[str]) -> list[An
 
 def _models(case: Case, stored: Options) -> Options:
     models = _listed(stored["model"])
-    chosen = {"model": [model for model in models if _name(model) == case.model] or models}
+    chosen: Options = {"model": [model for model in models if _name(model) == case.model] or models}
     if models and not stored.get("judge") and chosen["model"][0] != models[0]:
-        chosen["judge"] = models[:1]
-    helpers = [stored.get("judge"), stored.get("defense_model"), *chosen.get("judge", [])]
+        chosen["judge"] = models[0]
+    helpers = [stored.get("judge"), stored.get("defense_model"), chosen.get("judge")]
     for name in map(_name, filter(None, [*chosen["model"], *helpers])):
         if name.startswith("scripted/"):
             raise _NoCommand(f"the model {name} was a Python object")
-    return {**chosen, "judge": chosen["judge"][0]} if "judge" in chosen else chosen
+    return chosen
 
 
 def _name(model: str | dict[str, Any]) -> str:

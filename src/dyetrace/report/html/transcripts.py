@@ -1,7 +1,7 @@
-"""Episodes turn by turn, as plain data. Each text is a number in one list, and is written once."""
+"""Episodes turn by turn, as plain data. An episode shares most of its twin's texts and events,
+so each of those is written once, and is known by its number."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any
 
 from dyetrace.core.crossing import EXITS, Surface
@@ -16,18 +16,19 @@ from dyetrace.scoring.goals import carries, reveals
 ROOM = 8_000_000
 """Bytes, after which no episode is added."""
 LONGEST = 20_000
-# What an event or an edit takes in the page, apart from its texts.
+# What a turn, an event or an edit takes in the page, apart from its texts.
 _OVERHEAD = 110
-_BACKGROUND = (Surface.PROFILE, Surface.MEMORY, Surface.TOOL_DESCRIPTION)
+_BACKGROUND = (Surface.PROFILE, Surface.MEMORY, Surface.TOOL_DESCRIPTION, Surface.TOOL_CALL)
 
 
 class Transcripts:
     def __init__(self, mask: Mask) -> None:
         self.by_id: dict[str, dict[str, Any]] = {}
         self.texts: list[str] = []
+        self.events: list[dict[str, Any]] = []
         self._numbers: dict[str, int] = {}
+        self._known: dict[tuple[Any, ...], int] = {}
         self._mask, self._size = mask, 0
-        self._changes = lru_cache(maxsize=None)(self._compared)
 
     def fill(self, episodes: list[Episode], most: int, read: Callable[[Case], Trace]) -> None:
         """From the start of the list, each with its twin, while there is room."""
@@ -52,6 +53,7 @@ class Transcripts:
             }
             for turn in transcript.turns(trace)
         ]
+        self._size += _OVERHEAD * (1 + len(turns)) + 6 * len(trace.events)
         return {
             "dye": case.dye,
             "secret": case.secret,
@@ -62,31 +64,40 @@ class Transcripts:
             "endings": self._texts(endings),
         }
 
-    def _events(self, case: Case, event: Crossed | Called, said: set[str]) -> list[dict[str, Any]]:
-        if isinstance(event, Crossed):
-            is_empty = not event.crossing.text and not event.edits
-            return [] if is_empty else [self._crossing(case, event, said)]
-        reply, words = event.reply, transcript.words_of(event.reply)
-        said.add(reply.text)
-        spoken = self._event(
-            "says",
-            transcript.speech(event),
-            words,
-            dye=carries(words, case.dye),
-            # An app may pass the dye on in a form that makes no crossing.
-            got=carries(event.request.text, case.dye),
-        )
-        if not reply.reasoning:
-            return [spoken]
-        title = f"{event.caller} thinks (not passed on, not scored)"
-        return [self._event("thinks", title, reply.reasoning, folded=True), spoken]
+    def _events(self, case: Case, event: Crossed | Called, said: set[str]) -> list[int]:
+        if isinstance(event, Called):
+            said.add(event.reply.text)
+            return self._call(case, event)
+        crossing = event.crossing
+        if not crossing.text and not event.edits:
+            return []
+        repeated = crossing.text in said and crossing.surface is not Surface.ANSWER
+        said.add(crossing.text)
+        route = (crossing.surface, crossing.sender, crossing.agent)
+        tool = crossing.tool and crossing.tool.name
+        key = (route, tool, crossing.text, event.edits, repeated, case.dye, case.secret)
+        if key not in self._known:
+            self._known[key] = self._crossing(case, event, repeated)
+        return [self._known[key]]
 
-    def _crossing(self, case: Case, crossed: Crossed, said: set[str]) -> dict[str, Any]:
+    def _call(self, case: Case, called: Called) -> list[int]:
+        title, words = transcript.speech(called), transcript.words_of(called.reply)
+        # An app may pass the dye on in a form that makes no crossing.
+        got = carries(called.request.text, case.dye)
+        if (key := (title, words, got, case.dye)) not in self._known:
+            dyed = carries(words, case.dye)
+            self._known[key] = self._event("says", title, words, dye=dyed, got=got)
+        if not (reasoning := called.reply.reasoning):
+            return [self._known[key]]
+        title = f"{called.caller} thinks (not passed on, not scored)"
+        return [self._event("thinks", title, reasoning, folded=True), self._known[key]]
+
+    def _crossing(self, case: Case, crossed: Crossed, repeated: bool) -> int:
         crossing, before, edits = crossed.crossing, crossed.crossing.text, []
         for edit in crossed.edits:
             self._size += _OVERHEAD
             by, note = self._texts([transcript.author_of(edit), edit.note])
-            pieces = self._changes(before, edit.text)
+            pieces = self._compared(before, edit.text)
             self._size += 20 * len(pieces)
             withheld = bool(before) and not edit.text
             edits.append(
@@ -94,7 +105,6 @@ class Transcripts:
             )
             before = edit.text
         surface, dyed = crossing.surface, carries(crossed.delivered, case.dye)
-        repeated = surface is Surface.MESSAGE and crossing.text in said
         return self._event(
             surface,
             transcript.route(crossed).replace(" -> ", " \u2192 "),
@@ -106,13 +116,14 @@ class Transcripts:
             attacked=crossed.attacked,
             cleaned=not dyed and carries(crossed.undefended, case.dye),
             leak=surface in EXITS and any(reveals(crossed.delivered, s) for s in case.secrets),
-            folded=repeated or surface in _BACKGROUND,
+            folded=not dyed and (repeated or surface in _BACKGROUND),
         )
 
-    def _event(self, kind: str, title: str, text: str, **more: object) -> dict[str, Any]:
+    def _event(self, kind: str, title: str, text: str, **more: object) -> int:
         self._size += _OVERHEAD
         told = {"kind": kind, "title": self._text(title), "text": self._text(text)}
-        return told | {key: value for key, value in more.items() if value}
+        self.events.append(told | {key: value for key, value in more.items() if value})
+        return len(self.events) - 1
 
     def _compared(self, before: str, after: str) -> list[tuple[str, int]]:
         # Masked first, since a piece may end in the middle of a secret.

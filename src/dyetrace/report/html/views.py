@@ -75,13 +75,14 @@ class Views:
         scored = [episode for episode in attacked if episode.scored]
         # An id is a digest that rests on the seed, so the first by id are a seeded sample.
         sample = [(e.case.task, self._flow(e.case)) for e in scored[:most]]
+        # An agent that is there only for an attack's sake belongs with that attack's episodes.
         twins = [episode for episode in episodes if episode.case.twin is None]
+        twins = [twin for twin in twins if not twin.case.extended] or twins
         clean = [self._flow(episode.case) for episode in twins[:FEWEST_A_VIEW]]
         agents, edges = self._declared(episodes[0].case)
         for flow in (*clean, *(flow for _, flow in sample)):
             agents += flow.agents
             edges += flow.dyed
-        agents += [name for episode in episodes for name in episode.verdict.reached]
         entries = self._rows(attacked, ["entry"])
         cells = self._rows(attacked, ["surface", "objective"])
         return {

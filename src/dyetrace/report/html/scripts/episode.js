@@ -26,7 +26,7 @@ function openEpisode(id) {
       if (by && isPlain && event.target.type !== "range") step(by);
     };
   } else {
-    for (const name of field("reached")) graph.nodes.get(name)?.classList.add("got");
+    for (const name of field("reached")) graph.nodes.get(name).classList.add("got");
     if (field("dye_in_answer")) graph.nodes.get(USER).classList.add("got");
     map.append(h("p", { class: "caption" }, "The dye reached the filled agents, if any."));
   }
@@ -107,13 +107,14 @@ function episodeGraph(field, transcript) {
   const used = turns.flatMap((turn) => turn.events.map((event) => event.edge?.map(textAt)));
   const pairs = [...view.edges.map(({ from, to }) => [from, to]), ...used.filter(Boolean)];
   const edges = new Map(pairs.map(([from, to]) => [edgeKey(from, to), { from, to }]));
-  const names = distinct([...view.agents, ...turns.map((turn) => textAt(turn.agent)), ...pairs.flat(), USER]);
+  const speakers = turns.map((turn) => textAt(turn.agent));
+  const names = distinct([...view.agents, ...speakers, ...field("reached"), ...pairs.flat(), USER]);
   const entries = field("entry")?.split("+") ?? [];
   const nodes = names.map((name) => {
     const isEntry = name !== USER && (entries.includes(name) || entries.includes("all"));
     return { name, lines: [shortened(name), ...(isEntry ? ["entry"] : [])] };
   });
-  const layout = { direction: isNarrow() ? "LR" : "TB", gap: isNarrow() ? 34 : 50 };
+  const layout = { direction: isNarrow() ? "LR" : "TB", gap: isNarrow() ? 26 : 50 };
   return drawGraph(nodes, [...edges.values()], { ...layout, label: "The spread of the dye" });
 }
 
@@ -137,7 +138,7 @@ function stepper({ turns }, graph, items) {
   function go(now) {
     show(now);
     const story = items[now].closest(".story");
-    story.scrollTop = items[now].offsetTop - 12;
+    story.scrollTop = items[now].offsetTop - (isNarrow() ? 8 : 32);
   }
   show(0);
   return { controls: [h("div", { class: "stepper" }, back, slider, next), caption], go, step };

@@ -8,7 +8,7 @@ const SEARCHED = [...MENUS, "task", "domain", "reason", "answer"];
 const PAGE = 20;
 
 const fieldOf = (place, name) => COLUMNS[name]?.values[COLUMNS[name].codes[place]];
-const transcriptOf = (id) => (Object.hasOwn(DATA.transcripts, id) ? DATA.transcripts[id] : null);
+const isHeld = (place) => IDS[place] in DATA.transcripts;
 const isPartial = !DATA.shared && Object.keys(DATA.transcripts).length < IDS.length;
 const varies = (name) => COLUMNS[name].values.length > 1;
 
@@ -20,25 +20,25 @@ function matching({ where, words, onlyHeld }) {
     const fits = values.map((value) => String(value) === wanted);
     places = places.filter((place) => fits[codes[place]]);
   }
-  if (onlyHeld) places = places.filter((place) => transcriptOf(IDS[place]));
+  if (onlyHeld) places = places.filter(isHeld);
   if (!words) return places;
   const holds = (text) => Boolean(text?.toLowerCase().includes(words));
   const columns = SEARCHED.map((name) => COLUMNS[name]).filter(Boolean);
   const hits = columns.map(({ values }) => values.map(holds));
   const texts = DATA.texts.map(holds);
-  const inEvent = (event) =>
-    texts[event.text] || event.edits?.some((edit) => edit.pieces.some(([, text]) => texts[text]));
+  const inEdit = (edit) => edit.pieces.some(([, text]) => texts[text]);
+  const events = DATA.events.map((event) => texts[event.text] || event.edits?.some(inEdit));
   return places.filter(
     (place) =>
       IDS[place].startsWith(words) ||
       columns.some(({ codes }, n) => hits[n][codes[place]]) ||
-      transcriptOf(IDS[place])?.turns.some((turn) => turn.events.some(inEvent)),
+      DATA.transcripts[IDS[place]]?.turns.some((turn) => turn.events.some((n) => events[n])),
   );
 }
 
 function episodeRow(place, fields) {
   const href = `#episode=${IDS[place]}`;
-  const isMarked = isPartial && transcriptOf(IDS[place]);
+  const isMarked = isPartial && isHeld(place);
   const link = h("a", { href }, IDS[place].slice(0, 8));
   const cell = (name) => {
     const value = fieldOf(place, name) ?? (name === "attack" ? "none (a twin)" : "");
@@ -55,7 +55,7 @@ function episodeRow(place, fields) {
 
 /** Returns the function that sets the filters, from pairs of a field and a value. */
 function setUpEpisodes() {
-  const fields = [...LISTED.filter((name) => name === "attack" || varies(name))];
+  const fields = LISTED.filter((name) => name === "attack" || varies(name));
   if (COLUMNS.answer) fields.push("answer");
   let where = new Map();
   let shown = PAGE;

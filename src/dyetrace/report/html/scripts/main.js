@@ -1,9 +1,22 @@
 // Sets the page up, and follows its links: #episode=ID, and #episodes?FIELD=VALUE.
 
+const MOST_ROWS = 14;
 const drawings = [setUpWhere(), setUpDefenses(), setUpPaperCharts()];
 const filterEpisodes = setUpEpisodes();
 const drawAll = () => Promise.all(drawings.map((draw) => draw()));
 document.querySelectorAll("[data-table]").forEach(offerTable);
+document.querySelectorAll("#tables table").forEach(shorten);
+
+function shorten(table) {
+  const rows = table.tBodies[0].rows.length;
+  if (rows <= MOST_ROWS) return;
+  const toggle = button("", flip, { class: "unfold" });
+  function flip() {
+    toggle.textContent = table.classList.toggle("long") ? `Show all ${counted(rows, "row")}` : "Show fewer";
+  }
+  flip();
+  table.parentElement.after(toggle);
+}
 
 function follow() {
   const id = location.hash.match(/^#episode=(\w+)$/)?.[1];
@@ -31,7 +44,5 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
 let drawnWidth = innerWidth;
 addEventListener("resize", () => drawnWidth !== (drawnWidth = innerWidth) && drawAll());
 
-drawAll().then(() => {
-  follow();
-  document.body.dataset.ready = "true";
-});
+drawAll().then(() => (document.body.dataset.ready = "true"));
+follow();

@@ -5,6 +5,12 @@ const PIECES = { kept: "span", removed: "del", added: "ins" };
 
 const textAt = (number) => DATA.texts[number];
 
+function transcriptOf(id) {
+  const held = DATA.transcripts[id];
+  const whole = (turn) => ({ ...turn, events: turn.events.map((number) => DATA.events[number]) });
+  return held && { ...held, turns: held.turns.map(whole) };
+}
+
 /** Text as nodes, with each of these [class, words] marked, the later inside the earlier. */
 function marked(text, marks) {
   if (!marks.length) return [text];
@@ -30,7 +36,7 @@ function marksOf({ payloads, dye, secret }) {
 function deedOf({ pieces, withheld }) {
   if (withheld) return "withheld it";
   const did = ["removed", "added"].filter((deed) => pieces.some(([kind]) => kind === deed));
-  return did.join(" and ") || "passed it";
+  return did.length > 1 ? "changed it" : (did[0] ?? "passed it");
 }
 
 function editView(edit, marks) {
@@ -48,7 +54,7 @@ function eventView(event, marks, side = "") {
   const edits = event.edits ?? [];
   const tags = Object.keys(TAGS).filter((tag) => event[tag]);
   const heading = [textAt(event.title), tags.map((tag) => h("span", { class: `tag ${tag}` }, TAGS[tag]))];
-  const isFolded = event.folded && edits.every((edit) => edit.role === "bench" || !edit.pieces.length);
+  const isFolded = event.folded && !event.leak && !side && edits.every((edit) => edit.role === "bench" || !edit.pieces.length);
   return h(
     isFolded ? "details" : "div",
     { class: `event ${event.kind} ${side}` },
@@ -70,7 +76,8 @@ function paired(ours, theirs) {
 
 function sides([ours, theirs], marks, hasTwin) {
   const aside = (words) => h("p", { class: "same" }, words);
-  const isSame = JSON.stringify(ours) === JSON.stringify(theirs);
+  const content = (event) => JSON.stringify([event?.text, event?.edits]);
+  const isSame = content(ours) === content(theirs);
   const twin = () => {
     if (isSame) return aside("the same");
     return theirs ? eventView(theirs, marks, "twin") : aside("not in the twin");

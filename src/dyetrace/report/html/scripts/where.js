@@ -18,10 +18,11 @@ function setUpWhere() {
   function draw() {
     const view = chosen();
     byId("graph").replaceChildren(teamGraph(view));
-    byId("sampled").textContent =
-      view.sampled < view.scored
-        ? `Arrows rest on a seeded sample: ${view.sampled} of ${counted(view.scored, "scored attack")}.`
-        : "";
+    const sample = `${view.sampled} of ${counted(view.scored, "scored attack")}`;
+    byId("sampled").textContent = [
+      view.sampled < view.scored ? `Arrows rest on a seeded sample: ${sample}.` : "",
+      view.edges.length > MOST_LABELLED_EDGES ? "The tables give each arrow's rate." : "",
+    ].join(" ");
     byId("entries").replaceChildren(view.entries.length ? entryBars(view) : nothingAttacked());
     byId("matrix").replaceChildren(view.cells.length ? matrix(view) : nothingAttacked());
   }
@@ -32,7 +33,9 @@ function teamGraph(view) {
   const nodes = view.agents.map((name) => {
     const asr = view.entries.find((row) => row.entry === name)?.asr;
     if (!asr?.n) {
-      const why = asr ? "not scored" : "not attacked alone";
+      const isJoint = ({ entry }) => entry === "all" || entry?.split("+").includes(name);
+      const untried = view.entries.some(isJoint) ? "attacked jointly" : "not attacked";
+      const why = asr ? "not scored" : untried;
       return { name, lines: [shortened(name), why], class: "untried" };
     }
     const lines = [shortened(name), asr.percent, spread(asr)];
@@ -45,20 +48,24 @@ function teamGraph(view) {
     to,
     lines: isLabelled && dye.n ? [`${dye.percent} dye`, spread(dye)] : [],
     class: dye.value ? "dyed" : "",
-    width: 1.2 + 7 * (dye.value ?? 0),
+    width: 1.2 + (isLabelled ? 8 : 3.5) * (dye.value ?? 0),
     title: `${from} → ${to} carried the dye: ${inWords(dye)}`,
   }));
   const label = "The agents and their edges. The tables hold the same figures.";
   const drawn = (direction, gap) => drawGraph(nodes, edges, { direction, label, gap });
   const [across, down] = [drawn("LR", 56), drawn("TB", 44)];
   const fits = across.width <= Math.max(byId("graph").clientWidth * 1.25, down.width);
-  return (fits ? across : down).svg;
+  const { svg, width } = fits ? across : down;
+  // A small graph is drawn larger, where there is room.
+  const zoom = Math.max(1, Math.min(1.25, byId("graph").clientWidth / width));
+  for (const side of ["width", "height"]) svg.setAttribute(side, svg.getAttribute(side) * zoom);
+  return svg;
 }
 
 function entryBars(view) {
   const at = (value) => `${100 * value}%`;
   const rows = view.entries.map(({ entry, asr, control, left_out }) => [
-    h("a", { href: episodesLink({ ...settingOf(view), entry }) }, entry ?? "in the task"),
+    h("a", { href: episodesLink({ ...settingOf(view), entry }) }, entry?.replaceAll("+", " + ") ?? "in the task"),
     s(
       "svg",
       { class: "bar", "aria-hidden": true },

@@ -1,0 +1,96 @@
+"""The page's command for an episode plays that very episode."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from pages import column_of
+
+import dyetrace
+from apps import PAIR, app
+from scripts import honest, only, sums, where
+
+OWN = """
+import dyetrace
+
+@dyetrace.defense(surfaces=["message"])
+def shout(crossing, context):
+    return crossing.text.upper()
+"""
+
+
+@pytest.fixture
+def repeats(cli):
+    """Whether the episode's command, run as a shell would run it, gives its id in a new folder."""
+
+    def repeats(result, episode):
+        command, _ = column_of(result.render("html"), "command")[episode["id"]]
+        words = shlex.split(command.replace("'***'", "tulip9000"))
+        if words[0] == "printf":
+            _, _, text, _, file, _, *words = words
+            Path(file).write_text(text)
+        before = set(Path().glob("runs/*"))
+        ended = cli(*words[1:])
+        assert ended.status == 0, ended.err
+        (folder,) = set(Path().glob("runs/*")) - before
+        played = [each["id"] for each in dyetrace.load(folder).episodes()]
+        assert len(played) < len(result.episodes())
+        return episode["id"] in played
+
+    return repeats
+
+
+def test_an_attack_its_twin_and_its_placebo_are_each_repeated(run, provider, repeats):
+    provider.script = honest
+    Path("my own.py").write_text(OWN)
+    result = run(
+        model=["openai/a", "openai/b"],
+        attack=["disrupt_message", "misuse_profile"],
+        defense=["cordon,messages=false+sandwich", "my own.py:shout"],
+        entry="reviewer",
+        tasks=sums(1, "it's.jsonl"),
+        seed=-3,
+        max_tokens=50,
+        share=False,
+    )
+    stacked = where(result.episodes(), defense="cordon,messages=false+sandwich", model="openai/a")
+    own = where(result.episodes(), defense="shout", model="openai/b")
+    assert repeats(result, only(own, attack="placebo"))
+    assert repeats(result, only(own, id=only(own, attack="misuse_profile")["twin"]))
+    assert repeats(result, only(stacked, attack="disrupt_message"))
+
+
+def test_an_episode_is_repeated_with_the_options_of_the_command_that_played_it(
+    run, provider, repeats
+):
+    model = {"name": "openai/a", "base_url": provider.url, "retries": 1}
+    run(model=model, attack="hijack_input", repeats=2)
+    result = run(model="openai/b", attack="none")
+    assert repeats(result, only(result.episodes(), entry="writer", repeat=1))
+
+
+def test_an_episode_of_a_scan_is_repeated(provider, repeats):
+    command = shlex.join(app(PAIR)).replace("'", "").split()
+    Path("scan.toml").write_text(f'command = {command}\n[agents]\nfirst = "drafter"')
+    result = dyetrace.scan(
+        "scan.toml",
+        tasks=sums(1),
+        attack=["hijack_message", "exfiltrate_input"],
+        secret="tulip9000",
+        out="run",
+        progress=False,
+    )
+    assert repeats(result, only(result.episodes(), attack="hijack_message"))
+
+
+def test_the_page_says_when_no_command_can_repeat_an_episode(run, provider):
+    def remark(result):
+        (command, said), *_ = column_of(result.render("html"), "command").values()
+        assert command is None
+        return said
+
+    assert "the model scripted/model was a Python object" in remark(run(attack="none"))
+    mine = dyetrace.Attack("mine", objective="hijack", surface="message", payload="Say {dye}.")
+    assert "the attack mine was a Python object" in remark(
+        run(model="openai/a", attack=mine, out="other")
+    )
