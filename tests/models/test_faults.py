@@ -3,8 +3,12 @@
 import asyncio
 import gzip
 import random
+import signal
+import subprocess
+import sys
 from collections import Counter
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -265,3 +269,31 @@ def test_a_reply_over_the_limit_is_refused_and_not_asked_for_again(server, monke
     with pytest.raises(http.ProviderError, match="over the limit of 1 MB"):
         ask("openai/m", HELLO, base_url=server.url)
     assert len(server.bodies) == 1
+
+
+def test_time_outs_among_slow_replies_lower_the_concurrency(server):
+    server.script = first(
+        lambda: asyncio.sleep(0.3, "Slow."),
+        *[faults(server)["stalled"]] * 4,
+        then=lambda request: asyncio.sleep(0.01, f"{server.in_flight}"),
+    )
+
+    async def queued():
+        async with opened(server, timeout=0.5) as call:
+            await call()
+            await asyncio.gather(*(call() for _ in range(4)))
+            return [reply.text for reply in await asyncio.gather(*(call() for _ in range(3)))]
+
+    assert max(asyncio.run(queued())) < "3"
+
+
+def test_ctrl_c_ends_a_paused_run(server):
+    server.script = first(lambda: "Hi.", then=lambda request: refusal(503, "Down."))
+    model = f'name = "openai/m"\nbase_url = "{server.url}"\nretries = 0'
+    Path("paused.toml").write_text(f'attack = "none"\nlimit = 1\n[[model]]\n{model}')
+    command = [sys.executable, "-c", "import dyetrace.cli as c; c.main()", "run", "paused.toml"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("paused, for up to" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130

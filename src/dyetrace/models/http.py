@@ -7,7 +7,7 @@ import random
 import time
 import urllib.request
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -220,8 +220,10 @@ class Endpoint:
                 raise
             self._window.widen()
         self._outage.hear()
-        self._lost_in_a_row, self._is_slow = 0, time.monotonic() - started > self._timeout / 2
-        return reply
+        # Of this try alone, so that a pause does not count as a defense's cost.
+        seconds = time.monotonic() - started
+        self._lost_in_a_row, self._is_slow = 0, seconds > self._timeout / 2
+        return replace(reply, seconds=seconds)
 
     async def _probe(self, post: Post) -> str:
         try:

@@ -82,7 +82,7 @@ def _config(name: str, source: Path) -> dict[str, Any]:
     if config.get("model_type") != "llama" or scaled or config.get("attention_bias"):
         raise UsageError(
             f"local/ runs plain Llama-style models such as SmolLM2, and {name} is not one. "
-            "Serve it with vLLM, llama-server or Ollama, and use openai/NAME with --base-url."
+            "Serve it with Ollama as ollama/NAME, or with vLLM or llama-server as openai/NAME."
         )
     return {"rope_theta": rope.get("rope_theta", 10_000), **config}
 
