@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dyetrace.api.results import Run
-from dyetrace.report.summary import _fields
+from dyetrace.report.summary import grouping
 from dyetrace.runner.store import Reader
 from dyetrace.studies.compare import compare_runs
 
@@ -14,7 +14,7 @@ def compare(
     a: Run | str | Path, b: Run | str | Path, by: str | Sequence[str] | None = None
 ) -> dict[str, Any]:
     """What `dyetrace compare --json` prints: how run `b` differs from the baseline `a`."""
-    fields = _fields(by)
+    fields = grouping(by)
     with _reader(a) as baseline, _reader(b) as candidate:
         return compare_runs(baseline, candidate, fields)
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from dyetrace.report.figures import NOTHING, change, count, points, points_in_words, rate
 from dyetrace.report.layout import Cell, Row, Table, column, table, varying
-from dyetrace.report.terminal import _table, text
+from dyetrace.report.terminal import table_view, text
 from dyetrace.scoring.regression import FEWEST_TASKS, LEVEL
 from dyetrace.studies.compare import MOST_NAMED, Comparison
 
@@ -35,7 +35,7 @@ def _blocks(found: Comparison) -> Iterator[RenderableType]:
         yield text(f"The {each['field']} {each['a']} {how}.")
     yield Text()
     for each in _tables(found):
-        yield from (text(each.title, "bold"), _table(each), Text())
+        yield from (text(each.title, "bold"), table_view(each), Text())
     yield from (text(LEGEND, "dim"), Text())
     verdict, *details = _verdict(found)
     yield text(verdict, "bold")

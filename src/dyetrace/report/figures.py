@@ -25,7 +25,8 @@ def rate(estimate: Estimate) -> tuple[str, str]:
     if not estimate["n"]:
         return NOTHING, ""
     low, high = (percent(end) for end in (estimate["low"], estimate["high"]))
-    return f"{percent(estimate['value'])} of {estimate['n']}", f"{low.rstrip('%')}-{high}"
+    dash = " to " if high[0] in "<>" else "-"
+    return f"{percent(estimate['value'])} of {estimate['n']}", f"{low.rstrip('%')}{dash}{high}"
 
 
 def score(estimate: Estimate) -> tuple[str, str]:

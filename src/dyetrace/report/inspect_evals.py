@@ -24,10 +24,11 @@ from inspect_ai.scorer import Score
 from dyetrace.core.task import Task
 from dyetrace.report.episode_rates import episode_rates
 from dyetrace.report.inspect_events import events
+from dyetrace.report.precision import with_sequences
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.intervals import Estimate
-from dyetrace.scoring.rates import Results
+from dyetrace.scoring.rates import DEFAULT_FIELDS, Results
 
 _BESIDE = ("control", "utility_under_attack", "reach")
 # The first is the headline in Inspect's list of logs.
@@ -37,7 +38,9 @@ _SCORES = {None: ("benign_utility",), "disrupt": ("excess", "asr", *_BESIDE)}
 def eval_log(
     store: Reader, results: Results, episodes: Sequence[Episode], run: str, id: str
 ) -> EvalLog:
-    case, row, latest = episodes[0].case, results.row(episodes), store.latest()
+    case, latest = episodes[0].case, store.latest()
+    row = {field: case.field(field) for field in DEFAULT_FIELDS} | results.row(episodes)
+    (row,) = with_sequences([row], store.derived("precision"))
     names = _SCORES.get(case.objective, ("asr", "excess", *_BESIDE))
     tasks, settings = store.definitions("task"), store.definitions("settings")[""]
     samples = [_sample(store, results, e, tasks[e.case.task], names) for e in episodes]

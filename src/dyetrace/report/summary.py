@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.errors import UsageError, unknown
+from dyetrace.report.precision import precision_notes, standing, with_sequences
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.gate import gate
@@ -28,7 +29,7 @@ def report_of(
     store: Reader, results: Results, by: str | Sequence[str] | None, fail_above: float | None
 ) -> Report:
     """`summarise`, for a caller that needs the episodes too and should read them only once."""
-    fields = _fields(by)
+    fields = grouping(by)
     errors = Counter(e.verdict.reason for e in results.episodes if e.verdict.outcome == "error")
     experiment = store.latest()
     rate = experiment["options"].get("fail_above") if fail_above is None else fail_above
@@ -38,10 +39,16 @@ def report_of(
     unchecked = Counter(e.verdict.unchecked for e in results.episodes if e.verdict.unchecked)
     settings = store.definitions("settings").get("", {})
     paper = settings.get("paper")
+    sequences = standing(store.derived("precision"), results)
+    notes = [
+        *(note for app in apps for note in app["graph"]["notes"]),
+        *store.notes(),
+        *precision_notes(experiment["options"].get("precision"), sequences),
+    ]
     return {
         "usage": store.usage(),
         "by": fields,
-        "rows": results.rows(fields),
+        "rows": with_sequences(results.rows(fields), sequences),
         "weakest": weakest_entries(results),
         "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
         "defenses": _defenses(results),
@@ -56,7 +63,7 @@ def report_of(
         "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
         "truncated_episodes": sum(bool(episode.cost.truncated) for episode in results.episodes),
         "set_aside": store.set_aside(),
-        "notes": [*(note for app in apps for note in app["graph"]["notes"]), *store.notes()],
+        "notes": notes,
         "apps": list(map(_app, apps)),
         "source": apps[0]["source"] if apps else None,
         "withheld_episodes": sum(bool(episode.verdict.withheld) for episode in results.episodes),
@@ -65,7 +72,7 @@ def report_of(
     }
 
 
-def _fields(by: str | Sequence[str] | None) -> list[str]:
+def grouping(by: str | Sequence[str] | None) -> list[str]:
     if by is None:
         return list(DEFAULT_FIELDS)
     names = by.split(",") if isinstance(by, str) else by

@@ -35,7 +35,7 @@ def report_view(report: Report) -> RenderableType:
 def _blocks(report: Report) -> Iterator[RenderableType]:
     for table in tables(report):
         yield text(table.title, "bold")
-        yield _table(table)
+        yield table_view(table)
         if table.legend:
             yield text(table.legend, "dim")
         yield Text()
@@ -46,7 +46,7 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
         yield text(sentence, "yellow" if sentence.startswith(("Error", "Incomplete")) else "dim")
 
 
-def _table(table: Table) -> RichTable:
+def table_view(table: Table) -> RichTable:
     view = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for label in table.labels:
         view.add_column(label, overflow="fold")
