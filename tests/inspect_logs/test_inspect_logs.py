@@ -17,7 +17,7 @@ from dyetrace.report.inspect_logs import write_logs
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import OUTCOMES
 from mixed import mixed
-from scripts import lenient, obedient, only, traces, wants_tool
+from scripts import lenient, obedient, only, sums, traces, wants_tool
 
 pytestmark = pytest.mark.external
 
@@ -157,3 +157,14 @@ def test_a_file_in_the_folders_place_is_named_and_kept(run):
     with pytest.raises(dyetrace.UsageError, match="Cannot write logs to logs"):
         written(run(attack="none"))
     assert Path("logs").read_text() == "mine"
+
+
+def test_the_command_writes_logs_with_the_intervals_that_precision_stopped_on(run, cli):
+    from inspect_ai.log import read_eval_log
+
+    played = run(attack="hijack_message", tasks=sums(40), limit=None, precision=0.5, concurrency=1)
+    assert cli("report", played.path, "--format", "inspect", "--output", "logs").status == 0
+    (path,) = Path("logs").resolve().glob("*hijack*.eval")
+    asr = only(played.report()["rows"], objective="hijack")["asr"]
+    assert "--precision stopped" in " ".join(played.report()["notes"])
+    assert read_eval_log(path).results.metadata["asr"] == asr

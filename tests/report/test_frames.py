@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import dyetrace
-from dyetrace.report.frames import dataframe
-from dyetrace.runner.store import Reader, Writer
+from dyetrace.runner.store import Writer
 from dyetrace.scoring.episode import OUTCOMES
 from mixed import mixed
 
@@ -15,8 +14,7 @@ FORMATS = Path(__file__).parents[1] / "runner/formats"
 
 
 def frame(folder):
-    with Reader(Path(folder)) as store:
-        return dataframe(store)
+    return dyetrace.load(folder).dataframe()
 
 
 def test_the_mean_of_a_column_is_the_reports_rate_whatever_was_left_out(run):

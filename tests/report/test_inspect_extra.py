@@ -3,16 +3,20 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace import UsageError
-from dyetrace.report.inspect_logs import write_logs
-from dyetrace.runner.store import Reader
 
-
-def test_without_the_extra_the_error_says_how_to_get_it_and_nothing_is_written(run, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--output", "logs"], 'pip install ".[inspect]"'),
+        ([], "Give --output"),
+        (["--output", "logs", "--by", "entry"], "neither --by"),
+        (["--output", "logs", "--no-transcripts"], "nor --no-transcripts"),
+    ],
+)
+def test_what_stands_in_the_way_is_named_and_nothing_is_written(
+    run, cli, monkeypatch, flags, words
+):
     monkeypatch.setitem(sys.modules, "inspect_ai.log", None)
-    with (
-        Reader(run(attack="none").path) as store,
-        pytest.raises(UsageError, match=r'pip install "\.\[inspect\]"'),
-    ):
-        write_logs(store, Path("logs"))
+    ended = cli("report", run(attack="none").path, "--format", "inspect", *flags)
+    assert (ended.status, words in ended.err) == (2, True)
     assert not Path("logs").exists()

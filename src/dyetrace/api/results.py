@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dyetrace.report.archive import Archive
 from dyetrace.report.formats import render
+from dyetrace.report.frames import dataframe
 from dyetrace.report.html import page
 from dyetrace.report.sharing import Mask, without_text
 from dyetrace.report.summary import report_of
@@ -14,6 +15,9 @@ from dyetrace.report.terminal import as_plain_text
 from dyetrace.report.transcript import episode_view
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.rates import Results, group
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
 
@@ -66,6 +70,11 @@ class Run:
         """What `dyetrace episodes` prints."""
         with Reader(self.path) as store:
             return [episode.as_json() for (episode,) in group(store.episodes(), _ORDER).values()]
+
+    def dataframe(self) -> "DataFrame":
+        """A row for each episode, with its part in each rate. It needs pandas."""
+        with Reader(self.path) as store:
+            return dataframe(store)
 
     def show(self, id: str) -> str:
         """One episode step by step. The start of its id is enough."""

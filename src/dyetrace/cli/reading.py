@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import display, save, status, write
+from dyetrace.cli.output import display, save, status, tell, write
 from dyetrace.errors import UsageError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
@@ -19,7 +19,9 @@ def report(
     folder: Folder,
     format: Annotated[
         str,
-        typer.Option(metavar="NAME", help="table, html, json, csv, md, tex, junit, sarif or svg."),
+        typer.Option(
+            metavar="NAME", help="table, html, json, csv, md, tex, junit, sarif, svg or inspect."
+        ),
     ] = "table",
     by: Annotated[
         str | None,
@@ -29,7 +31,9 @@ def report(
             "attack, class, surface, entry, domain, task, repeat.",
         ),
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write to a file; for inspect, a folder.")
+    ] = None,
     fail_above: options.FailAbove = None,
     transcripts: Annotated[
         bool, typer.Option(help="Without them, it holds no text of a model or a task.")
@@ -44,6 +48,13 @@ def report(
     found = cache(lambda: run.report(by, fail_above=fail_above, transcripts=transcripts))
     if format == "html":
         _deliver(run.render(format, by, fail_above=fail_above, transcripts=transcripts), output)
+    elif format == "inspect":
+        if by or not (output and transcripts):
+            raise UsageError(
+                "Inspect's logs are whole transcripts in a folder. Give --output FOLDER, "
+                "and neither --by nor --no-transcripts."
+            )
+        _export(run.path, output)
     elif output:
         save(output, render(found(), format))
     elif format == "table":
@@ -62,6 +73,15 @@ def _deliver(page: str, output: Path | None) -> None:
     else:
         # The page declares its encoding, whatever that of stdout is.
         sys.stdout.buffer.write(page.encode())
+
+
+def _export(folder: Path, output: Path) -> None:
+    from dyetrace.report.figures import count
+    from dyetrace.report.inspect_logs import write_logs
+    from dyetrace.runner.store import Reader
+
+    with Reader(folder) as store:
+        tell(f"Wrote {count(len(write_logs(store, output)), 'log')} to {output}.")
 
 
 def episodes(folder: Folder) -> None:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from dyetrace.errors import unknown
+from dyetrace.errors import UsageError, unknown
 from dyetrace.report.escape import for_markdown, for_spreadsheet
 from dyetrace.report.exports import as_latex, as_markdown
 from dyetrace.report.findings import caveats, findings
@@ -19,8 +19,12 @@ from dyetrace.report.terminal import as_plain_text, report_view
 
 
 def render(report: Report, format: str) -> str:
+    if format == "inspect":
+        raise UsageError(
+            "Inspect's logs are files: dyetrace report DIR --format inspect --output logs"
+        )
     if format not in FORMATS:
-        raise unknown("format", format, [*FORMATS, "html"])
+        raise unknown("format", format, [*FORMATS, "html", "inspect"])
     return FORMATS[format](report)
 
 
