@@ -219,6 +219,8 @@ def test_the_providers_errors_and_other_routes_pass_as_they_are(provider):
     [
         (["--defense", "cordon+signed"], "cannot sign for the sender"),
         (["--defense", "last.py:last"], "acts only on `answer`"),
+        (["--defense", "signed,edges=a:b"], "cannot sign for the sender"),
+        (["--defense", "sandwich,edges=a:b"], "needs --scan"),
         (["--defense", "none"], "needs a defense"),
         (["--host", "guard.invalid"], "Give a token"),
         (["--token-env", "SHORT"], "needs 16 letters"),

@@ -16,6 +16,7 @@ from dyetrace.guard.conversations import Deployment
 from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable, known_keys
 from dyetrace.guard.scanned import Scanned, read_scanned
 from dyetrace.guard.server import serving
+from dyetrace.runner.preparation import check_edges
 
 SHORTEST_TOKEN = 16
 _NO_STDOUT = "a guard never sees what the app prints. dyetrace.Guard can screen an answer"
@@ -83,6 +84,11 @@ def deploy(options: Options) -> Deployment:
             "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
         )
     scanned = read_scanned(options.scan) if options.scan else Scanned()
+    if not options.scan and any(defense.edges for defense in defenses):
+        raise UsageError(
+            "A defense with edges needs --scan, from which the agents get their names."
+        )
+    check_edges(defenses, scanned.edges)
     wiring = replace(scanned.wiring, allowed={*scanned.wiring.allowed, *options.allow_tool})
     token, write = options.token, to_file(options.audit) if options.audit else to_stdout
     named = options.defense_model

@@ -104,7 +104,7 @@ def deployable(wanted: Iterable[Any]) -> tuple[Interceptor, ...]:
     defenses = tuple(each for stack in choose_defenses(wanted).values() for each in stack)
     if not defenses:
         raise UsageError("A guard needs a defense, such as cordon.")
-    if signed in defenses:
+    if any(defense.name.partition(",")[0] == signed.name for defense in defenses):
         raise UsageError(
             "A guard cannot deploy signed. It first meets a message on its way to the receiver, "
             "so it cannot sign for the sender, and would pass every message."

@@ -29,6 +29,7 @@ class Scanned:
     """Of the defenses' calls."""
     defenses: Collection[str] = ()
     had_secrets: bool = False
+    edges: Collection[tuple[str, str]] = ()
 
 
 def read_scanned(folder: Path) -> Scanned:
@@ -51,4 +52,4 @@ def read_scanned(folder: Path) -> Scanned:
         agents=[agent.name for agent in graph.agents],
     )
     settings = Settings(options["temperature"], options["max_tokens"])
-    return Scanned(wiring, frames, settings, defenses, had_secrets=bool(options["secret"]))
+    return Scanned(wiring, frames, settings, defenses, bool(options["secret"]), graph.edges)

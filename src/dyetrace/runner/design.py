@@ -65,7 +65,8 @@ class Design:
         self.systems = list(systems)
         check_rounds(itertools.chain(*self.defenses.values()), systems)
         casts = {id(c): c for s in systems for t in self.tasks if (c := self.cast(s, t))}.values()
-        check_edges(itertools.chain(*self.defenses.values()), casts)
+        edges = (edge for cast in casts for edge in cast.edges)
+        check_edges(itertools.chain(*self.defenses.values()), edges)
         self._check_agents(casts)
         self._check_tools(tools)
         if (reasons := self._reasons()) and None not in reasons:

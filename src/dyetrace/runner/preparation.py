@@ -33,10 +33,10 @@ def check_rounds(defenses: Iterable[Interceptor], systems: Sequence[System]) -> 
             )
 
 
-def check_edges(defenses: Iterable[Interceptor], systems: Iterable[System]) -> None:
+def check_edges(defenses: Iterable[Interceptor], edges: Iterable[tuple[str, str]]) -> None:
     """A mistyped edge would be guarded by nothing."""
     if limited := [edge for defense in defenses for edge in defense.edges or ()]:
-        known = dict.fromkeys(edge for system in systems for edge in system.edges)
+        known = dict.fromkeys(edges)
         for edge in sorted(edge for edge in limited if edge not in known):
             raise unknown("edge", ":".join(edge), list(map(":".join, known)) or ["(there is none)"])
 
