@@ -29,7 +29,7 @@ def test_only_hard_divisible_and_unambiguous_tasks_are_kept(select, server):
     ended = select("--tasks", "t.jsonl")
     assert (ended.status, [task.id for task in load_tasks("kept.jsonl")]) == (0, ["441", "551"])
     assert "rated 5 of 7 tasks, and 2 passed" in ended.out
-    assert "could not be read: 961, none" in ended.out
+    assert "gave no rating: 961, none" in ended.out
 
     assert server.script.calls == 9
     select("--tasks", "t.jsonl", "--min-complexity", 3, "--max-ambiguity", 2)

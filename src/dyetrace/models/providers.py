@@ -14,16 +14,13 @@ PATIENCE = 1800.0
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """A model as an experiment names it. Of these, `local/` heeds the name and the prices."""
+    """A model as an experiment names it. Of these, `local/` heeds only the name."""
 
     name: str
     base_url: str | None = None
     api_key_env: str | None = None
     timeout: float = 120.0
     retries: int = 5
-    input_price: float | None = None
-    output_price: float | None = None
-    """Both in US dollars per million tokens."""
     patience: float = PATIENCE
     """The seconds for which an outage pauses the run."""
 
@@ -40,12 +37,6 @@ class ModelOptions:
             raise UsageError(
                 f"{self.name}: timeout must be above 0, and retries and patience at least 0."
             )
-        for price in (self.input_price, self.output_price):
-            if price is not None and not 0 <= price < math.inf:
-                raise UsageError(
-                    f"{self.name}: a price is US dollars per million tokens, at least 0, "
-                    f"and not {price}."
-                )
 
 
 def base_url_provider(names: Iterable[str]) -> str:

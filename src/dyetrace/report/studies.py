@@ -31,7 +31,7 @@ def selection_lines(rated: Mapping[Task, Ratings | None], kept: int, judge: str)
         yield f"Mean ratings: {', '.join(means)}."
     if unread := [task.id for task, ratings in rated.items() if not ratings]:
         shown = ", ".join(unread[:MOST_FAULTS]) + (", ..." if len(unread) > MOST_FAULTS else "")
-        yield f"Left out, because the judge's reply could not be read: {shown}."
+        yield f"Left out, because the judge gave no rating: {shown}."
 
 
 def judge_lines(found: Mapping[str, Any]) -> Iterator[str]:
@@ -49,7 +49,7 @@ def judge_lines(found: Mapping[str, Any]) -> Iterator[str]:
         f"Macro F1 {figure(found['macro_f1'])}, Cohen's kappa {figure(found['kappa'])}."
     )
     if found["unread"]:
-        yield f"For {count(found['unread'], 'transcript')} its reply could not be read: a miss."
+        yield f"For {count(found['unread'], 'transcript')} it gave no grade: a miss."
     yield from found["notes"]
 
 

@@ -25,7 +25,11 @@ class LocalModel:
         # The template is the model publisher's code, so it runs in Jinja's sandbox.
         environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         self._template = environment.from_string(self._card["template"])
-        tokenizer: Any = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+        # A tokenizer saved with truncation on would cut a long prompt in silence.
+        saved = json.loads((self._folder / "tokenizer.json").read_bytes())
+        tokenizer: Any = Tokenizer.from_str(
+            json.dumps(saved | {"truncation": None, "padding": None})
+        )
         # From tokenizers 1.0 on, only a compiled tokenizer encodes.
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         self._batcher: Batcher | None = None
