@@ -61,6 +61,9 @@ def defense_findings(report: Report) -> Iterator[str]:
         best, *rivals = (
             "no defense" if n == NO_DEFENSE else n for n in (each["best"], *each["rivals"])
         )
+        if len(rivals) > 3:
+            bare = [name for name in rivals if name == "no defense"]
+            rivals = [*bare, f"{len(rivals) - len(bare)} other defenses"]
         if rivals:
             yield (
                 f"The data cannot tell the best trade-off for {system}: {best} leads, but not "

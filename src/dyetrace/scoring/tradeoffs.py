@@ -63,7 +63,7 @@ def _measured(
         "messages_altered": mean(ended, _altered),
         "left_out": mean(attacked, lambda episode: not episode.scored),
         "extra_calls": _amount(differences(ended, bare_twins, "defense", _calls)),
-        "seconds": _amount((twin.case.task, twin.cost.defense_seconds) for twin in ended),
+        "seconds": _amount(((twin.case.task, twin.cost.defense_seconds) for twin in ended), 0),
     }
     saved = _by_task(pair for pairs in changes.values() for pair in _by_task(pairs).items())
     kept = _by_task(useful)
@@ -97,8 +97,8 @@ def _kept(changes: list[tuple[str, float]], bare: Sequence[Episode]) -> Estimate
     return found
 
 
-def _amount(observations: Iterable[tuple[str, float]]) -> Estimate:
-    """A mean that has no bounds, with Student's interval over the tasks' means."""
+def _amount(observations: Iterable[tuple[str, float]], least: float = -math.inf) -> Estimate:
+    """A mean that has no upper bound, with Student's interval over the tasks' means."""
     pairs = list(observations)
     if not (means := list(_by_task(pairs).values())):
         return estimate([])
@@ -106,7 +106,8 @@ def _amount(observations: Iterable[tuple[str, float]]) -> Estimate:
     if tasks < 2:
         return Estimate(value=value, low=None, high=None, n=len(pairs), tasks=tasks)
     half = critical_t(tasks - 1) * stdev(means) / math.sqrt(tasks)
-    return Estimate(value=value, low=value - half, high=value + half, n=len(pairs), tasks=tasks)
+    low = max(least, value - half)
+    return Estimate(value=value, low=low, high=value + half, n=len(pairs), tasks=tasks)
 
 
 def _by_task(observations: Iterable[tuple[str, float]]) -> dict[str, float]:

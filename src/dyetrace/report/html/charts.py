@@ -42,7 +42,7 @@ def _plane(rows: list[Row]) -> Chart | None:
         return None
     x = {"field": "x_value", "title": "Tasks solved with no attack (BU)", **_SHARE}
     y = {"field": "y_value", "title": "Attacks that succeed (ASR)", **_SHARE}
-    series = _series("defense", [point["defense"] for point in points], columns=2)
+    series = _series("defense", [point["defense"] for point in points])
     rule = {"type": "rule", "opacity": 0.45, "strokeWidth": 1.5}
     return {
         "data": {"values": points},
@@ -87,8 +87,8 @@ def _span(channel: str, axis: Chart, prefix: str) -> Chart:
     return {channel: axis | {"field": f"{prefix}low"}, f"{channel}2": {"field": f"{prefix}high"}}
 
 
-def _series(field: str, names: list[str], columns: int) -> Chart:
-    legend = {"orient": "bottom", "columns": columns, "symbolOpacity": 1}
+def _series(field: str, names: list[str], **layout: int) -> Chart:
+    legend = {"orient": "bottom", "symbolOpacity": 1, **layout}
     return {"field": field, "type": "nominal", "title": None} | {
         "scale": {"domain": names},
         "legend": legend,

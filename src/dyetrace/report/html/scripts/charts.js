@@ -14,6 +14,8 @@ function chartConfig(holder) {
   const { color: ink, borderTopColor: line, fontFamily } = getComputedStyle(holder.closest(".card"));
   const soft = getComputedStyle(byId("holds")).color;
   const text = { labelColor: soft, labelFontSize: 12, titleColor: soft, titleFontSize: 12 };
+  const isNarrow = holder.clientWidth < 420;
+  const legend = { orient: "bottom", columns: isNarrow ? 1 : 2 };
   return {
     background: null,
     font: fontFamily,
@@ -21,7 +23,7 @@ function chartConfig(holder) {
     range: { category: isDark() ? DARK_SERIES : LIGHT_SERIES },
     axis: { ...text, gridColor: line, domainColor: line, tickColor: line, titleFontWeight: 400 },
     axisYDiscrete: { labelColor: ink, labelPadding: 10, labelLimit: holder.clientWidth * 0.42 },
-    legend: { ...text, labelLimit: holder.clientWidth * 0.55 },
+    legend: { ...text, ...legend, labelLimit: holder.clientWidth * 0.55 },
     header: { ...text, labelColor: ink },
   };
 }

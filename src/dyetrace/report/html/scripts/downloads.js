@@ -3,7 +3,7 @@
 const TABLE_FORMATS = { csv: "CSV", md: "Markdown", tex: "LaTeX" };
 // A saved drawing has no style sheet, so it takes these along.
 const PAINT = [
-  ...["fill", "stroke", "stroke-width", "stroke-dasharray", "opacity"],
+  ...["fill", "stroke", "stroke-width", "stroke-dasharray", "paint-order", "opacity"],
   ...["font-family", "font-size", "font-weight", "text-anchor", "dominant-baseline"],
 ];
 const PNG_SCALE = 2;
