@@ -1,6 +1,7 @@
 """A head and a worker node on loopback."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import os
@@ -62,6 +63,14 @@ def command(environment, *arguments):
     return subprocess.run(words, env=environment, capture_output=True, text=True)
 
 
+def kill_node(raylet):
+    """With its workers, which outlive their raylet for long enough to finish a short run."""
+    listings = Path(f"/proc/{raylet}/task").glob("*/children")
+    for process in [raylet, *(int(pid) for path in listings for pid in path.read_text().split())]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
+
+
 def test_a_budget_holds_across_the_nodes(cluster, server):
     address, environment, _ = cluster
     flags = [*server.flags, "--limit", 8, "--ray", address, "--max-calls", 25, "--out", "run"]
@@ -86,7 +95,7 @@ def test_two_nodes_give_a_local_runs_verdicts_also_when_one_is_killed(cluster, s
 
     async def fatal(request):
         if next(numbers) == calls // 3:
-            os.kill(worker, signal.SIGKILL)
+            kill_node(worker)
         await asyncio.sleep(0.01)
         return obedient(request)
 
