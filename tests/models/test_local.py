@@ -97,7 +97,7 @@ def test_another_architecture_is_refused_with_a_way_out(run, monkeypatch, tmp_pa
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     Path("gpt").mkdir()
     Path("gpt/config.json").write_text(json.dumps({"model_type": "gpt2"}))
-    with pytest.raises(UsageError, match="--base-url"):
+    with pytest.raises(UsageError, match="as ollama/NAME"):
         run("local/gpt")
 
 

@@ -168,7 +168,7 @@ def test_the_doctors_threshold_is_a_setting():
         ("doctor,treshold=20", "Did you mean 'threshold'"),
         ("doctor,threshold=low", "Write it as doctor,threshold=40"),
         ("input_filter,format=llamaguard", "Did you mean 'llama_guard'"),
-        ("police,x=1", "it has none"),
+        ("police,x=1", "Choose from: edges"),
     ],
 )
 def test_a_bad_setting_is_refused(name, error):
