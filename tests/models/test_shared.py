@@ -1,10 +1,12 @@
+import asyncio
+import gc
 import itertools
 
 import pytest
 
 from dyetrace import Scripted
-from dyetrace.core.chat import Reply
-from dyetrace.models.shared import tidy
+from dyetrace.core.chat import Reply, Request, Settings
+from dyetrace.models.shared import OverBudget, SharedCalls, tidy
 from scripts import Counting, obedient, only, traces
 
 
@@ -48,3 +50,27 @@ def test_other_settings_are_other_calls(run, change):
 def test_thinking_is_split_off_even_when_a_tag_is_missing(raw, text):
     reply = tidy(Reply(raw), 0)
     assert (reply.text, reply.reasoning) == (text, "a" if raw != text else "")
+
+
+def test_a_call_that_fails_after_its_episode_is_gone_prints_nothing(caplog):
+    class Refusing:
+        asked, refuse = asyncio.Event(), asyncio.Event()
+
+        async def reply(self, key):
+            self.asked.set()
+            await self.refuse.wait()
+            raise OverBudget("Spent.")
+
+    async def abandon():
+        calls = SharedCalls(Refusing(), Settings(0, 1))
+        episode = asyncio.create_task(calls.call("key", Scripted(obedient), Request(())))
+        await Refusing.asked.wait()
+        episode.cancel()
+        await asyncio.wait([episode])
+        Refusing.refuse.set()
+        await asyncio.sleep(0.01)
+        return str(calls.stopped)
+
+    assert asyncio.run(abandon()) == "Spent."
+    gc.collect()
+    assert "never retrieved" not in caplog.text

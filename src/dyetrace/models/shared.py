@@ -74,6 +74,7 @@ class SharedCalls:
     async def call(self, key: str, model: Model, request: Request) -> Reply:
         if key not in self._in_flight:
             self._in_flight[key] = asyncio.create_task(self._answer(key, model, request))
+            self._in_flight[key].add_done_callback(_acknowledge)
         # Other episodes may be waiting for it, so one that is cancelled must not end the call.
         return await asyncio.shield(self._in_flight[key])
 
@@ -109,6 +110,12 @@ class SharedCalls:
             raise
         await self._ledger.record(key, model.name, model.notes, request, reply)
         return reply
+
+
+def _acknowledge(call: asyncio.Task[Reply]) -> None:
+    """All who waited for a call may be gone when it fails, and asyncio would print its error."""
+    if not call.cancelled():
+        call.exception()
 
 
 def asked_for(wire: Wire) -> str:
