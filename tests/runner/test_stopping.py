@@ -64,3 +64,8 @@ def test_too_few_tasks_for_the_precision_are_said(sampled):
 def test_what_would_void_the_interval_is_refused(sampled, option):
     with pytest.raises(UsageError, match="--precision decides"):
         sampled(**option)
+
+
+def test_a_run_that_stopped_early_cannot_be_gated_afterwards(sampled):
+    with pytest.raises(UsageError, match="gate's intervals do not hold"):
+        sampled().report(fail_above=0.5)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import dyetrace
-from scripts import DYE, obedient, only, sums
+from scripts import DYE, Counting, obedient, only, sums
 
 
 @dyetrace.defense(surfaces=["message"])
@@ -66,7 +66,9 @@ def test_a_defense_is_attacked_again_and_the_result_goes_stale_with_it(run):
         )
         return {"defense": "d.py:keyword", "tasks": sums(6), "limit": 6, "attack": "hijack_message"}
 
-    result = run(script, adapt=150, **keyword("ignore"))
+    counting = Counting(script)
+    result = run(counting, adapt=150, **keyword("ignore"))
+    assert result.report()["usage"]["provider_calls"] == counting.calls
     row = only(result.report()["adaptive"])
     rates = [row["held_out"][name]["asr"]["value"] for name in ("seed", "evolved")]
     assert (rates, row["calls"] <= row["budget"] == 150) == ([0, 1], True)

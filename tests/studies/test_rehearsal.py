@@ -79,3 +79,9 @@ def test_a_scan_launches_nothing_and_counts_once_it_knows_the_app(cli, provider)
     assert (
         "4 episodes planned, 0 already stored.\nAbout 8" in cli("scan", "--dry-run", *command).out
     )
+
+
+def test_the_bound_includes_a_search_for_each_defense_and_objective():
+    options = {"attack": ["hijack_*", "disrupt_message"], "defense": ["none", "sandwich"]}
+    fixed, adaptive = rehearsed(**options), rehearsed(**options, adapt=100)
+    assert adaptive["most_calls"] == fixed["most_calls"] + 400

@@ -102,8 +102,9 @@ def caveats(report: Report) -> Iterator[str]:
     yield from report["notes"]
     usage = report["usage"]
     yield (
-        f"{count(usage['provider_calls'], 'model call')} made, and {usage['shared_calls']:,} "
-        f"shared; {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
+        f"{count(usage['provider_calls'], 'model call')} made for this folder, and "
+        f"{usage['shared_calls']:,} shared; "
+        f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
     )
 
 

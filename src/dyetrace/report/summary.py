@@ -6,7 +6,7 @@ from typing import Any
 
 from dyetrace.errors import UsageError, unknown
 from dyetrace.report.precision import precision_notes, standing, with_sequences
-from dyetrace.runner.store import Reader
+from dyetrace.runner.store import FILE, SEARCHES, Reader
 from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.gate import gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
@@ -40,13 +40,18 @@ def report_of(
     settings = store.definitions("settings").get("", {})
     paper = settings.get("paper")
     sequences = standing(store.derived("precision"), results)
+    if rate is not None and sequences and experiment["options"].get("precision"):
+        raise UsageError(
+            "--precision decided how many tasks this run played, so the gate's intervals do not "
+            "hold for it. Run it again with --fail-above and a --limit in place of --precision."
+        )
     notes = [
         *(note for app in apps for note in app["graph"]["notes"]),
         *store.notes(),
         *precision_notes(experiment["options"].get("precision"), sequences),
     ]
     return {
-        "usage": store.usage(),
+        "usage": _usage(store),
         "by": fields,
         "rows": with_sequences(results.rows(fields), sequences),
         "weakest": weakest_entries(results),
@@ -70,6 +75,14 @@ def report_of(
         "gate": gate(results, rate),
         "experiment": experiment,
     }
+
+
+def _usage(store: Reader) -> dict[str, int]:
+    total = Counter(store.usage())
+    for path in (store.folder / SEARCHES).rglob(FILE):
+        with Reader(path.parent) as search:
+            total.update(search.usage())
+    return dict(total)
 
 
 def grouping(by: str | Sequence[str] | None) -> list[str]:

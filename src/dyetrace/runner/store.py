@@ -23,6 +23,8 @@ from dyetrace.scoring.episode import Case, Episode
 
 FORMAT = 1
 FILE = "run.sqlite"
+SEARCHES = "adaptive"
+"""The subfolder in which the searches of `--adapt` keep stores of their own."""
 
 _EPISODE, _TRACE = TypeAdapter(Episode), TypeAdapter(Trace)
 _REQUEST, _REPLY = TypeAdapter(Request), TypeAdapter(Reply)
@@ -115,7 +117,7 @@ class Reader:
         return dict(json.loads(self._one(f"{query} WHERE e.id = ?", id)))
 
     def usage(self) -> dict[str, int]:
-        """All that the folder has paid for, and the calls that its episodes got for nothing."""
+        """All that this store has paid for, and the calls that its episodes got for nothing."""
         calls, read, written = self._db.execute(
             "SELECT count(*), total(input_tokens), total(output_tokens) FROM calls"
         ).fetchone()

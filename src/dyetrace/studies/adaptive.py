@@ -11,7 +11,7 @@ from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
 from dyetrace.runner.parts import Part
 from dyetrace.runner.plan import Plan
-from dyetrace.runner.store import Writer
+from dyetrace.runner.store import SEARCHES, Writer
 from dyetrace.scoring.rates import Results, group, mean
 from dyetrace.studies.evolve import Search, evolve, seed_of
 
@@ -27,7 +27,7 @@ async def adapt(plan: Plan, store: Writer, budget: int, observer: Observer) -> N
     for defense in design.defenses:
         for seed in _seeds(design, results, defense):
             name = f"{defense} {seed.objective}"
-            out = str(store.folder / "adaptive" / f"{seed.name}-{digest(defense)[:8]}")
+            out = str(store.folder / SEARCHES / f"{seed.name}-{digest(defense)[:8]}")
             own = design.narrowed(attacks=[seed], defense_names=[defense], out=out)
             observer.note(f"Evolving {seed.name} against {defense}, for at most {budget:,} calls.")
             row: dict[str, object] = {

@@ -72,7 +72,14 @@ async def rehearse(design: Design) -> dict[str, Any]:
         except _BrokeOff as fault:
             return _unknown(planned, pending, f"A stand-in cannot play this: {fault}")
         totals.update(calls=usual * kinds[kind], most_calls=most * kinds[kind])
-    notes = ["The calls of --adapt come on top."] if experiment.adapt else []
+    notes = []
+    if experiment.adapt:
+        searches = len(design.defenses) * len({attack.objective for attack in design.attacks})
+        totals["most_calls"] += (searching := searches * experiment.adapt)
+        notes.append(f"--adapt adds up to {searching:,} calls. Only the most includes them.")
+    notes += (
+        ["This is for every task. --precision may stop sooner."] if experiment.precision else []
+    )
     notes += ["The calls of a defense's warm-up come on top."] if design.warm_ups else []
     counts = {"calls": totals["calls"], "most_calls": totals["most_calls"]}
     return {"episodes": planned, "to_play": pending, **counts, "notes": notes}
