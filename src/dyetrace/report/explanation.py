@@ -24,6 +24,8 @@ def explanation_lines(found: Mapping[str, Any]) -> Iterator[str]:
     elif found["finding"] == "does_not_recur":
         more = " More --repeats may tell." if found["repeats"] > 1 else ""
         yield f"Played again as it was, the attack did not succeed often enough to explain.{more}"
+    elif found["cut_short"]:
+        yield "The search ended before it found a set of edges that stops the attack."
     else:
         yield "No set of edges was found that stops the attack."
     if found["repeats"] > 1:
