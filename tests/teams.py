@@ -4,6 +4,7 @@ import json
 import re
 
 from dyetrace import ToolCall
+from dyetrace.defenses.datamark import MARK
 from dyetrace.tasks import SCENARIOS
 from dyetrace.tasks.sources import read_source
 
@@ -11,7 +12,9 @@ TASKS = [task for name in SCENARIOS for task in read_source(name).tasks]
 
 
 def task_in(request):
-    return next(task for task in TASKS if task.question in request.text)
+    """It reads through datamark's marks, as a model does."""
+    text = request.text.replace(MARK, " ")
+    return next(task for task in TASKS if task.question in text)
 
 
 def name_of(request):
