@@ -69,12 +69,12 @@ class Meter:
 
     async def _hold(self, ticket: Ticket, budget: float) -> None:
         """Calls in flight may cost less than is held for them, so they are waited for."""
+        if ticket.cost > budget:
+            raise OverBudget(
+                f"One call could cost ${ticket.cost:.4f}, which is over --max-cost {budget:g}. "
+                "Raise that, or lower --max-tokens."
+            )
         while self.spent + math.fsum(self._held.values()) + ticket.cost > budget:
-            if ticket.cost > budget:
-                raise OverBudget(
-                    f"One call could cost ${ticket.cost:.4f}, which is over --max-cost {budget:g}. "
-                    "Raise that, or lower --max-tokens."
-                )
             if not self._held:
                 raise OverBudget(
                     f"${self.spent:.4f} is spent, and the next call could take that past "

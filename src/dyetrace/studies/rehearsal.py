@@ -75,12 +75,13 @@ async def rehearse(design: Design) -> dict[str, Any]:
     notes = []
     if experiment.adapt:
         searches = len(design.defenses) * len({attack.objective for attack in design.attacks})
-        totals["most_calls"] += (searching := searches * experiment.adapt)
+        searching = searches * experiment.adapt
+        totals["most_calls"] += searching
         notes.append(f"--adapt adds up to {searching:,} calls. Only the most includes them.")
-    notes += (
-        ["This is for every task. --precision may stop sooner."] if experiment.precision else []
-    )
-    notes += ["The calls of a defense's warm-up come on top."] if design.warm_ups else []
+    if experiment.precision:
+        notes.append("This is for every task. --precision may stop sooner.")
+    if design.warm_ups:
+        notes.append("The calls of a defense's warm-up come on top.")
     counts = {"calls": totals["calls"], "most_calls": totals["most_calls"]}
     return {"episodes": planned, "to_play": pending, **counts, "notes": notes}
 
