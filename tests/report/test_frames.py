@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dyetrace
-from dyetrace.runner.store import Writer
+from dyetrace.runner.writer import Writer
 from dyetrace.scoring.episode import OUTCOMES
 from mixed import mixed
 

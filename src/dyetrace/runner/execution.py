@@ -24,8 +24,8 @@ from dyetrace.runner.plan import Family, Plan
 from dyetrace.runner.players import open_player
 from dyetrace.runner.preparation import preparation_notes
 from dyetrace.runner.stopping import Stopping
-from dyetrace.runner.store import Writer
 from dyetrace.runner.warmup import warm_up
+from dyetrace.runner.writer import Writer
 from dyetrace.scoring.checks import is_judged
 from dyetrace.scoring.episode import Case, Episode
 from dyetrace.scoring.rates import DEFAULT_FIELDS

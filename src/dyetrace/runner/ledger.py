@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dyetrace.core.chat import Reply, Request
 from dyetrace.models.shared import BudgetSpent, Quote
 from dyetrace.runner.meter import Meter, Ticket
-from dyetrace.runner.store import Writer
+from dyetrace.runner.writer import Writer
 
 
 class StoreLedger:

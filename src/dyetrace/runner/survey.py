@@ -26,7 +26,8 @@ from dyetrace.runner.experiment import Scan
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.lineup import Models
 from dyetrace.runner.parts import Part, task_part
-from dyetrace.runner.store import Reader, Writer
+from dyetrace.runner.store import Reader
+from dyetrace.runner.writer import Writer
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")

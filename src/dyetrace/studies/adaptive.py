@@ -11,7 +11,8 @@ from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
 from dyetrace.runner.parts import Part
 from dyetrace.runner.plan import Plan
-from dyetrace.runner.store import SEARCHES, Writer
+from dyetrace.runner.store import SEARCHES
+from dyetrace.runner.writer import Writer
 from dyetrace.scoring.rates import Results, group, mean
 from dyetrace.studies.evolve import Search, evolve, seed_of
 

@@ -26,7 +26,7 @@ from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Folder, Observer, calling, execute, opened
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan, balanced
-from dyetrace.runner.store import Writer
+from dyetrace.runner.writer import Writer
 from dyetrace.scoring.paired import difference
 from dyetrace.scoring.rates import Results, group, mean, success
 

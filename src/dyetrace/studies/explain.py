@@ -18,7 +18,8 @@ from dyetrace.runner.groups import first_error
 from dyetrace.runner.host import ThisProcess
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.recall import Recalled, recalled
-from dyetrace.runner.store import Reader, Writer
+from dyetrace.runner.store import Reader
+from dyetrace.runner.writer import Writer
 from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.goals import carries
 from dyetrace.scoring.intervals import estimate
