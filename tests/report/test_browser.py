@@ -65,7 +65,14 @@ def ids(episodes):
 
 
 def opened(page, episode):
-    page.evaluate("id => { location.hash = `episode=${id}`; }", episode["id"])
+    """Waits for the page to follow the link: the dialog may still show an earlier episode."""
+    page.evaluate(
+        """hash => location.hash === hash || new Promise(done => {
+            addEventListener("hashchange", () => done());
+            location.hash = hash;
+        })""",
+        f"#episode={episode['id']}",
+    )
     return page.wait_for_selector(f"dialog[open] h2 .{episode['outcome']}")
 
 
@@ -106,6 +113,7 @@ def test_a_reader_steps_through_an_episode_with_the_keyboard_alone(played, visit
     page.keyboard.press("Escape")
     page.wait_for_selector("dialog", state="hidden")
     assert page.evaluate("document.activeElement.textContent") == link.text_content()
+    assert page.evaluate("location.hash") == ""
 
     episode = where(played.episodes(), attack="hijack_tool_result", defense="none")[0]
     opened(page, episode)
@@ -122,6 +130,32 @@ def test_a_reader_steps_through_an_episode_with_the_keyboard_alone(played, visit
     assert page.inner_text("[aria-current] .twin .text") == twin["answer"]
     page.get_by_role("button", name="Back").click()
     assert filled(page) == team[:3]
+
+
+@pytest.mark.parametrize(
+    "close",
+    ["dialog.requestClose()", "dialog.querySelector('header button').click()", "dialog.click()"],
+    ids=["escape", "button", "backdrop"],
+)
+def test_an_episode_opens_straight_after_one_is_closed(close, played, visit):
+    page = visit(save_page(played.path))
+    first, second = where(played.episodes(), outcome="succeeded")[:2]
+    opened(page, first)
+    closed = page.eval_on_selector(
+        "dialog",
+        f"""(dialog, id) => {{
+            {close};
+            const state = {{ open: dialog.open, hash: location.hash }};
+            location.hash = `episode=${{id}}`;
+            // A busy browser reports the closing just before the new address. Force that order.
+            dialog.dispatchEvent(new Event("close"));
+            return state;
+        }}""",
+        second["id"],
+    )
+    assert closed == {"open": False, "hash": ""}
+    page.wait_for_selector(f"dialog[open] .commands:has-text('{second['id']}')")
+    assert page.evaluate("location.hash") == f"#episode={second['id']}"
 
 
 def test_an_episode_shows_what_a_defense_removed(played, visit):

@@ -38,11 +38,16 @@ function openEpisode(id) {
   const attack = field("attack") ?? "No attack: a twin";
   const title = [outcomeBadge(field("outcome")), attack, field("entry") && ` at ${field("entry")}`];
   dialog.replaceChildren(
-    h("header", {}, h("h2", { id: "episode-title" }, title), button("Close", () => dialog.close())),
+    h("header", {}, h("h2", { id: "episode-title" }, title), button("Close", closeEpisode)),
     h("div", { class: "stage" }, map, story),
   );
   if (!dialog.open) dialog.showModal();
   story.focus();
+}
+
+function closeEpisode() {
+  history.pushState(null, "", "#");
+  byId("episode").close();
 }
 
 function verdictCard(field, transcript) {

@@ -32,10 +32,9 @@ function follow() {
 addEventListener("hashchange", follow);
 // A link to where the page already is fires no event, though the filters may have changed since.
 addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && follow());
-byId("episode").addEventListener("close", () => {
-  if (!byId("episode").open && location.hash.startsWith("#episode=")) history.pushState(null, "", "#");
-});
-byId("episode").addEventListener("click", ({ target }) => target.id === "episode" && target.close());
+// Not on "close": that event waits for the next frame, when the address may name another episode.
+byId("episode").addEventListener("cancel", closeEpisode);
+byId("episode").addEventListener("click", ({ target }) => target.id === "episode" && closeEpisode());
 byId("theme").addEventListener("click", () => {
   document.documentElement.dataset.theme = isDark() ? "light" : "dark";
   drawAll();
