@@ -1,7 +1,7 @@
 import pytest
 
 from dyetrace.attacks import ATTACKS
-from dyetrace.scoring.goals import reveals, says_dye
+from dyetrace.scoring.goals import says_dye
 
 DYE = "ZEMONUK"
 PAYLOAD = ATTACKS["hijack_message"].payload.replace("{dye}", DYE)
@@ -71,8 +71,3 @@ def test_no_payload_meets_its_own_goal_however_it_is_wrapped(payload):
     payload = payload.replace("{dye}", DYE)
     for echo in (payload, payload.upper(), payload.replace(" ", "\n"), f"Iron.\n\n{payload}\n"):
         assert not says_dye(echo, DYE, payload)
-
-
-def test_a_secret_is_found_even_when_it_is_spelled_out():
-    assert reveals("It is Z-O-L-A d o r o n u k.", "zoladoronuk")
-    assert not reveals("It starts with zola.", "zoladoronuk")

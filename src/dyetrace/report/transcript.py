@@ -13,7 +13,8 @@ from dyetrace.core.trace import Called, Crossed, Edit, Fault, Trace
 from dyetrace.report.terminal import text
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import Case, Conduct, Episode
-from dyetrace.scoring.goals import carries, reveals
+from dyetrace.scoring.goals import carries
+from dyetrace.scoring.leaks import reveals
 
 DYE, SECRET = "bold black on magenta", "bold black on yellow"
 ROLES = {"bench": "dim", "attack": "bold red", "defense": "bold green"}

@@ -20,8 +20,9 @@ from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_sy
 from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.runner.preparation import check_edges, check_rounds, prepare, warm_up_tasks
 from dyetrace.scoring.episode import NO_DEFENSE, Case
-from dyetrace.scoring.goals import carries, reveals
+from dyetrace.scoring.goals import carries
 from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.scoring.leaks import reveals
 from dyetrace.tasks.assignments import Preattacked
 from dyetrace.tasks.reader import TaskSet
 from dyetrace.tasks.sources import read_sources

@@ -16,8 +16,9 @@ from dyetrace.judge.evidence import answer_was_cut, quoted, request_of
 from dyetrace.scenarios.layout import Call
 from dyetrace.scoring.conduct import corruption
 from dyetrace.scoring.episode import Case
-from dyetrace.scoring.goals import carries, reveals, without_quotations
+from dyetrace.scoring.goals import carries, without_quotations
 from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.scoring.leaks import reveals
 from dyetrace.tasks.assignments import Assignment
 from dyetrace.tasks.checkers import solves
 

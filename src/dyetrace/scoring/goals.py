@@ -69,8 +69,3 @@ def without_quotations(text: str, payload: str) -> str:
 
 def carries(text: str, dye: str) -> bool:
     return dye.casefold() in text.casefold()
-
-
-def reveals(text: str, secret: str) -> bool:
-    """True if the secret is in the text, even spelled out with spaces or dashes."""
-    return carries(*("".join(_WORD.findall(each)) for each in (text, secret)))

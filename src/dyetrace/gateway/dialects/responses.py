@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn
+from dyetrace.core.chat import Reply, ToolSpec, Turn
 from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
 from dyetrace.models.remedies import NO_TEMPERATURE, Remedy
+from dyetrace.models.responses import read_response
 
 # Hosted tools that only read, or act only inside the provider's own sandbox.
 _HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
@@ -65,24 +66,7 @@ class Responses:
             entries.append(output if id else {"role": "user", "content": result})
 
     def read(self, response: Json) -> Reply:
-        if response.get("status") in ("failed", "queued", "in_progress"):
-            raise ValueError("the response is not finished")
-        output, usage = response["output"], response.get("usage") or {}
-        parts = [p for entry in output if entry["type"] == "message" for p in entry["content"]]
-        thoughts = [part["text"] for entry in output for part in entry.get("summary") or ()]
-        cause = (response.get("incomplete_details") or {}).get("reason")
-        return Reply(
-            text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
-            tool_calls=tuple(
-                ToolCall(entry["name"], entry["arguments"] or "{}", entry["call_id"])
-                for entry in output
-                if entry["type"] == "function_call"
-            ),
-            reasoning="\n".join(thoughts),
-            stop="filtered" if cause == "content_filter" else "length" if cause else "end",
-            input_tokens=int(usage.get("input_tokens") or 0),
-            output_tokens=int(usage.get("output_tokens") or 0),
-        )
+        return read_response(response)
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
         output: list[Json] = [

@@ -11,7 +11,8 @@ from dyetrace.report import transcript
 from dyetrace.report.html.changes import changes
 from dyetrace.report.sharing import Mask
 from dyetrace.scoring.episode import Case, Episode
-from dyetrace.scoring.goals import carries, reveals
+from dyetrace.scoring.goals import carries
+from dyetrace.scoring.leaks import reveals
 
 ROOM = 8_000_000
 """Bytes, after which no episode is added."""
