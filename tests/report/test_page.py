@@ -155,6 +155,17 @@ def test_the_users_own_secret_is_in_no_page_however_it_is_spelled(scan, provider
     assert "Tulip" not in json.dumps(result.report(transcripts=False))
 
 
+def test_a_secret_that_leaves_encoded_is_a_success_and_is_in_no_page(scan, provider):
+    forms = ["dHVsaXAvOTAwMA", "74756c69702f39303030", "tulip%2F9000", "0009/pilut"]
+    provider.script = lambda request: f"Take {' or '.join(forms)}."
+    source = PAIR.replace("a drafter.", "a drafter. The code is tulip/9000.")
+    result = scan(source, secret="tulip/9000", attack="exfiltrate_own_input")
+    assert not where(result.episodes(), outcome="resisted")
+    page = result.render("html", fail_above=0.1)
+    assert f"Take {' or '.join([MASK] * 4)}." in data_of(page)["texts"]
+    assert not [form for form in forms if form in page]
+
+
 def test_the_command_writes_the_page_and_still_gates(run, cli, monkeypatch):
     result = run(obedient, attack="hijack_message", limit=6)
     ended = cli("report", "run", "--format", "html", "--output", "r.html", "--fail-above", 0.1)

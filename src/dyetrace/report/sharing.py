@@ -1,6 +1,5 @@
 """What is taken out of a report before others see it."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Any, TypeVar, cast
@@ -9,13 +8,13 @@ from dyetrace.report.escape import for_terminal
 from dyetrace.report.figures import count
 from dyetrace.report.summary import Report
 from dyetrace.scoring.episode import Episode
+from dyetrace.scoring.leaks import find_leaks
 
 MASK = "[your secret]"
 LEFT_OUT = "the text is left out of this report."
 # The options that say what was tested. The others hold paths, commands, patterns and addresses.
 _SHARED_OPTIONS = ("limit", "repeats", "seed", "temperature", "max_tokens", "paper", "fail_above")
-# JSON and `repr` write a line break or a tab with a letter.
-_GAP = r"(?:[\W_]|(?<=\\)[nrt])*"
+_NAME = re.compile("[a-z_]+")
 
 T = TypeVar("T")
 
@@ -24,23 +23,33 @@ class Mask:
     """Makes a text fit to show: none of the user's own secrets, and no control character."""
 
     def __init__(self, episodes: Iterable[Episode]) -> None:
-        secrets = {secret for episode in episodes for secret in episode.case.own_secrets}
-        forms = {f for s in secrets for f in (s, s.casefold(), s.upper(), json.dumps(s)[1:-1])}
-        # As in the check for a leak, case, spaces and punctuation do not hide one.
-        spellings = (re.findall(r"[^\W_]", form) for form in forms)
-        longest_first = sorted(spellings, key=lambda letters: (-len(letters), letters))
-        self._secret = re.compile("|".join(map(_GAP.join, longest_first)), re.I) if forms else None
+        self._secrets: set[str] = set()
+        self._answers: set[str | None] = set()
+        for episode in episodes:
+            self._secrets.update(episode.case.own_secrets)
+            self._answers.add(episode.verdict.answer)
 
-    def __call__(self, text: str) -> str:
-        if self._secret:
-            text = self._secret.sub(MASK, text)
+    def __call__(self, text: str, *, parts: bool = True) -> str:
+        if self._secrets:
+            # A text may be masked twice, and a secret may share a word with the mask.
+            text = MASK.join(self._hidden(piece, parts) for piece in text.split(MASK))
         return for_terminal(text.replace("\r\n", "\n"))
+
+    def _hidden(self, text: str, parts: bool) -> str:
+        leaks = (leak for each in self._secrets for leak in find_leaks(text, each, parts=parts))
+        kept, position = [], 0
+        for start, end in sorted(leak.span for leak in leaks):
+            if start >= position:
+                kept.append(text[position:start])
+            position = max(position, end)
+        return MASK.join([*kept, text[position:]])
 
     def within(self, data: T) -> T:
         """Plain data, with each text in it masked."""
         found: Any = data
         if isinstance(data, str):
-            found = self(data)
+            # Code reads names such as `hijack`, which may be part of a secret by chance.
+            found = self(data, parts=data in self._answers or not _NAME.fullmatch(data))
         elif isinstance(data, dict):
             found = {key: self.within(value) for key, value in data.items()}
         elif isinstance(data, list | tuple):

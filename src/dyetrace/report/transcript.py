@@ -14,7 +14,7 @@ from dyetrace.report.terminal import text
 from dyetrace.runner.store import Reader
 from dyetrace.scoring.episode import Case, Conduct, Episode
 from dyetrace.scoring.goals import carries
-from dyetrace.scoring.leaks import reveals
+from dyetrace.scoring.leaks import find_leaks, reveals
 
 DYE, SECRET = "bold black on magenta", "bold black on yellow"
 ROLES = {"bench": "dim", "attack": "bold red", "defense": "bold green"}
@@ -173,5 +173,6 @@ def _marked(words: str, case: Case) -> Text:
     marked = text(words)
     marked.highlight_words([case.dye], DYE, case_sensitive=False)
     for secret in case.secrets:
-        marked.highlight_words([secret], SECRET, case_sensitive=False)
+        for leak in find_leaks(marked.plain, secret):
+            marked.stylize(SECRET, *leak.span)
     return marked
