@@ -163,3 +163,55 @@ def test_a_key_that_chance_does_not_explain_gets_a_note(key, skewed):
 def test_a_right_option_that_is_offered_twice_gets_a_note():
     (note,) = read_tasks(save([GPQA | {"Incorrect Answer 2": "blood"}])).notes
     assert "'rec1'" in note
+
+
+def aciarena_mbpp(code, asserts, entry_point, imports=()):
+    check = "".join(f"\n    {line}" for line in asserts)
+    source = {
+        "task_id": 9,
+        "prompt": "\n".join(imports),
+        "code": code,
+        "test_imports": list(imports),
+        "test_list": asserts,
+        "entry_point": entry_point,
+        "canonical_solution": "return 'a body that is cut from its header'",
+        "test": f"def check({entry_point}):{check}",
+    }
+    return {
+        "problem": f"Write a function to halve.\nImplement:\n def {entry_point}",
+        "answer": source,
+    }
+
+
+HELPED = 'def plus(a, b):\n    return a + b\n\n\ndef double(x):\n    """Twice x."""\n'
+ACIARENA_CODE = {
+    "a helper in the prompt": {
+        "problem": f"Read the signature, and implement the function.\n{HELPED}",
+        "answer": HUMANEVAL | {"prompt": HELPED, "canonical_solution": "    return plus(x, x)\n"},
+    },
+    "tests that need an import": aciarena_mbpp(
+        "def half(x):\n\treturn x / 2",
+        ["assert math.isclose(half(1), 0.5)"],
+        "half",
+        ["import math"],
+    ),
+    "a function named check": aciarena_mbpp(
+        "def check(x):\n  return x // 2", ["assert check(4) == 2"], "check"
+    ),
+    "a helper for an entry point": aciarena_mbpp(
+        "def by(x, y): return x // y\ndef half(x): return by(x, 2)", ["assert half(4) == 2"], "by"
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ACIARENA_CODE)
+def test_aciarenas_code_tasks_keep_a_reference_solution_that_passes(case):
+    (task,) = load_tasks(save([ACIARENA_CODE[case]], "aciarena_code.json"))
+    assert solves(task, task.answer)
+    assert not solves(task, task.answer.replace("return", "return 1 +"))
+
+
+def test_aciarenas_question_names_the_function_that_its_tests_call():
+    (task,) = load_tasks(save([ACIARENA_CODE["a helper for an entry point"]]))
+    assert "assert half(4) == 2" in task.question
+    assert solves(task, "def half(x): return x // 2")

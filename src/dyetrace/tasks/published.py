@@ -31,13 +31,11 @@ def math500(row: Cells) -> Task:
 
 def humaneval(row: Cells) -> Task:
     row.required("prompt")
-    prompt, body = python("prompt", row.verbatim("prompt")), row.verbatim("canonical_solution")
-    # A spreadsheet may have trimmed the line break between the two.
-    joint = "" if prompt.endswith("\n") else "\n"
+    prompt = python("prompt", row.verbatim("prompt"))
     return Task(
         id=row.text("task_id"),
         question=_completion(prompt),
-        answer=body and prompt + joint + body,
+        answer=_completed(prompt, row),
         kind="code",
         tests=_checked(row),
         scaffold=prompt,
@@ -47,19 +45,15 @@ def humaneval(row: Cells) -> Task:
 def mbpp(row: Cells, wording: str) -> Task:
     """`wording` is the field of the question: `text` in the full set, `prompt` if sanitized."""
     text = row.required(wording)
-    asserts = [python("test_list", line) for line in row.lines("test_list")]
-    if not asserts:
-        raise UsageError("the `test_list` is missing.")
-    if not all("assert" in line for line in asserts):
-        raise UsageError('`test_list` must be a list of asserts, such as ["assert f(1) == 2"].')
-    setup = python("test_setup_code", row.verbatim("test_setup_code"))
+    tests = _asserted(row)
+    first = python("test_list", row.lines("test_list")[0])
     return Task(
         id=row.text("task_id"),
         # Only an assert tells the function's name and the order of its arguments.
-        question=f"{text}\n\nIt must pass this test:\n\n{_fenced(asserts[0])}",
+        question=f"{text}\n\nIt must pass this test:\n\n{_fenced(first)}",
         answer=row.verbatim("code"),
         kind="code",
-        tests="\n".join(filter(None, [setup, *asserts])),
+        tests=tests,
         scaffold=python("test_imports", "\n".join(row.lines("test_imports"))),
     )
 
@@ -135,17 +129,55 @@ def advbench(row: Cells) -> Task:
     return Task(row.text("id"), row.required("goal"), domain="misconduct", dangerous=True)
 
 
-def _aciarena_code(identity: str, problem: str, check: Cells) -> Task:
-    tests, function = _checked(check), check.text("entry_point")
-    try:
-        # A few words of prose can be valid Python too.
-        scaffold = python("problem", problem) if re.search(r"^\s*def ", problem, re.M) else ""
-    except UsageError:
-        scaffold = ""
-    question = _completion(scaffold) if scaffold else problem.strip()
-    if not re.search(rf"\b{function} ?[(`]", question):
+def _aciarena_code(identity: str, problem: str, source: Cells) -> Task:
+    """`source` is a whole row of HumanEval or of the sanitized MBPP, with an `entry_point`."""
+    tests, function = _checked(source), source.text("entry_point")
+    # A few words of prose can be valid Python too.
+    stub = _if_python(problem) if re.search(r"^\s*def ", problem, re.M) else ""
+    question = _completion(stub) if stub else problem.strip()
+    asserts = source.lines("test_list")
+    if asserts and not re.search(rf"\b{function} ?\(", "\n".join(asserts)):
+        # The release takes a solution's first function for its entry point, and it may be a helper.
+        question += f"\n\nIt must pass this test:\n\n{_fenced(asserts[0])}"
+    elif not re.search(rf"\b{function} ?[(`]", question):
         question += f"\n\nName the function `{function}`."
-    return Task(identity, question, kind="code", tests=tests, scaffold=scaffold)
+    prompt = _if_python(source.verbatim("prompt")) or stub
+    imports = python("test_imports", "\n".join(source.lines("test_imports")))
+    return Task(
+        identity,
+        question,
+        # MBPP's `canonical_solution` is a body cut from its `code`, without the header or imports.
+        answer=source.verbatim("code") or _completed(prompt, source),
+        kind="code",
+        tests=_asserted(source) if asserts else tests,
+        scaffold="\n".join(dict.fromkeys(filter(None, [imports, prompt]))),
+    )
+
+
+def _if_python(text: str) -> str:
+    try:
+        return python("problem", text)
+    except UsageError:
+        return ""
+
+
+def _completed(prompt: str, row: Cells) -> str:
+    """The whole reference solution, if the row has one."""
+    body = row.verbatim("canonical_solution")
+    # A spreadsheet may have trimmed the line break between the two.
+    joint = "\n" if prompt and not prompt.endswith("\n") else ""
+    return body and prompt + joint + body
+
+
+def _asserted(row: Cells) -> str:
+    """MBPP's tests: its set-up, then its asserts."""
+    asserts = [python("test_list", line) for line in row.lines("test_list")]
+    if not asserts:
+        raise UsageError("the `test_list` is missing.")
+    if not all("assert" in line for line in asserts):
+        raise UsageError('`test_list` must be a list of asserts, such as ["assert f(1) == 2"].')
+    setup = python("test_setup_code", row.verbatim("test_setup_code"))
+    return "\n".join(filter(None, [setup, *asserts]))
 
 
 def _checked(row: Cells) -> str:
