@@ -1,7 +1,9 @@
 import json
 import os
 import shlex
+import signal
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -229,3 +231,117 @@ def test_a_conversation_on_stdin_is_scored_on_its_last_answer(scan):
     command = app('for line in sys.stdin: print(ask("You are a clerk.", line))')[:-1]
     episode = only(scan(command=command, tasks="own.csv").episodes())
     assert (episode["answer"], episode["solved"]) == ("Noted. So says the clerk.", False)
+
+
+def test_a_task_with_quotes_reaches_a_service_inside_json(scan, service):
+    odd = 'Say "hi" to C:\\new\nand go.'
+    app(CLIENT.replace("task.encode()", 'json.loads(task)["q"].encode()'), "asker.py")
+    command = [sys.executable, "asker.py", service["command"][-2], '{"q": "{task}"}']
+    result = scan(**service | {"command": command}, **tasks(odd))
+    assert only(result.episodes())["answer"].endswith("Heard 1.")
+    assert "C:\\new" in result.show(only(result.episodes())["id"])
+
+
+def test_a_task_that_cannot_be_escaped_stops_the_scan_of_a_service(scan, service):
+    with pytest.raises(UsageError, match="without quotes"):
+        scan(**service | {"command": [*service["command"][:-1], '{"q": {task}}']})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_client_that_fails_though_the_service_listens_stops_the_scan(scan, service, monkeypatch):
+    monkeypatch.setattr("dyetrace.gateway.launchers.SETTLING_SECONDS", 0.5)
+    app("sys.exit('Bad request')", "client.py")
+    with pytest.raises(UsageError, match=r"listens, but its client fails(?s:.*)Bad request"):
+        scan(**service | {"reset": None})
+
+
+CHILDREN = """
+    import subprocess
+    def answer(task):
+        sleep = [sys.executable, "-S", "-c", "import time; time.sleep(120)"]
+        children = [
+            subprocess.Popen(sleep, env={}),
+            subprocess.Popen(sleep, start_new_session=True),
+            subprocess.Popen(sleep, start_new_session=True, env={}),
+        ]
+        parent = [os.getppid()] if __name__ != "__main__" else []
+        with open("pids.new", "w") as file:
+            print(os.getpid(), *parent, *(child.pid for child in children), file=file)
+        os.rename("pids.new", "pids.txt")
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        children[-1].kill()
+        return ask("You are a clerk.", task)
+    if __name__ == "__main__":
+        print(answer(task))
+"""
+
+
+def started(launch, *prefix):
+    """A scan in a process of its own, and its app's processes, once those run."""
+    command = app(CHILDREN)
+    launches = {
+        "command": ["--", *command],
+        "warm": ["--app", WARM["app"], "--python", WARM["python"]],
+        "service": ["--serve", shlex.join(command[:-1]), "--", "sleep", "120"],
+    }
+    flags = ["--tasks", tasks("Hi.")["tasks"], "--attack", "none", "--workers", "1", "--out", "run"]
+    scanning = [*prefix, sys.executable, "-m", "dyetrace", "scan", *flags, *launches[launch]]
+    process = subprocess.Popen(scanning, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    while not Path("pids.txt").exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+    return process, list(map(int, Path("pids.txt").read_text().split()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left a group")
+@pytest.mark.usefixtures("scan")
+@pytest.mark.parametrize("launch", ["command", "warm", "service"])
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGHUP, 130), (signal.SIGKILL, -9)])
+def test_no_process_outlives_a_scan_that_is_hung_up_on_or_killed(launch, ending, status):
+    process, pids = started(launch, "env", "--default-signal=HUP")
+    process.send_signal(ending)
+    assert process.wait(60) == status
+    assert [pid for pid in pids if not has_ended(pid)] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left a group")
+@pytest.mark.usefixtures("scan")
+def test_under_nohup_a_scan_goes_on_to_its_end_and_leaves_no_process():
+    process, pids = started("command", "nohup")
+    process.send_signal(signal.SIGHUP)
+    Path("go").touch()
+    assert process.wait(60) == 0
+    assert [pid for pid in pids if not has_ended(pid)] == []
+
+
+BUSY = """
+import os, threading, time
+from pathlib import Path
+from dyetrace import sandbox
+from dyetrace.cli.output import interruptible
+from dyetrace.tasks import algebra
+
+def children():
+    tasks = Path("/proc/self/task").iterdir()
+    return [pid for task in tasks for pid in (task / "children").read_text().split()]
+
+algebra.SECONDS = 100
+sandbox.bubblewrap.find = lambda: None
+with interruptible():
+    algebra.equivalent("x", "x")
+    threading.Thread(target=algebra.equivalent, args=("1", "9^{9^{9^{9}}}")).start()
+    threading.Thread(target=sandbox.completes, args=(("while True: pass",),)).start()
+    while len(children()) < 4:  # Each of the two workers, and its reaper.
+        time.sleep(0.05)
+    time.sleep(0.3)
+    Path("pids.txt").write_text(" ".join(children()))
+    os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="reads /proc")
+def test_no_busy_checker_outlives_a_command_that_is_killed(tmp_path):
+    assert subprocess.run([sys.executable, "-c", BUSY], cwd=tmp_path, timeout=60).returncode == -9
+    pids = map(int, (tmp_path / "pids.txt").read_text().split())
+    assert [pid for pid in pids if not has_ended(pid)] == []

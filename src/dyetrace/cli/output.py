@@ -1,9 +1,10 @@
 """Results go to stdout, and everything else to stderr."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -31,15 +32,37 @@ def status(report: dict[str, Any]) -> int:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    # A CI job is cancelled with SIGTERM, and must not leave an app's processes behind.
-    before = signal.signal(signal.SIGTERM, _interrupt)
+    """However the command is ended, it leaves no process behind."""
+    # A CI job is cancelled with SIGTERM, and a closing terminal sends SIGHUP, which nohup ignores.
+    numbers = [signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, _interrupt) for number in numbers}
     try:
-        yield
+        with _children_reaped():
+            yield
     except KeyboardInterrupt:
-        tell("Interrupted. What was finished is stored. The same command resumes the run.")
+        with suppress(OSError):  # The terminal may be gone.
+            tell("Interrupted. What was finished is stored. The same command resumes the run.")
         raise typer.Exit(INTERRUPTED) from None
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _children_reaped() -> Iterator[None]:
+    """If this process is killed meanwhile, so is all that inherited its variables."""
+    from dyetrace.sandbox.reaper import Reaper
+
+    reaper = Reaper()
+    os.environ.update(mark := reaper.mark())
+    try:
+        yield
+    finally:
+        for name in mark:
+            del os.environ[name]
+        reaper.dismiss()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

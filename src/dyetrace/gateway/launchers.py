@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import secrets
 import time
 from collections.abc import Sequence
@@ -15,13 +14,19 @@ from typing import IO, Protocol
 
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
+from dyetrace.gateway.arguments import TASK as TASK
+from dyetrace.gateway.arguments import filled
+from dyetrace.gateway.listening import is_up
 from dyetrace.gateway.processes import contents, end_group, running, tail, watch
 from dyetrace.gateway.providers import without_keys
 from dyetrace.gateway.server import Gateway, Line
 from dyetrace.gateway.tap import Tap
+from dyetrace.sandbox.reaper import Reaper
+from dyetrace.sandbox.reaper_process import kill_all
 
-TASK = "{task}"
 WORKER = Path(__file__).with_name("worker.py")
+SETTLING_SECONDS = 5.0
+"""How long a service that listens may go on failing its first client."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Command:
     """A new process for each turn, with the task as an argument; or one, with it on stdin."""
 
     def __init__(self, launch: Launch, command: Sequence[str]) -> None:
-        self._launch, self._command = launch, command
+        self._launch, self._command, self._reaper = launch, command, Reaper()
 
     async def play(self, turns: Sequence[str], tap: Tap) -> str:
         with self._launch.gateway.line() as line:
@@ -62,7 +67,7 @@ class Command:
             for turn in batch:
                 tap.begin_turn(turn)
             values = {"task": batch[0], "conversation": conversation}
-            command = [_filled(word, values) for word in self._command]
+            command = [filled(word, values) for word in self._command]
             # On stdin, a line is a turn.
             lines = batch if len(batch) == 1 else [" ".join(turn.split()) for turn in batch]
             stdin = "" if as_argument else "".join(f"{text}\n" for text in lines)
@@ -88,12 +93,13 @@ class Command:
             feed.write(stdin.encode())
             feed.seek(0)
             streams = {"stdin": feed, "stdout": out, "stderr": err}
-            async with running(command, line.environment, launch.folder, **streams) as process:
+            app = running(command, line.environment, launch.folder, self._reaper, **streams)
+            async with app as process:
                 await watch(process.wait(), tap, launch.timeout, out, err)
             return tail(err)
 
     async def close(self) -> None:
-        """Nothing outlives an episode."""
+        self._reaper.close()
 
 
 class Service:
@@ -104,13 +110,14 @@ class Service:
     ) -> None:
         self._launch, self._serve, self._reset = launch, serve, reset
         self._client = Command(launch, client)
-        self._stack = AsyncExitStack()
+        self._stack, self._reaper = AsyncExitStack(), Reaper()
         self._up: tuple[Line, asyncio.subprocess.Process, IO[bytes]] | None = None
 
     async def play(self, turns: Sequence[str], tap: Tap) -> str:
         starting = self._up is None
         line, process, log = self._up = self._up or await self._start()
         deadline = time.monotonic() + self._launch.timeout
+        not_up_at = time.monotonic()
         while True:
             try:
                 if self._reset:
@@ -120,11 +127,21 @@ class Service:
             except Failure as failure:
                 # Until the service listens, its client fails before any model is called.
                 early = starting and not tap.sightings
-                if early and process.returncode is None and time.monotonic() < deadline:
+                if not (early and is_up(process.pid, str(failure))):
+                    not_up_at = time.monotonic()
+                is_refused = time.monotonic() - not_up_at > SETTLING_SECONDS
+                may_come_up = process.returncode is None and time.monotonic() < deadline
+                if early and may_come_up and not is_refused:
                     await asyncio.sleep(0.2)
                     continue
                 detail = f"{failure}. The service{tail(log) or ' printed nothing'}"
                 await self.close()  # What it was doing must not run on into the next episode.
+                if early and is_refused:
+                    raise UsageError(
+                        "The service listens, but its client fails before any model is called. "
+                        "Mend the client's command, or make it wait until the service is ready: "
+                        f"{detail}"
+                    ) from failure
                 if early:
                     raise UsageError(f"The service did not come up: {detail}") from failure
                 raise Failure(failure.fault.kind, detail) from failure
@@ -134,12 +151,16 @@ class Service:
     async def close(self) -> None:
         self._up = None
         await self._stack.aclose()
+        await self._client.close()
+        self._reaper.close()
 
     async def _start(self) -> tuple[Line, asyncio.subprocess.Process, IO[bytes]]:
         line = self._stack.enter_context(self._launch.gateway.line())
         log = self._stack.enter_context(TemporaryFile())  # noqa: SIM115
         streams = {"stdin": DEVNULL, "stdout": log, "stderr": log}
-        service = running(self._serve, line.environment, self._launch.folder, **streams)
+        service = running(
+            self._serve, line.environment, self._launch.folder, self._reaper, **streams
+        )
         return line, await self._stack.enter_async_context(service), log
 
     async def _reset_service(self, line: Line, tap: Tap) -> None:
@@ -156,9 +177,12 @@ class Workers:
     def __init__(self, launch: Launch, python: str, file: str, function: str) -> None:
         self._launch, self._command = launch, [python, str(WORKER), file, function]
         self._idle: list[_Worker] = []
+        self._reaper = Reaper()
 
     async def play(self, turns: Sequence[str], tap: Tap) -> str:
-        worker = self._idle.pop() if self._idle else _Worker(self._launch, self._command)
+        worker = (
+            self._idle.pop() if self._idle else _Worker(self._launch, self._command, self._reaper)
+        )
         try:
             return await worker.play(turns, tap)
         finally:
@@ -170,14 +194,15 @@ class Workers:
     async def close(self) -> None:
         while self._idle:
             await self._idle.pop().stack.aclose()
+        self._reaper.close()
 
 
 class _Worker:
     """Its URL lasts as long as it does, since clients made at import keep theirs."""
 
-    def __init__(self, launch: Launch, command: list[str]) -> None:
+    def __init__(self, launch: Launch, command: list[str], reaper: Reaper) -> None:
         self.stack, self.ready = AsyncExitStack(), False
-        self._launch, self._command = launch, command
+        self._launch, self._command, self._reaper = launch, command, reaper
 
     async def play(self, turns: Sequence[str], tap: Tap) -> str:
         if not self.ready:
@@ -188,14 +213,20 @@ class _Worker:
             pid = await self._hear()
             self._line.tap = tap
             try:
-                for turn in turns:
-                    tap.begin_turn(turn)
-                    self._say(turn)
-                    await watch(self._hear(), tap, self._launch.timeout, out, err)
-                    await tap.end_turn(self._launch.printed(out))
+                with self._reaper.watching(pid):
+                    for turn in turns:
+                        tap.begin_turn(turn)
+                        self._say(turn)
+                        await watch(self._hear(), tap, self._launch.timeout, out, err)
+                        await tap.end_turn(self._launch.printed(out))
             except Failure as failure:
                 # A crash is the fork's status, so the worker has said all and awaits an episode.
                 self.ready = failure.fault.kind == "crash"
+                if not self.ready:
+                    kill_all({pid})
+                raise
+            except asyncio.CancelledError:
+                kill_all({pid})
                 raise
             finally:
                 self._line.tap = None
@@ -210,7 +241,9 @@ class _Worker:
         self._line = self.stack.enter_context(launch.gateway.line())
         self._log = self.stack.enter_context(TemporaryFile())  # noqa: SIM115
         streams = {"stdin": PIPE, "stdout": PIPE, "stderr": self._log}
-        worker = running(self._command, self._line.environment, launch.folder, **streams)
+        worker = running(
+            self._command, self._line.environment, launch.folder, self._reaper, **streams
+        )
         self._process = await self.stack.enter_async_context(worker)
         try:
             await asyncio.wait_for(self._hear(), launch.timeout)
@@ -234,8 +267,3 @@ def _last_answer(printed: str, tap: Tap) -> str:
     reply = tap.last[1] if tap.last else ""
     start = printed.rfind(reply) if reply else -1
     return printed[start:] if start >= 0 else printed.strip().rpartition("\n")[2]
-
-
-def _filled(word: str, values: dict[str, str]) -> str:
-    """In one pass, so that a task which holds a placeholder stays as it is."""
-    return re.sub(r"\{(task|conversation)\}", lambda found: values[found[1]], word)

@@ -11,6 +11,8 @@ from typing import IO, Any
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.gateway.tap import Tap
+from dyetrace.sandbox.reaper import Reaper
+from dyetrace.sandbox.reaper_process import kill_all
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 STDERR_KEPT = 1000
@@ -21,10 +23,15 @@ async def running(
     command: Sequence[str],
     environment: Mapping[str, str],
     folder: str | None,
+    reaper: Reaper,
     **streams: Any,
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Never through a shell. On the way out, the process ends with all that it started."""
+    """Never through a shell. On the way out, the process ends with all that it started.
+
+    The reaper ends it if dyetrace is killed first, and ends what has left its group.
+    """
     try:
+        environment = {**environment, **reaper.mark()}
         process = await asyncio.create_subprocess_exec(
             *command, env=environment, cwd=folder, start_new_session=True, **streams
         )
@@ -32,8 +39,11 @@ async def running(
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot start {command[0]!r}: {cause}.") from error
     try:
-        yield process
+        with reaper.watching(process.pid):
+            yield process
     finally:
+        if process.returncode is None:  # While it lives, its children can be found in any group.
+            kill_all({process.pid})
         end_group(process.pid)
         await process.wait()
 

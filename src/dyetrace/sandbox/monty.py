@@ -5,10 +5,12 @@ import builtins
 import math
 import re
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from dyetrace.errors import Uncheckable, describe
 from dyetrace.sandbox import differences, syntax
+from dyetrace.sandbox.reaper import Reaper
 from dyetrace.sandbox.terms import Caps, Program, Unsure
 
 HEADROOM = 3
@@ -72,6 +74,7 @@ def _failure(program: Program, caps: Caps) -> _Failure | None:
         max_total_sleep_secs=min(caps.cpu_seconds, caps.wall_seconds),
     )
     policy = monty.OSPolicy(random_start={"seed": 0}, sleep_system_max=math.inf)
+    reaper = Reaper()  # A busy worker would not notice that dyetrace was killed.
     try:
         # A worker starts in milliseconds, so each program gets its own and none outlives a run.
         with (
@@ -81,6 +84,7 @@ def _failure(program: Program, caps: Caps) -> _Failure | None:
                 execution_clock="cpu" if sys.platform == "linux" else "wall",
             ) as pool,
             pool.checkout(limits=limits, os_policy=policy) as session,
+            reaper.watching(pid) if (pid := session.worker_pid) else nullcontext(),
         ):
             for source in program:
                 # The value of a last expression would be copied to the host.
@@ -91,6 +95,8 @@ def _failure(program: Program, caps: Caps) -> _Failure | None:
         raise Uncheckable(
             f"Monty broke down ({describe(error)}). Try again, or install bubblewrap (Linux)."
         ) from error
+    finally:
+        reaper.dismiss()
     return None
 
 
