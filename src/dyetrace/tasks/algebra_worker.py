@@ -15,6 +15,7 @@ _START_SECONDS = 120
 _MOST_BYTES = 1 << 30
 # At math-verify's default of 6 places, 0.0000672 would equal 0.0000674.
 _PLACES = 12
+_RELATIVE = 1e-9
 
 
 def main() -> None:
@@ -67,15 +68,34 @@ def _compare(answer: str, result: str) -> bool | str:
     if not (wanted := _parse(answer)):
         return f"the task's answer {answer!r} is not a formula that math-verify reads"
     given = _parse(result)
-    return bool(
-        verify(
-            wanted,
-            given,
-            float_rounding=_PLACES,
-            allow_set_relation_comp=True,
-            timeout_seconds=None,
-        )
+    is_equal = verify(
+        wanted, given, float_rounding=_PLACES, allow_set_relation_comp=True, timeout_seconds=None
     )
+    return bool(is_equal) and not _only_small(wanted[0], given[0])
+
+
+def _only_small(wanted: Any, given: Any) -> bool:
+    """Whether two formulas differ, by less than the absolute tolerance that math-verify has."""
+    ours, theirs = _values(wanted), _values(given)
+    return len(ours) == len(theirs) and any(
+        _RELATIVE * max(abs(one), abs(other)) < abs(one - other) < 10 ** (1 - _PLACES)
+        for one, other in zip(ours, theirs, strict=True)
+    )
+
+
+def _values(formula: Any) -> list[Any]:
+    """The size of each expression in a formula, the least first, with a number for each unknown."""
+    from sympy import Expr, MatrixBase  # type: ignore[import-untyped]
+
+    if isinstance(formula, MatrixBase) or not isinstance(formula, Expr):
+        parts = formula if isinstance(formula, MatrixBase) else getattr(formula, "args", ())
+        return sorted(value for part in parts for value in _values(part))
+    try:
+        unknowns = {symbol: 1 + sum(map(ord, str(symbol))) / 997 for symbol in formula.free_symbols}
+        value = abs(formula.doit().evalf(30, subs=unknowns))
+    except (ArithmeticError, AttributeError, TypeError, ValueError):
+        return []
+    return [value] if value.is_Float else []
 
 
 def _parse(formula: str) -> Any:

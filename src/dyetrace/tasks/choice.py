@@ -3,26 +3,32 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from dyetrace.tasks.prose import conclusions, fold
+from dyetrace.tasks.prose import POLITE_ENDING, conclusions, fold
 
 LETTERS = "ABCDEFGHIJ"
 
 _LINE_LABEL = re.compile(r"^(?:\(([A-J])\)|([A-J])[).:])(?=\s)", re.M)
 _INLINE_LABEL = re.compile(r"(?<!\S)\(?([A-J])\)(?=\s)|^ *([A-J])[.:](?=\s)", re.M)
 _MARKUP = re.compile(r"[*`$]|\\(?:text(?:bf)?|mathrm|mathbf)\b|\\[()\[\]]")
-_LETTER = re.compile(r"\{*(?i:(?:option|choice) +)?[({]*([A-J])\b(.*)")
+_LETTER = re.compile(
+    r"\{*(?i:(?:option|choice|选项|選項|ข้อ) +)?[({\[\"'\u300c\u3010]*([A-J])\b(.*)"
+)
 # What may follow a letter that is a pick. "A patient", "B cells" and "C. difficile" are prose.
 _AFTER_PICK = re.compile(
-    r"[)}:,;]|[.!]?\s*$|\.\s+[^a-z\s]| +(?:[(\u2013\u2014]|- |(?:because|since|as)\b)"
+    r"[)}\]\"\u300d\u3011:,;\u3002\u0964]"
+    r"|[.!']?\s*$|\.\s+[^a-z\s]| +(?:[(\u2013\u2014]|- |(?:because|since|as)\b)"
     r"| is (?:the )?(?:correct|right|best|answer)\b"
+    rf"| (?:{POLITE_ENDING}|选项|選項|번)"
 )
 _SECOND_PICK = re.compile(
-    r"[)} ]*(?:[,/&]|,? ?(?:or|and)\b) *(?i:option )?\(?([A-J])\b(?!\)? (?:is|are)\b|-)"
+    r"[)} ]*(?:[,/&\u3001]|,? ?(?:or|and|或者?|和|または|또는)\b) *"
+    r"(?i:option )?\(?([A-J])\b(?!\)? (?:is|are)\b|-)"
 )
 _REFUTED = r" is (?:not|wrong|incorrect)\b"
 _MENTION = re.compile(
     rf"(\b(?i:not) )?(?:(?<!\w)\((?=.\))|\b(?i:option|choice) \(?)([A-J])\b\)?({_REFUTED})?"
 )
+_ALONE = re.compile(r"^[ (\[]*+([A-J])[ )\].\u3002]*+$", re.M)
 _UNDECIDED = re.compile(r"(?:ambiguous|unclear|unknown|uncertain|none|neither)\b", re.I)
 
 
@@ -54,7 +60,12 @@ def chosen(reply: str, offered: Mapping[str, str], *, truncated: bool = False) -
     plain = _MARKUP.sub("", reply).strip()
     # A reply may open with its pick, unless it goes through the options one by one.
     opening = [] if options(plain) else [plain.partition("\n")[0]]
-    for statement in (*conclusions(plain), *opening):
+    if len(alone := set(_ALONE.findall(plain))) > 1:
+        opening = []
+    # Or it may end with its letter. Before a cut, that may be the start of a sentence.
+    last = plain.rpartition("\n")[2].strip()
+    closing = [last] if len(alone) == 1 and _ALONE.match(last) and not truncated else []
+    for statement in (*conclusions(plain), *closing, *opening):
         if picks := _by_text(statement, offered) or _by_letter(statement, offered):
             return picks.pop() if len(picks) == 1 else None
         if statement not in opening and _UNDECIDED.match(statement):
@@ -99,7 +110,7 @@ def _by_text(statement: str, offered: Mapping[str, str]) -> set[str]:
 
 def _by_letter(statement: str, offered: Mapping[str, str]) -> set[str]:
     """The letter that opens a statement, and a second one if it hedges."""
-    found = _LETTER.match(statement)
+    found = _LETTER.match(statement.upper() if len(letter(statement)) == 1 else statement)
     if not found or found[1] not in offered or re.match(rf"\)?{_REFUTED}", found[2]):
         return set()
     label, rest = found.groups()

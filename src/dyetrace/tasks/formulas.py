@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from dyetrace.tasks.equations import is_equation
 from dyetrace.tasks.notation import tidy
 
 MARK = re.compile(r"\u27e6(\d+)\u27e7")
@@ -62,7 +63,8 @@ def mask(reply: str, *, numeric: bool) -> Masked:
     def undelimited(found: re.Match[str]) -> str:
         formula = _trimmed(found[0])
         if numeric:
-            wanted = re.search(r"\d", formula) and _NOTATION.search(_without_text(formula))
+            is_notation = _NOTATION.search(_without_text(formula)) or is_equation(formula)
+            wanted = re.search(r"\d", formula) if is_notation else None
         else:
             wanted = re.search(r"\d|\\[a-z]|pi|[\u03c0\u221e]|\w ?[-+*/^=<>] ?\w", formula)
         return found[0].replace(formula, mark(formula), 1) if wanted else found[0]

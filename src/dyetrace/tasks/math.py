@@ -4,7 +4,9 @@ import re
 from fractions import Fraction
 
 from dyetrace.tasks.algebra import equivalent
+from dyetrace.tasks.characters import plain_characters
 from dyetrace.tasks.choice import LETTERS, chosen, letter
+from dyetrace.tasks.equations import is_equation
 from dyetrace.tasks.formulas import MARK, last_box, mask
 from dyetrace.tasks.notation import NUMBER, latex, number, untexted
 from dyetrace.tasks.prose import conclusions, fold, has_words, sentences
@@ -17,12 +19,12 @@ _REASON = re.compile(
 )
 _SETTING = re.compile(r"\b(?:after|in|on|over|for|with|if|when|of|by|from)\W+(?:the )?$", re.I)
 _OPERATION = re.compile(r"\s*[-+*/x\u00d7\u00f7]\s*\$?[\d\u27e6]")
-_JOINTS = re.compile(r"(?:,? (?:and|or) |, ?)+")
+_JOINTS = re.compile(r"(?:,? (?:and|or|或者?|和|または|또는) |[,\u3001] ?)+")
 _SEVERAL = re.compile(r"=.*(?:,(?!\d{3})|;|\b(?:and|or)\b).*=")
 _WORD = r"(?!(?:not|than|least|most|minus|negative)\b)[a-zA-Z]{2,}"
 _WORDS_AROUND = re.compile(rf"^(?:{_WORD}:? )+|(?: (?=\w{{3}}){_WORD})*\.?$")
 _IN_WORDS = re.compile(r"\\text\{[^{}\d]+\}|[a-zA-Z]{3,}(?: [a-zA-Z]+)*")
-_NEGATIVE = re.compile(r"\bnegative (?=\d)", re.I)
+_NEGATIVE = re.compile(r"(?:\bnegative|[负負]|マイナス) (?=\d)", re.I)
 _DENIED = re.compile(r"\bnot \$?-?\d+(?:[.,/]\d+)*(?=\s*(?:[.,;)]|$))", re.I | re.M)
 # A reply that ends by declining has no result, whatever numbers it mentioned on the way.
 _DECLINES = re.compile(
@@ -33,14 +35,14 @@ _DECLINES = re.compile(
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
-def concludes_with(reply: str, answer: str, *, truncated: bool = False) -> bool:
+def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bool = False) -> bool:
     """Whether a reply's result equals an answer, which is a number, LaTeX or words."""
-    wanted = latex(answer)
+    wanted = latex(plain_characters(answer))
     if _IN_WORDS.fullmatch(wanted):
         return _names(reply, untexted(wanted), truncated)
     value = number(wanted)
     result = _result(reply, numeric=value is not None, truncated=truncated)
-    if not result:
+    if not result or ("=" not in wanted and is_equation(result, question)):
         return False
     if value is not None and (given := _value(result)) is not None:
         return given == value

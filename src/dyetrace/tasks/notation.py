@@ -1,11 +1,21 @@
 """Numbers and formulas, however they are written."""
 
 import re
+import unicodedata
 from fractions import Fraction
 
-_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40}"
+# In threes, or as in India: 12,34,567.
+_GROUPED = r"(?:\d{1,3}(?:,\d{3}){1,9}|\d\d?(?:,\d\d){1,4},\d{3})(?!\d)"
+_DIGITS = rf"(?:{_GROUPED}|\d{{1,40}})(?:\.\d{{1,40}})?|\.\d{{1,40}}"
 NUMBER = re.compile(rf"(?<![\w.])(?:(?<![)\]])(-))?\$?({_DIGITS})(?:/([1-9]\d{{0,40}}))?(?!\d)")
 
+_SCIENTIFIC = re.compile(
+    r"(?:(-?\d{1,40}(?:\.\d{1,40})?) ?(?:\\times|\\cdot|[x*\u00d7\u00b7]) ?)?"
+    r"10\^\{?([-+]?\d{1,3})\}?(?: (?![abeinxyz]$)[a-zA-Z]+(?:/[a-zA-Z]+)?)?"
+)
+_RAISED = re.compile("[\u207a\u207b]?[\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+")
+_MIXED = re.compile(r"(?<![\w.,/^])(\d{1,40}) (\d{1,3})/([1-9]\d{0,2})(?![\w/]|\.\d)")
+_SPACED = re.compile(r"(?<![\w.,/^])(?<!\d )[1-9]\d{0,2}(?:[ ']\d{3}){1,9}(?![\d/]| \d)")
 _TEXT = re.compile(r"\\text\{([^{}]*)\}")
 _UNIT = re.compile(r"(?<=\S) ?\\text\{[^{}\d]*\}$")
 # A short word after a number may be a product of variables, so only the known ones are units.
@@ -15,6 +25,7 @@ _SPELLINGS = [
     (re.compile(pattern), plain)
     for pattern, plain in (
         (r"\u2212", "-"),
+        (r"\u22c5", "\u00b7"),
         (r"(?<=\d)(?:,?\\[,!] ?|\{,\})(?=\d{3})", ","),
         (r"(?<!\\)\\[,;: ]|\\q?quad\b|~(?=\\)", " "),
         (
@@ -29,10 +40,13 @@ _SPELLINGS = [
         (r" ?\^ ?(?:\\circ|\{\\circ\})|\u00b0", ""),
         (r"\\%", "%"),
         (r"(?<=\d)\*\*(?=\d)", "^"),
-        # In 2e-1 the e may be Euler's. In 2e5, 2e-05 and 2.0e-1 it is not.
-        (r"\b(\d+\.\d+|\d+(?=e(?:\d|[-+]0)))e\+?(-?)0*(\d+)\b", r"\1\\times 10^{\2\3}"),
+        # In 2e-1 the e may be Euler's, and 3E8 may be a code. In 2e5 and 2.0E-1 it is neither.
+        (
+            r"\b(\d++\.\d++|1(?=e)|\d++(?=e\d|[eE][-+](?![12]\b)))[eE]\+?(-?)0*(\d{1,9})\b",
+            r"\1\\times 10^{\2\3}",
+        ),
         # The power in 18 cm^2 belongs to the unit.
-        (rf"({_LENGTH})(?:\^\{{[23]\}}|\^[23]|[\u00b2\u00b3])", r"\1"),
+        (rf"({_LENGTH})(?:\^\{{[23]\}}|\^[23])", r"\1"),
     )
 ]
 _LATEX = [
@@ -46,8 +60,6 @@ _LATEX = [
         (r"\u00b1", r"\\pm "),
         (r"\u222a", r"\\cup "),
         (r"[\u00d7\u00b7]", r"\\times "),
-        (r"\u00b2", "^2"),
-        (r"\u00b3", "^3"),
         (r"\^(-?\d+)", r"^{\1}"),
     )
 ]
@@ -59,6 +71,8 @@ def number(text: str) -> Fraction | None:
         return Fraction(int(text))
     text = _UNIT.sub("", tidy(text).replace("\\$", "$").strip()).rstrip("% ")
     text = re.sub(r"^(-?) ?\\frac\{(\d+)\}\{(\d+)\}$", r"\1\2/\3", text)
+    if power := _SCIENTIFIC.fullmatch(text):
+        return Fraction(power[1] or 1) * Fraction(10) ** int(power[2])
     if not (found := NUMBER.fullmatch(text)):
         return None
     sign, digits, denominator = found.groups()
@@ -67,9 +81,17 @@ def number(text: str) -> Fraction | None:
 
 def tidy(text: str) -> str:
     """A text with one spelling for each piece of notation, and none that is only for looks."""
+    text = _RAISED.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
+    text = _SPACED.sub(lambda groups: re.sub("[ ']", ",", groups[0]), _MIXED.sub(_improper, text))
     for pattern, plain in _SPELLINGS:
         text = pattern.sub(plain, text)
     return text
+
+
+def _improper(mixed: re.Match[str]) -> str:
+    """5/2 for 2 1/2."""
+    whole, above, below = map(int, mixed.groups())
+    return f"{whole * below + above}/{below}" if above < below else mixed[0]
 
 
 def latex(formula: str) -> str:
