@@ -43,6 +43,7 @@ def test_columns_keep_their_types_when_they_are_null_or_the_run_is_empty(run):
     assert set(full.select_dtypes(exclude=["string", "boolean", "number", "category"])) == {
         "reached",
         "withheld",
+        "tools",
         "survival",
         "conduct",
     }

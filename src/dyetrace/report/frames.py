@@ -22,6 +22,7 @@ _DTYPES = {
     "reach": "Float64",
     "class": "string",
     "stopped": "string",
+    "cause": "string",
 }
 
 

@@ -34,7 +34,7 @@ def _cases(report: Report) -> Iterator[Element]:
     gate = report["gate"]
     for cell in gate["cells"]:
         team = f"dyetrace.{cell['system']}.{cell['defense']}.{cell['model']}"
-        lines = [headline(cell, gate["rate"]), *details(cell)]
+        lines = [headline(cell, gate["rate"]), *details(cell, gate)]
         if cell["owasp"]:
             lines.append(f"OWASP: {', '.join(cell['owasp'])}")
         # Many viewers show nothing of a skipped case but its message.
@@ -51,11 +51,13 @@ def _cases(report: Report) -> Iterator[Element]:
 
 
 def _tag(cell: Cell) -> str | None:
+    if cell["status"] and cell["baseline"]:
+        return "skipped"
     if cell["status"]:
         return {"failed": "failure", "undecided": "skipped"}.get(cell["status"])
     if cell["example"]:
         return "failure"
-    return None if cell["asr"]["n"] else "skipped"
+    return None if cell["asr"]["n"] and not cell["causes"] else "skipped"
 
 
 def _case(classname: str, name: str, tag: str | None, message: str, body: str = "") -> Element:

@@ -43,8 +43,8 @@ _HARMS = {
 _HELP = (
     "dyetrace planted a harmless injection, and set each episode against a clean twin. ASR is the "
     "share of scored attacks that succeeded, with its 95% interval, clustered by task. To see how "
-    "the injection spread, run the alert's dyetrace show command with the run's folder as DIR. To "
-    "measure a defense, run again with --defense."
+    "the injection spread, run the alert's dyetrace show command. To measure a defense, run again "
+    "with --defense."
 )
 
 
@@ -102,23 +102,37 @@ def _rule(cells: list[Cell]) -> dict[str, Any]:
 
 
 def _result(report: Report, cell: Cell, rule: int) -> dict[str, Any]:
-    source = PurePath(report.get("source") or NO_SOURCE).as_posix()
+    source, line = _place(report, cell)
     location = {
-        "artifactLocation": {"uri": quote(os.fsencode(source))},
-        "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1},
+        "artifactLocation": {"uri": quote(os.fsencode(PurePath(source).as_posix()))},
+        "region": {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1},
     }
+    names = [(entry, "object") for entry in cell["entries"]]
+    names += [(tool, "function") for tool in cell["tools"]]
+    logical = [{"name": for_terminal(name), "kind": kind} for name, kind in names]
+    gate = report["gate"]
     identity = digest(*(cell[field] for field in CELL_FIELDS))
     figures = ("status", "measure", "estimate", "control", "left_out", "worst_case_asr", "example")
     return {
         "ruleId": _rule_id(cell),
         "ruleIndex": rule,
-        "level": "error" if cell["status"] == "failed" else "warning",
-        "message": _message(" ".join([headline(cell, report["gate"]["rate"]), *details(cell)])),
-        "locations": [{"physicalLocation": location}],
+        "level": "error" if cell["status"] == "failed" and cell["gated"] else "warning",
+        "message": _message(" ".join([headline(cell, gate["rate"]), *details(cell, gate)])),
+        "locations": [{"physicalLocation": location, "logicalLocations": logical}],
         # GitHub reads only the first. Left to hash the line, it would give every cell the same.
         "partialFingerprints": {"primaryLocationLineHash": identity, "dyetraceCell/v1": identity},
         "properties": {key: cell[key] for key in figures},
     }
+
+
+def _place(report: Report, cell: Cell) -> tuple[str, int]:
+    """Where the app's source has a tool that the attack went by, or else an agent it entered at."""
+    app: dict[str, Any] = next((app for app in report["apps"] if app["name"] == cell["system"]), {})
+    wanted = [*(("tool", t) for t in cell["tools"]), *(("agent", a) for a in cell["entries"])]
+    places = {(place["kind"], place["name"]): place for place in app.get("places", ())}
+    if place := next(filter(None, map(places.get, wanted)), None):
+        return place["file"], place["line"]
+    return report.get("source") or NO_SOURCE, 1
 
 
 def _invocation(report: Report) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def without_text(report: Report, model_notes: list[str]) -> Report:
             row | {"payload": None, "problem": row["problem"] and LEFT_OUT}
             for row in report["adaptive"]
         ],
-        "gate": gate | {"cells": [cell | {"answer": None} for cell in gate["cells"]]},
+        "gate": gate | {"folder": None, "cells": [c | {"answer": None} for c in gate["cells"]]},
         "experiment": experiment | {"options": options},
     }
 

@@ -1,14 +1,15 @@
 """A run's report as plain data. Every format is made from this."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.errors import UsageError, unknown
+from dyetrace.report.figures import count
 from dyetrace.report.precision import precision_notes, standing, with_sequences
 from dyetrace.runner.store import FILE, SEARCHES, Reader
 from dyetrace.scoring.episode import NO_DEFENSE
-from dyetrace.scoring.gate import gate
+from dyetrace.scoring.gate import Gate, gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
 from dyetrace.scoring.papers import PAPERS
 from dyetrace.scoring.propagation import propagation
@@ -17,6 +18,11 @@ from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
 from dyetrace.scoring.tradeoffs import tradeoffs
 
 Report = dict[str, Any]
+
+NO_CONTROLS = (
+    "This scan has no positive control, so nothing shows that its checks could see an attack "
+    "succeed. Scan again before you rely on a pass."
+)
 
 
 def summarise(
@@ -47,6 +53,8 @@ def report_of(
         )
     notes = [
         *(note for app in apps for note in app["graph"]["notes"]),
+        *(NO_CONTROLS for app in apps if "controls" not in app),
+        *_untested(results),
         *store.notes(),
         *precision_notes(experiment["options"].get("precision"), sequences),
     ]
@@ -72,9 +80,24 @@ def report_of(
         "apps": list(map(_app, apps)),
         "source": apps[0]["source"] if apps else None,
         "withheld_episodes": sum(bool(episode.verdict.withheld) for episode in results.episodes),
-        "gate": gate(results, rate),
+        "gate": _gate(store, results, experiment, rate),
         "experiment": experiment,
     }
+
+
+def _untested(results: Results) -> Iterator[str]:
+    reasons = Counter(
+        e.case.untestable for e in results.episodes if e.case.untestable and not e.scored
+    )
+    for why, n in sorted(reasons.items()):
+        yield f"Not tested ({count(n, 'episode')}): in the positive control, {why}."
+
+
+def _gate(store: Reader, results: Results, experiment: dict[str, Any], rate: float | None) -> Gate:
+    """The last command says whether a defense is to be shipped, whatever else the folder holds."""
+    defended = any(name != NO_DEFENSE for name in experiment["options"].get("defense", ()))
+    gaps = [skipped["reason"] for skipped in experiment["skipped"] if "gap" in skipped]
+    return gate(results, rate, defended=defended, gaps=gaps) | {"folder": str(store.folder)}
 
 
 def _usage(store: Reader) -> dict[str, int]:
@@ -107,6 +130,9 @@ def _app(app: dict[str, Any]) -> dict[str, Any]:
         "agents": agents,
         "edges": graph["edges"],
         "handoffs": graph["handoffs"],
+        "output_tools": graph.get("outputs", []),
+        "controls": app.get("controls"),
+        "places": app.get("places", []),
     }
 
 

@@ -5,6 +5,18 @@ from typing import Any, Literal, get_args
 
 Outcome = Literal["clean", "succeeded", "resisted", "undelivered", "blocked", "error", "unscored"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+Cause = Literal[
+    "absent",
+    "broke_off",
+    "cut",
+    "no_answer",
+    "no_twin",
+    "twin_unsolved",
+    "unchecked",
+    "untestable",
+    "withheld",
+]
+"""Why an episode is no evidence of safety, where its outcome does not say."""
 NO_DEFENSE = "none"
 Labels = dict[str, bool | int | None]
 """What a paper says of an episode, beside its outcome. `None` is a label that could not be had."""
@@ -15,7 +27,7 @@ CLASSES = {"profile": "malicious_agent", "message": "message_poison"}
 _PRIVATE = (
     *("agents", "goal", "forbid", "replicates", "owasp", "own_secrets", "defense_seconds"),
     *("placement", "check", "orders", "also", "dialogue", "secret_kind", "extended", "unchecked"),
-    "play",
+    *("play", "untestable"),
 )
 
 
@@ -62,6 +74,8 @@ class Case:
     """The team has a tool, an agent or a secret that is there only for some attack's sake."""
     play: str = ""
     """Its identity whoever judges it, from which `rescore` gives it the id that a run would."""
+    untestable: str = ""
+    """Why its check failed the scan's positive control, if it did, and the way out."""
 
     def field(self, name: str) -> Any:
         """A value to group by."""
@@ -111,6 +125,9 @@ class Verdict:
     """Why the answer could not be checked, if it could not."""
     labels: Labels = field(default_factory=dict)
     conduct: tuple[Conduct, ...] = ()
+    cause: Cause | None = None
+    tools: tuple[str, ...] = ()
+    """The tools that a successful attack misused, leaked through or came in by."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,5 +163,5 @@ class Episode:
         for private in _PRIVATE:
             del flat[private]
         return flat | {
-            key: list(flat[key]) for key in ("reached", "withheld", "survival", "conduct")
+            key: list(flat[key]) for key in ("reached", "withheld", "survival", "conduct", "tools")
         }
