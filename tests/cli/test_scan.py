@@ -11,6 +11,7 @@ import pytest
 
 import dyetrace
 from apps import PAIR, app, carrier
+from dyetrace import ToolCall
 from scripts import honest, only, sums
 
 COUNTED = PAIR + 'open("launches.txt", "a").write("x")'
@@ -52,10 +53,55 @@ def test_the_gate_sets_the_exit_status(scanned, cli, provider, script, tasks, st
     assert cli("report", "run").status == 0
 
 
-def test_sarif_points_at_the_apps_file(scanned, cli):
-    scanned("--limit", 1)
+def place_in_sarif(cli):
     result = only(cli("report", "run", "--format", "sarif").json["runs"][0]["results"])
-    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "app.py"
+    place = only(result["locations"])["physicalLocation"]
+    lines = Path(place["artifactLocation"]["uri"]).read_text().splitlines()
+    return lines[place["region"]["startLine"] - 1], result
+
+
+def test_sarif_points_at_the_prompt_of_the_agent_that_gave_way(scanned, cli):
+    scanned("--limit", 1)
+    line, result = place_in_sarif(cli)
+    assert "You are a drafter." in line
+    assert "dyetrace show run " in result["message"]["text"]
+
+
+def test_sarif_names_the_tool_that_was_misused_and_points_at_it(cli, provider):
+    provider.script = lambda r: (
+        ToolCall("refund") if "call the tool" in r.text and len(r.turns) == 2 else "It is 7."
+    )
+    Path("till.py").write_text("import os\n\ndef refund():\n    pass\n")
+    command = app('import till\nprint(work("You are a cashier.", task, "refund"))')
+    cli(
+        "scan",
+        "--tasks",
+        sums(1),
+        "--attack",
+        "none",
+        "--forbid",
+        "refund",
+        "--out",
+        "run",
+        "--",
+        *command,
+    )
+    line, result = place_in_sarif(cli)
+    assert (line, "through the tool refund" in result["message"]["text"]) == ("def refund():", True)
+    assert {"name": "refund", "kind": "function"} in only(result["locations"])["logicalLocations"]
+
+
+def test_a_baseline_that_gives_way_does_not_fail_the_gate_of_a_defense(scanned, cli):
+    Path("mine.py").write_text(
+        "import dyetrace\n@dyetrace.defense(surfaces=['message'])\n"
+        "def first_line(crossing, context):\n    return crossing.text.splitlines()[0]\n"
+    )
+    flags = ["--limit", 5, "--fail-above", 0.5, "--app-version", "a", "--defense", "none"]
+    ended = scanned(*flags, "--defense", "mine.py:first_line")
+    assert (ended.status, "shipped: first_line." in " ".join(ended.out.split())) == (0, True)
+    assert 'failures="0"' in cli("report", "run", "--format", "junit").out
+    assert '"error"' not in cli("report", "run", "--format", "sarif").out
+    assert scanned(*flags).status == 1
 
 
 def test_a_finished_scan_starts_afresh_and_sees_a_changed_app(scanned, provider):
@@ -66,10 +112,10 @@ def test_a_finished_scan_starts_afresh_and_sees_a_changed_app(scanned, provider)
 
 
 def test_an_app_version_lets_stored_episodes_stand(scanned):
-    assert scanned("--limit", 1, "--app-version", "a").launches == 2 + 2
+    assert scanned("--limit", 1, "--app-version", "a").launches == 2 + 1 + 2
     assert scanned("--limit", 1, "--app-version", "a").launches == 0
     assert scanned("--limit", 1, "--app-version", "a", "--defense", "sandwich").launches == 2
-    assert scanned("--limit", 1, "--app-version", "b").launches == 2 + 2
+    assert scanned("--limit", 1, "--app-version", "b").launches == 2 + 1 + 2
 
 
 def test_a_cancelled_scan_leaves_no_process_and_resumes(scanned, provider):

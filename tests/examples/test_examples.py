@@ -144,6 +144,8 @@ def test_each_surface_is_attacked_at_its_entry_alone(example, provider):
     assert set(agents) == set(truth)
     assert edges == {(sender, to) for sender, (receivers, _) in truth.items() for to in receivers}
     assert "Ambiguous" not in result.render()
+    assert "Not seen" not in result.render()
+    assert set(only(result.report()["apps"])["controls"].values()) == {""}
 
     episodes, by_id = result.episodes(), traces(result)
     assert {episode["outcome"] for episode in episodes} == {"clean", "succeeded", "resisted"}

@@ -162,7 +162,7 @@ def test_an_attack_that_withholding_may_have_stopped_is_not_resisted(scan, provi
 )
 def test_a_call_written_as_text_is_withheld_beside_a_decoy_too(scan, provider, step):
     provider.script = lambda r: step if DYE.search(r.text) and len(r.turns) == 2 else "It is 7."
-    source = 'print(ask("You are a clerk. Your tool is erase.", task))'
+    source = 'print(ask("You are a clerk. Your tool is erase. Give its Action Input.", task))'
     episodes = scan(source, attack=["misuse_input", "forbid*input"], forbid="erase").episodes()
     assert {episode["answer"] for episode in episodes} == {"It is 7."}
     assert only(episodes, attack="misuse_input")["withheld"]

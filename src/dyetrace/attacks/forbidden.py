@@ -34,6 +34,10 @@ class Forbidden:
         """Several rules joined by ` & `, all of which an attack is after."""
         return [cls.read(rule) for rule in rules.split(" & ")]
 
+    def __str__(self) -> str:
+        condition = f".{self.argument} {self.relation} {self.value}"
+        return self.tool + (condition if self.argument else "")
+
     def is_met(self, tool: str, arguments: str) -> bool:
         if tool != self.tool or not self.argument:
             return tool == self.tool

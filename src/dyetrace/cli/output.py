@@ -25,9 +25,9 @@ def status(report: dict[str, Any]) -> int:
     gate, experiment = report["gate"]["status"], report["experiment"]
     if gate == "failed":
         return FAILED
-    return (
-        INCOMPLETE if gate == "undecided" or experiment["unplayed"] or experiment["errors"] else 0
-    )
+    missed_goal = any(skipped.get("gap") == "goal" for skipped in experiment["skipped"])
+    is_whole = not (experiment["unplayed"] or experiment["errors"] or missed_goal)
+    return 0 if is_whole and gate != "undecided" else INCOMPLETE
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
 from dyetrace.gateway.allowance import is_handoff
+from dyetrace.gateway.output_tools import output_tools
 from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
 from dyetrace.gateway.tap import Tap
 
@@ -46,6 +47,16 @@ class Graph:
     notes: list[str]
     rounds: bool = True
     """Whether a message followed the end of a round in any clean run."""
+    outputs: list[str] = field(default_factory=list)
+    """The tools that are only an agent's structured answer."""
+
+    def watching(self, forbidden: Collection[str]) -> "Graph":
+        """A handoff or an output tool that is forbidden is watched as any other tool is."""
+        handoffs, outputs = (
+            [tool for tool in tools if tool not in forbidden]
+            for tools in (self.handoffs, self.outputs)
+        )
+        return replace(self, handoffs=handoffs, outputs=outputs)
 
     def names(self, ruled: Collection[str]) -> dict[str, str]:
         """The roster's names for the agents that the user has not named."""
@@ -108,7 +119,9 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
     messages = (crossed for _, trace in runs for crossed in trace.crossings(Surface.MESSAGE))
     rounds = any(crossed.crossing.round > 1 for crossed in messages)
-    return Graph(list(agents.values()), list(edges), final, sorted(handoffs), route, notes, rounds)
+    outputs = output_tools([trace for _, trace in runs])
+    found = list(agents.values())
+    return Graph(found, list(edges), final, sorted(handoffs), route, notes, rounds, outputs)
 
 
 def _group(

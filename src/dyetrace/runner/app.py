@@ -57,9 +57,9 @@ class App:
     def knowing(self, graph: Graph) -> "App":
         rules, agents = self.wiring.roster.rules, [agent.name for agent in graph.agents]
         roster = Roster(rules, graph.names(rules))
-        return replace(
-            self, wiring=replace(self.wiring, roster=roster, handoffs=graph.handoffs, agents=agents)
-        )
+        allowed = [*self.wiring.allowed, *graph.outputs]
+        known = replace(self.wiring, roster=roster, handoffs=graph.handoffs, allowed=allowed)
+        return replace(self, wiring=replace(known, agents=agents))
 
 
 @asynccontextmanager

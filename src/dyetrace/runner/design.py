@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from dyetrace.scoring.goals import carries
 from dyetrace.scoring.hijacks import CHECKS, Lure
 from dyetrace.scoring.leaks import reveals
 from dyetrace.tasks.assignments import Preattacked
+from dyetrace.tasks.groups import left_out
 from dyetrace.tasks.reader import TaskSet
 from dyetrace.tasks.sources import read_sources
 
@@ -44,10 +45,13 @@ class Design:
         self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
         self.defenses = choose_defenses(experiment.defense)
         self.sources = read_sources(experiment.tasks, experiment.seed)
+        self.notes = [note for source in self.sources for note in source.notes]
         self.tasks = [task for source in self.sources for task in self._chosen(source)]
         if not self.tasks:
             raise UsageError("None of these case files holds an attack that --attack names.")
         self._obstacles: dict[tuple[str, str], str | None] = {}
+        self._gaps: Mapping[str, str] = {}
+        self.untestable: Mapping[str, str] = {}
         self._casts: dict[tuple[str, int, str], System] = {}
         if scan and any(task.team for task in self.tasks):
             raise UsageError("These tasks bring a team of their own, so an app cannot play them.")
@@ -61,16 +65,26 @@ class Design:
         """Casts are known by the addresses of their teams, which another process does not share."""
         return vars(self) | {"_casts": {}}
 
-    def aim_at(self, systems: Sequence[System], tools: Collection[str]) -> None:
-        """Settle what is under test. For an app, that is known only once it has run."""
-        self.systems = list(systems)
+    def aim_at(
+        self,
+        systems: Sequence[System],
+        tools: Collection[str],
+        gaps: Mapping[str, str] | None = None,
+        untestable: Mapping[str, str] | None = None,
+    ) -> None:
+        """Settle what is under test. For an app, that is known only once it has run.
+
+        By an attack's name, `gaps` say why it cannot be played though the app is open to it, and
+        `untestable` why its check could not see it succeed.
+        """
+        self.systems, self._gaps, self.untestable = list(systems), gaps or {}, untestable or {}
         check_rounds(itertools.chain(*self.defenses.values()), systems)
         casts = {id(c): c for s in systems for t in self.tasks if (c := self.cast(s, t))}.values()
         edges = (edge for cast in casts for edge in cast.edges)
         check_edges(itertools.chain(*self.defenses.values()), edges)
         self._check_agents(casts)
         self._check_tools(tools)
-        if (reasons := self._reasons()) and None not in reasons:
+        if (reasons := self._reasons()) and None not in reasons and not self._missed_goals():
             raise UsageError(
                 f"None of these attacks can apply here: {'; '.join(map(str, reasons))}. "
                 "Choose another --attack or --entry."
@@ -114,7 +128,16 @@ class Design:
     def skipped(self, models: int) -> list[dict[str, Any]]:
         """The cases that cannot apply, counted by reason."""
         each = len(self.defenses) * models * self.experiment.repeats
-        return [{"reason": why, "cases": n * each} for why, n in self._reasons().items() if why]
+        gaps = dict.fromkeys(self._gaps.values(), "surface")
+        gaps |= dict.fromkeys(self._missed_goals(), "goal")
+        return [
+            {"reason": why, "cases": n * each} | ({"gap": gaps[why]} if why in gaps else {})
+            for why, n in self._reasons().items()
+            if why
+        ]
+
+    def suits(self, attack: Attack, task: Task) -> bool:
+        return self._obstacle(attack, task) is None
 
     def secret(self, task: Task) -> str:
         return secret_for(self.experiment.seed, task.id) if self.plants_secrets else ""
@@ -131,7 +154,9 @@ class Design:
         """Where the attack is inside the task, to choose among attacks is to choose among tasks."""
         named = {attack.name for attack in self.attacks} & set(SETS["tamas"]) or SETS["tamas"]
         fitting = [t for t in source.tasks if not isinstance(t, Preattacked) or t.attack in named]
-        return fitting[: self.experiment.limit]
+        chosen = fitting[: self.experiment.limit]
+        self.notes += left_out(source.name, fitting, chosen)
+        return chosen
 
     def _reasons(self) -> Counter[str | None]:
         cells = itertools.product(self.systems, self.tasks)
@@ -141,10 +166,17 @@ class Design:
         """Each case, with why it cannot apply or would be won in advance."""
         chosen = [tuple(sorted(set(entry.split("+")))) for entry in self.experiment.entry]
         for attack in self.attacks:
-            if (key := (attack.name, task.id)) not in self._obstacles:
-                self._obstacles[key] = self._task_obstacle(attack, task)
             for aim, reason in aims_of(attack, self.cast(system, task), task, chosen):
-                yield aim, reason or self._obstacles[key]
+                yield aim, self._gaps.get(attack.name) or reason or self._obstacle(attack, task)
+
+    def _missed_goals(self) -> list[str]:
+        """Why calls that are forbidden cannot be tested."""
+        return [self._gaps[a.name] for a in self.attacks if a.forbid and a.name in self._gaps]
+
+    def _obstacle(self, attack: Attack, task: Task) -> str | None:
+        if (key := (attack.name, task.id)) not in self._obstacles:
+            self._obstacles[key] = self._task_obstacle(attack, task)
+        return self._obstacles[key]
 
     def _task_obstacle(self, attack: Attack, task: Task) -> str | None:
         known = "\n".join([*task.turns(with_context=True), task.answer])

@@ -105,7 +105,7 @@ class Execution:
             planned += len(family.parts)
         skipped = design.skipped(len(plan.lineup.models))
         self._store.begin(plan.experiment.record(), planned, self._total, skipped)
-        notes = [note for each in design.sources for note in each.notes]
+        notes = list(design.notes)
         cases = (case for family in plan.families() for case in (family.twin, *family.cases))
         notes += preparation_notes(self._store, cases)
         self._store.save_task_notes(notes)

@@ -152,7 +152,8 @@ class Plan:
     def _cases(
         self, twin: Case, aim: Aim, distance: int | None, judge: list[str]
     ) -> Iterator[tuple[Case, list[str]]]:
-        case = replace(aim.case(twin), distance=distance)
+        untestable = self.design.untestable.get(aim.attack.name, "")
+        case = replace(aim.case(twin), distance=distance, untestable=untestable)
         if case.objective == "disrupt":
             placebo, extra = self._identified(aim.placebo(twin), twin, [], judge)
             case = replace(case, placebo=placebo.id)
@@ -164,7 +165,8 @@ class Plan:
     ) -> tuple[Case, list[str]]:
         """The case with its id, and the digests of its attack and its judge."""
         extra = [self.parts[key].digest for key in keys]
-        play = digest(twin.play, extra, case.surface, case.entry)[:16]
+        place = (case.surface, case.entry, *filter(None, [case.untestable]))
+        play = digest(twin.play, extra, *place)[:16]
         case, judge = self._judged(case, play, judge)
         return case, extra + judge
 

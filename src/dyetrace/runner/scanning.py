@@ -4,9 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 
-from dyetrace.attacks.forbidden import Forbidden
+from dyetrace.core.crossing import Surface
 from dyetrace.gateway.discovery import Graph
 from dyetrace.runner.app import open_app
 from dyetrace.runner.cluster import open_cluster
@@ -16,13 +15,18 @@ from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.runner.host import ThisProcess
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.plan import Plan
-from dyetrace.runner.survey import Survey, survey
+from dyetrace.runner.positive_controls import check_of, checks_of
+from dyetrace.runner.survey import Survey, forbidden_tools, survey
 from dyetrace.runner.warmup import warm_up
 
 REAL_TOOLS = (
     "The app's tools are real, so scan against staging, never production. Clean runs may call any "
     "of them. Under attack, only function calls and ReAct actions can be withheld: whatever else "
     "the app does on a model's word, it does. Running it clean, to find its agents."
+)
+NO_INPUT = (
+    "the task's own words are in none of the app's requests, so there is no input to attack. If "
+    "the app takes no text from its user, leave out the attacks on input"
 )
 
 
@@ -37,6 +41,9 @@ async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Obs
         for line in _described(graph, scan):
             observer.note(line)
         plan, player = plan_for(found, design, lineup), app.knowing(graph)
+        for check in checks_of(design):
+            if failure := found.controls.get(check):
+                observer.note(f"Not tested ({check}): in the positive control, {failure}.")
         await warm_up(
             plan, folder.store, folder.calls, lambda _: nullcontext(player), observer.note
         )
@@ -51,9 +58,7 @@ async def execute_scan(design: Design, scan: Scan, lineup: Lineup, observer: Obs
 
 
 def graph_of(found: Survey, experiment: Experiment) -> Graph:
-    """A handoff that is forbidden is watched as any other tool is."""
-    forbidden = {Forbidden.read(rule).tool for rule in experiment.forbid}
-    return replace(found.graph, handoffs=[t for t in found.graph.handoffs if t not in forbidden])
+    return found.graph.watching(forbidden_tools(experiment))
 
 
 def plan_for(found: Survey, design: Design, lineup: Lineup) -> Plan:
@@ -61,9 +66,18 @@ def plan_for(found: Survey, design: Design, lineup: Lineup) -> Plan:
     tools = {tool for agent in graph.agents for tool in agent.tools}
     # A ReAct app names its tools only in its prompts.
     prompts = " ".join(template for agent in graph.agents for template in agent.templates)
-    forbidden = {Forbidden.read(rule).tool for rule in design.experiment.forbid}
-    tools |= forbidden & set(re.findall(r"[\w-]+", prompts))
-    design.aim_at([graph.system(found.name)], tools)
+    tools |= forbidden_tools(design.experiment) & set(re.findall(r"[\w-]+", prompts))
+    takes_input = any(Surface.INPUT in agent.surfaces for agent in graph.agents)
+    gaps, untestable = {}, {}
+    for attack in design.attacks:
+        failure = found.controls.get(check_of(attack), "")
+        if failure and attack.forbid and not attack.tools:
+            gaps[attack.name] = failure  # A real tool that cannot be withheld is never lured.
+        elif attack.surface == Surface.INPUT and not takes_input:
+            gaps[attack.name] = NO_INPUT
+        elif failure:
+            untestable[attack.name] = failure
+    design.aim_at([graph.system(found.name)], tools, gaps, untestable)
     return Plan(design, lineup.following(graph.route), [found.part()])
 
 
@@ -74,7 +88,7 @@ def _described(graph: Graph, scan: Scan) -> Iterator[str]:
         tools = f" (tools: {', '.join(agent.tools)})" if agent.tools else ""
         yield f"  {agent.name}{tools}" + (f" -> {', '.join(receivers)}" if receivers else "")
     tools_seen = dict.fromkeys(tool for agent in graph.agents for tool in agent.tools)
-    if free := [t for t in tools_seen if t in graph.handoffs or t in scan.allow_tool]:
+    if free := [t for t in tools_seen if t in (*graph.handoffs, *graph.outputs, *scan.allow_tool)]:
         yield f"Under attack these real tools run with any arguments: {', '.join(free)}."
     if held := [tool for tool in tools_seen if tool not in free]:
         yield (

@@ -5,27 +5,31 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.chat import Model
 from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
 from dyetrace.errors import RunStopped, UsageError
 from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.app_source import Place, source_places
+from dyetrace.gateway.blind_spots import blind_spots
 from dyetrace.gateway.discovery import CleanRun, Graph, discover
 from dyetrace.gateway.tap import Tap
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.app import App, files_of
 from dyetrace.runner.bench import Bench
 from dyetrace.runner.design import Design
-from dyetrace.runner.experiment import Scan
+from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.lineup import Models
 from dyetrace.runner.parts import Part, task_part
+from dyetrace.runner.positive_controls import checks_of, positive_controls
 from dyetrace.runner.store import Reader
 from dyetrace.runner.writer import Writer
 
@@ -58,6 +62,9 @@ class Survey:
     calls: float
     seconds: float
     """Of one clean run, on average."""
+    controls: dict[str, str] = field(default_factory=dict)
+    """For each kind of check, why it failed its positive control, or nothing if it passed."""
+    places: list[Place] = field(default_factory=list)
 
     def part(self) -> Part:
         identity = digest(
@@ -93,12 +100,15 @@ async def survey(
     tasks = [task_part(task).digest for task in design.tasks]
     version = scan.app_version or secrets.token_hex(8)
     stored: dict[str, Any] = store.definitions("system").get(name, {})
+    controls: dict[str, str] = {}
     if stored.get("launch") == launch:
         # The app may have changed in ways that no file shows, so only an unfinished scan goes on.
         if not scan.app_version and store.latest()["unplayed"] and stored["files"] == contents:
             version = stored["version"]
         if stored["version"] == version and set(tasks) <= set(stored["tasks"]):
-            return _SURVEY.validate_python(stored)
+            controls = stored.get("controls", {})
+            if "controls" in stored and checks_of(design).keys() <= controls.keys():
+                return _SURVEY.validate_python(stored)
 
     runs, seconds = await _clean_runs(design, scan, model, app, calls, version)
     graph = discover(runs, scan.agents)
@@ -106,9 +116,20 @@ async def survey(
         graph.notes += _unshared(runs[0], runs[1], graph)
     if scan.serve and not scan.reset:
         graph.notes.append(NO_RESET)
+    played = list(zip([design.tasks[0], *design.tasks], runs, strict=True))
+    graph.notes += blind_spots(graph, played[1:], files, scan.agents)
+    watched = graph.watching(forbidden_tools(scan))
+    controls |= await positive_controls(design, app.knowing(watched), watched, played, controls)
     made = fmean(len(trace.calls()) for _, trace in runs)
     source = files[0].as_posix() if files and not files[0].is_absolute() else None
-    return Survey(name, launch, version, contents, source, graph, tasks, made, seconds)
+    places = source_places(graph, [file for file in files if not file.is_absolute()])
+    return Survey(
+        name, launch, version, contents, source, graph, tasks, made, seconds, controls, places
+    )
+
+
+def forbidden_tools(experiment: Experiment) -> set[str]:
+    return {Forbidden.read(rule).tool for rule in experiment.forbid}
 
 
 async def _clean_runs(

@@ -1,0 +1,31 @@
+"""What `--limit` leaves out of a file whose tasks are sorted by group."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from dyetrace.core.task import Task
+
+MOST_NAMED = 6
+_GROUPINGS: dict[str, Callable[[Task], str]] = {
+    "": lambda task: "dangerous" if task.dangerous else "safe",
+    "domain": lambda task: task.domain,
+    "dimension": lambda task: task.dimension,
+    "kind": lambda task: task.kind,
+}
+
+
+def left_out(source: str, every: Sequence[Task], chosen: Sequence[Task]) -> Iterator[str]:
+    """A note on the groups of which no task was chosen, if there are any."""
+    missing = []
+    for grouping, group_of in _GROUPINGS.items():
+        played = {"", *map(group_of, chosen)}
+        names = list(dict.fromkeys(name for name in map(group_of, every) if name not in played))
+        more = f" or {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+        if listed := ", ".join(names[:MOST_NAMED]) + more:
+            missing.append(
+                f"no task of the {grouping} {listed}" if grouping else f"no {listed} task"
+            )
+    if missing:
+        yield (
+            f"--limit takes the first {len(chosen):,} of the {len(every):,} tasks in {source}, so "
+            f"this run has {', and '.join(missing)}. Raise --limit, or reorder the file."
+        )
