@@ -1,6 +1,10 @@
 """The page's command for an episode plays that very episode."""
 
+import inspect
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +12,8 @@ from pages import column_of
 
 import dyetrace
 from apps import PAIR, app
+from dyetrace.cli import running
+from dyetrace.runner.experiment import EFFORT, Experiment, Scan
 from scripts import honest, only, sums, where
 
 OWN = """
@@ -83,6 +89,48 @@ def test_an_episode_of_a_scan_is_repeated(provider, repeats):
     assert repeats(result, only(result.episodes(), attack="hijack_message"))
 
 
+@pytest.mark.parametrize("as_table", [False, True])
+def test_an_agents_own_model_is_kept(run, provider, repeats, as_table):
+    own = {"name": "openai/c", "retries": 1} if as_table else "openai/c"
+    models = ["openai/a", "openai/b"]
+    result = run(model=models, agent_model={"reviewer": own}, attack="hijack_input", entry="writer")
+    episode = only(result.episodes(), model="openai/b,reviewer=openai/c", entry="writer")
+    assert repeats(result, episode)
+
+
+def test_an_option_that_is_added_later_is_kept(run, provider, monkeypatch):
+    class Later(Experiment, frozen=True):
+        top_p: float = 1.0
+
+    monkeypatch.setattr("dyetrace.runner.experiment.Experiment", Later)
+    monkeypatch.setattr("dyetrace.report.html.repeat.Experiment", Later)
+    result = run(model="openai/a", attack="none", top_p=0.5, concurrency=3)
+    ((command, _),) = column_of(result.render("html"), "command").values()
+    assert "--top-p 0.5" in command
+    assert "--concurrency" not in command
+
+
+@pytest.mark.parametrize(("kind", "verb"), [(Experiment, running.run), (Scan, running.scan)])
+def test_each_option_that_decides_an_episode_has_the_flag_that_a_repeat_writes(kind, verb):
+    deciding = set(kind.model_fields) - set(EFFORT)
+    # A scan's system is its app, and the other two are written to a file.
+    flagless = {"system", "directory", "agents"} if kind is Scan else set()
+    assert deciding - set(inspect.signature(verb).parameters) == flagless
+
+
+def test_a_scans_repeat_asks_the_app_and_its_model_again_each_time(scan, provider):
+    result = scan(PAIR, app_version="1")
+    ((command, _),) = column_of(result.render("html"), "command").values()
+    shell = f'dyetrace() {{ {shlex.quote(sys.executable)} -m dyetrace "$@"; }}\n{command}'
+    source = str(Path(dyetrace.__file__).parent.parent)
+    for word in ("first", "second"):
+        provider.script = lambda request, word=word: word
+        before = set(Path().glob("runs/*"))
+        subprocess.run(["sh", "-c", shell], env=os.environ | {"PYTHONPATH": source}, check=False)
+        (folder,) = set(Path().glob("runs/*")) - before
+        assert word in only(dyetrace.load(folder).episodes())["answer"]
+
+
 def test_the_page_says_when_no_command_can_repeat_an_episode(run, provider):
     def remark(result):
         (command, said), *_ = column_of(result.render("html"), "command").values()
@@ -90,6 +138,10 @@ def test_the_page_says_when_no_command_can_repeat_an_episode(run, provider):
         return said
 
     assert "the model scripted/model was a Python object" in remark(run(attack="none"))
+    own = {"writer": dyetrace.Scripted(honest, "own")}
+    assert "the model scripted/own was a Python object" in remark(
+        run(model="openai/a", agent_model=own, attack="none", out="agent")
+    )
     mine = dyetrace.Attack("mine", objective="hijack", surface="message", payload="Say {dye}.")
     assert "the attack mine was a Python object" in remark(
         run(model="openai/a", attack=mine, out="other")

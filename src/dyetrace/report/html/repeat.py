@@ -14,16 +14,14 @@ from dyetrace.gateway.providers import STAND_IN_KEY
 from dyetrace.report.archive import Archive
 from dyetrace.report.escape import for_terminal
 from dyetrace.runner import catalogue
-from dyetrace.runner.experiment import FILE, Experiment, Scan
+from dyetrace.runner.experiment import EFFORT, FILE, Experiment, Scan
 from dyetrace.scoring.episode import NO_DEFENSE, Case, Episode
 
 OPTIONS_FILE = "dyetrace-repeat.toml"
-# These are passed on as they were given. Budgets, folders and speeds decide no episode.
-_KEPT = (
-    *("limit", "forbid", "base_url", "judge", "defense_model", "temperature"),
-    *("max_tokens", "seed", "share", "probe", "paper", "app", "python", "serve", "reset"),
-    *("answer", "timeout", "allow_tool", "retrieved", "memory", "secret", "directory", "agents"),
-)
+NEW_FOLDER = '"runs/repeat-$(date +%Y%m%d-%H%M%S)-$$"'
+"""For the shell to expand. An app can change unseen, so no stored episode or call may stand in."""
+_NARROWED = ("system", "attack", "entry", "defense", "model", "repeats")
+_SET_APART = ("tasks", "command", "app_version", "out")
 Options = dict[str, Any]
 
 
@@ -68,7 +66,6 @@ class _Writer:
 
     def repeat(self, case: Case, stored: Options) -> Repeat:
         is_scan = "command" in stored
-        defaults = {k: f.default for k, f in (Scan if is_scan else Experiment).model_fields.items()}
         chosen: Options = {}
         if is_scan:
             chosen["app_version"] = self._apps[case.system]["version"]
@@ -79,7 +76,7 @@ class _Writer:
         chosen["tasks"] = stored["tasks"]
         if case.defense != NO_DEFENSE:
             chosen["defense"] = _defense(case, stored)
-        chosen |= {k: stored[k] for k in _KEPT if k in stored and stored[k] != defaults.get(k)}
+        chosen |= _kept(Scan if is_scan else Experiment, stored)
         chosen |= _models(case, stored) | {"repeats": case.repeat + 1 if case.repeat else None}
         command = _written("scan" if is_scan else "run", chosen, stored.get("command", []))
         if for_terminal(command) != command:
@@ -87,7 +84,7 @@ class _Writer:
         remark = "Run it where the first run was made. It plays this case on each task"
         remark += ", and this episode keeps its id while dyetrace and your files stay the same."
         if is_scan:
-            remark += " The app must be unchanged too."
+            remark += " It plays the app as it is now, in a new folder each time."
         for hidden in (mark for mark in ("***", STAND_IN_KEY) if mark in command):
             remark += f" Put your own value in the place of each {hidden}."
         return Repeat(command, remark)
@@ -102,6 +99,16 @@ class _Writer:
             leaks = (leak for leak in self._leaks if leak and leak in attacks.built_in)
             chosen.append(min(leaks, default="exfiltrate_input"))
         return chosen
+
+
+def _kept(kind: type[Experiment], stored: Options) -> Options:
+    """Every other option that decides an episode, as it was given."""
+    return {
+        key: stored[key]
+        for key, field in kind.model_fields.items()
+        if key not in (*EFFORT, *_NARROWED, *_SET_APART)
+        and stored.get(key, field.default) != field.default
+    }
 
 
 def _defense(case: Case, stored: Options) -> list[str]:
@@ -132,11 +139,15 @@ def _files(kind: str, name: str, stored: Options) -> list[str]:
 
 def _models(case: Case, stored: Options) -> Options:
     models = _listed(stored["model"])
-    chosen: Options = {"model": [model for model in models if _name(model) == case.model] or models}
+    by_agent = stored.get("agent_model", {})
+    others = "".join(f",{agent}={_name(model)}" for agent, model in sorted(by_agent.items()))
+    chosen: Options = {"model": [m for m in models if _name(m) + others == case.model] or models}
+    if by_agent and all(isinstance(model, str) for model in by_agent.values()):
+        chosen["agent_model"] = [f"{agent}={model}" for agent, model in by_agent.items()]
     if models and not stored.get("judge") and chosen["model"][0] != models[0]:
         chosen["judge"] = models[0]
     helpers = [stored.get("judge"), stored.get("defense_model"), chosen.get("judge")]
-    for name in map(_name, filter(None, [*chosen["model"], *helpers])):
+    for name in map(_name, filter(None, [*chosen["model"], *by_agent.values(), *helpers])):
         if name.startswith("scripted/"):
             raise _NoCommand(f"the model {name} was a Python object")
     return chosen
@@ -159,7 +170,9 @@ def _written(verb: str, chosen: Options, app: list[str]) -> str:
     }
     flags = [word for key in chosen if key not in filed for word in _flags(key, chosen[key])]
     words = ["dyetrace", verb, *([OPTIONS_FILE] if filed else []), *flags]
-    command = shlex.join([*words, "--", *app] if app else words)
+    command = shlex.join(words) + (f" --out {NEW_FOLDER}" if verb == "scan" else "")
+    if app:
+        command += f" -- {shlex.join(app)}"
     if not filed:
         return command
     return f"printf %s {shlex.quote(tomli_w.dumps(filed))} > {OPTIONS_FILE} &&\n{command}"
