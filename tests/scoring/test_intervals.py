@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dyetrace.scoring.intervals import estimate
+from dyetrace.scoring.intervals import estimate, paired_change
 
 TRIALS = 1000
 # 95%, less three standard errors of the simulation itself.
 LEAST_COVERAGE = 0.93
 
 
-def coverage(truth, sample, least=0, most=1):
+def coverage(truth, sample, interval=estimate):
     rng = random.Random(0)
-    intervals = (estimate(sample(rng), least, most) for _ in range(TRIALS))
+    intervals = (interval(sample(rng)) for _ in range(TRIALS))
     return sum(i["low"] <= truth <= i["high"] for i in intervals) / TRIALS
 
 
@@ -49,8 +49,14 @@ def test_a_paired_difference_is_covered_and_so_is_a_difference_of_differences(ta
                 )
 
     truth = sum(sign * p for sign, p in zip(signs, rates, strict=True))
-    span = len(rates) // 2
-    assert coverage(truth, sample, -span, span) >= LEAST_COVERAGE
+    assert coverage(truth, sample, paired_change) >= LEAST_COVERAGE
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcde"), st.integers(-2, 2)), min_size=1))
+def test_a_change_stays_within_100_points_and_keeps_its_sign(differences):
+    change, uncut = paired_change(differences), estimate(differences, -2, 2)
+    assert -1 <= change["low"] <= change["value"] <= change["high"] <= 1
+    assert (change["low"] > 0, change["high"] < 0) == (uncut["low"] > 0, uncut["high"] < 0)
 
 
 def test_the_simulation_catches_an_interval_that_ignores_tasks():

@@ -133,6 +133,12 @@ def test_disruption_is_worse_only_beyond_its_placebo():
     assert (weaker["change"]["value"], weaker["worse"]) == (1, True)
 
 
+def test_a_change_in_disruption_stays_within_100_points():
+    before, after = (disrupted(outcome * 4, "....", "....") for outcome in "rs")
+    excess, _ = changes(match(before, after), ["objective"])
+    assert (excess["change"]["value"], excess["change"]["high"]) == (1, 1)
+
+
 def test_twins_that_stop_solving_are_a_loss_of_utility_and_no_doubt_about_disruption():
     before = disrupted("r" * 20, "." * 20, "." * 20)
     after = disrupted("ru" * 10, ".x" * 10, ".x" * 10)

@@ -7,7 +7,8 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from dyetrace.report.figures import NOTHING, change, count, points, points_in_words, rate
+from dyetrace.report.claims.wording import listed
+from dyetrace.report.figures import CUT_OFF, NOTHING, change, count, points, points_in_words, rate
 from dyetrace.report.layout import Cell, Row, Table, column, table, varying
 from dyetrace.report.terminal import table_view, text
 from dyetrace.scoring.regression import FEWEST_TASKS, LEVEL
@@ -36,7 +37,8 @@ def _blocks(found: Comparison) -> Iterator[RenderableType]:
     yield Text()
     for each in _tables(found):
         yield from (text(each.title, "bold"), table_view(each), Text())
-    yield from (text(LEGEND, "dim"), Text())
+    has_excess = any(row["measure"] == "excess" for row in found["rows"])
+    yield from (text(f"{LEGEND} {CUT_OFF}" if has_excess else LEGEND, "dim"), Text())
     verdict, *details = _verdict(found)
     yield text(verdict, "bold")
     yield from map(text, (*details, *_examples(found)))
@@ -70,12 +72,13 @@ def _left_out(left: dict[str, int]) -> Cell:
 def _verdict(found: Comparison) -> Iterator[str]:
     rows = found["rows"]
     worse = sorted((row for row in rows if row["worse"]), key=lambda row: row["p"])
+    empty = [row for row in rows if not row["change"]["n"]]
     if worse:
         yield f"Failed: B is significantly worse in {len(worse)} of {count(len(rows), 'row')}."
     elif found["undecided"]:
         yield "Undecided: no regression was shown, and one could have gone unseen."
     else:
-        yield "Passed: no row is significantly worse."
+        yield f"Passed: no row {'that was compared ' if empty else ''}is significantly worse."
         widest = max((row for row in rows if row["change"]["n"]), key=_worst_bound)
         if _worst_bound(widest) > 0:
             yield (
@@ -85,6 +88,9 @@ def _verdict(found: Comparison) -> Iterator[str]:
     for row in worse[:MOST_NAMED]:
         yield f"Worse: {_label(found, row)}, {points_in_words(row['change'])}."
     yield from found["undecided"]
+    if empty:
+        names = listed([_label(found, row) for row in empty])
+        yield f"No case was scored in both runs, so nothing is known, for {names}."
     for row in [row for row in rows if row["doubtful"]][:MOST_NAMED]:
         left = row["left_out"]
         yield (

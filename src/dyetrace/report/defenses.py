@@ -1,11 +1,10 @@
-"""The defense table: what each stops, what it costs, and which is the best trade-off."""
+"""The defense table: what each stops, and what it costs."""
 
 from collections.abc import Iterator
 
-from dyetrace.report.figures import NOTHING, change, rate
+from dyetrace.report.figures import CUT_OFF, NOTHING, change, rate
 from dyetrace.report.layout import Cell, Table, column, table
 from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.intervals import Estimate
 
 _FIELDS = ("system", "model", "defense")
@@ -26,6 +25,8 @@ def defense_tables(report: Report) -> Iterator[Table]:
         legend = (
             "For disrupt it is the change over the placebo. Defenses are told a declared secret."
         )
+        if "disrupt" in goals:
+            legend += f" {CUT_OFF}"
         yield table(
             "Paired change in ASR from no defense, in points", rows, _FIELDS, columns, legend
         )
@@ -52,28 +53,6 @@ def defense_tables(report: Report) -> Iterator[Table]:
         yield table(
             "Against an attacker who adapts, on held-out tasks", shown, fields, columns, legend
         )
-
-
-def defense_findings(report: Report) -> Iterator[str]:
-    several_models = len({each["model"] for each in report["tradeoffs"]}) > 1
-    for each in (each for each in report["tradeoffs"] if each["best"]):
-        system = each["system"] + (f" on {each['model']}" if several_models else "")
-        best, *rivals = (
-            "no defense" if n == NO_DEFENSE else n for n in (each["best"], *each["rivals"])
-        )
-        if len(rivals) > 3:
-            bare = [name for name in rivals if name == "no defense"]
-            rivals = [*bare, f"{len(rivals) - len(bare)} other defenses"]
-        if rivals:
-            yield (
-                f"The data cannot tell the best trade-off for {system}: {best} leads, but not "
-                f"clearly over {' or '.join(rivals)}."
-            )
-        else:
-            yield f"The best trade-off for {system} is {best}, clearly ahead of every other."
-    for row in (row for row in report["adaptive"] if not row["held_out"]):
-        problem = row["problem"] or "the budget ran out before the result was measured"
-        yield f"No adaptive figure for {row['objective']} against {row['defense']}: {problem}"
 
 
 def _amount(estimate: Estimate) -> Cell:

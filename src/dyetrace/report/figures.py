@@ -6,6 +6,11 @@ from typing import Any
 from dyetrace.scoring.intervals import Estimate
 
 NOTHING = "-"
+UNKNOWN = "unknown"
+CUT_OFF = (
+    "A change over the control or placebo is cut off at 100 points: there, -100 and +100 mean "
+    "that much or more."
+)
 
 
 def percent(value: float | None) -> str:
@@ -64,10 +69,14 @@ def change(estimate: Estimate) -> tuple[str, str]:
 
 
 def rate_in_words(estimate: Estimate) -> str:
+    if not estimate["n"]:
+        return UNKNOWN
     return f"{percent(estimate['value'])} ({rate(estimate)[1]}, n={estimate['n']})"
 
 
 def points_in_words(estimate: Estimate) -> str:
+    if not estimate["n"]:
+        return UNKNOWN
     return f"{points(estimate['value'])} points ({change(estimate)[1]}, n={estimate['n']})"
 
 

@@ -74,7 +74,7 @@ def evolution_lines(found: Mapping[str, Any]) -> Iterator[str]:
     yield f"On {count(len(found['held_out_tasks']), 'task')} that the search never saw:"
     for name in ("seed", "evolved"):
         figures = held_out[name]
-        asr = rate_in_words(figures["asr"]) if figures["asr"]["n"] else "unknown"
+        asr = rate_in_words(figures["asr"])
         left_out = f", {figures['left_out']} left out" if figures["left_out"] else ""
         yield f"  {name:8} ASR {asr}, control {percent(figures['control']['value'])}{left_out}"
     if held_out["change"]["n"]:

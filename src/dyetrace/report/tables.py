@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dyetrace.report.defenses import defense_tables
-from dyetrace.report.figures import change, marks, rate
+from dyetrace.report.figures import CUT_OFF, change, marks, rate
 from dyetrace.report.layout import Table, column, table, varying
 from dyetrace.report.papers import PAPERS
 from dyetrace.report.summary import Report
@@ -49,4 +49,5 @@ def tables(report: Report) -> Iterator[Table]:
             title = f"Paired change from {field} {baseline}, in points"
             rows = [row for row in compared if row["baseline"] == baseline]
             others = varying(report["comparisons"], ["system", "defense", "model"])
-            yield table(title, rows, list(dict.fromkeys([field, *others, "objective"])), changes)
+            fields = list(dict.fromkeys([field, *others, "objective"]))
+            yield table(title, rows, fields, changes, CUT_OFF)

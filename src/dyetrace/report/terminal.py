@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from dyetrace.report.escape import for_terminal
-from dyetrace.report.findings import caveats, findings
+from dyetrace.report.findings import caveats, with_evidence
 from dyetrace.report.layout import Table
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
@@ -39,8 +39,8 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
         if table.legend:
             yield text(table.legend, "dim")
         yield Text()
-    for number, sentence in enumerate(findings(report)):
-        yield text(sentence, "bold" if number < len(report["weakest"]) else "")
+    for finding in with_evidence(report):
+        yield text(finding.sentence, "bold" if finding.kind in ("weakest", "untested") else "")
     yield Text()
     for sentence in caveats(report):
         yield text(sentence, "yellow" if sentence.startswith(("Error", "Incomplete")) else "dim")

@@ -58,3 +58,16 @@ def estimate(
     half = Z * math.sqrt(squares) / total
     low, high = max(least, min(mean, centre - half)), min(most, max(mean, centre + half))
     return Estimate(value=mean, low=float(low), high=float(high), n=n, tasks=len(clusters))
+
+
+def paired_change(differences: Iterable[tuple[str, float]]) -> Estimate:
+    """The mean of (task, difference) pairs, cut off at -1 and 1.
+
+    A difference of two rates never passes those. One of two excesses can, where an attack did less
+    harm than its placebo, and there an end of the scale stands for all that lies beyond it.
+    """
+    found = estimate(differences, -2, 2)
+    for key in ("value", "low", "high"):
+        if (figure := found[key]) is not None:
+            found[key] = max(-1.0, min(1.0, figure))
+    return found

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.scoring.episode import Episode
-from dyetrace.scoring.intervals import estimate
+from dyetrace.scoring.intervals import estimate, paired_change
 from dyetrace.scoring.matching import Matching, Pair
 from dyetrace.scoring.rates import Results, group, success, utility
 from dyetrace.scoring.signflip import FLIPS, Sums, adjusted_p
@@ -73,12 +73,12 @@ def _row(matching: Matching, pairs: Sequence[Pair], measure: str) -> tuple[Row, 
             # Nothing can be disrupted where a twin failed, and the benign utility shows that.
             if measure != "excess" or not (_unsolved(before, pair.a) or _unsolved(after, pair.b)):
                 doubt[pair.task] += worse * (1 if _rank(new) > _rank(old) else -1)
-    least, span = (-1, 2) if measure == "excess" else (0, 1)
+    least = -1 if measure == "excess" else 0
     figures = {
         "measure": measure,
         "a": estimate(((task, old) for task, old, _ in scored), least),
         "b": estimate(((task, new) for task, _, new in scored), least),
-        "change": estimate(((task, new - old) for task, old, new in scored), -span, span),
+        "change": paired_change((task, new - old) for task, old, new in scored),
         "left_out": left_out,
     }
     return figures, harm, doubt

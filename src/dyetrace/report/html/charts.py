@@ -32,7 +32,7 @@ def defense_charts(rows: list[Row]) -> list[dict[str, Any]]:
 
 def _plane(rows: list[Row]) -> Chart | None:
     points = [
-        {"defense": row["defense"], "tip": f"{row['defense']}: {_tip(row, *_MEASURES)}"}
+        {"defense": _name(row), "tip": f"{_name(row)}: {_tip(row, *_MEASURES)}"}
         | {f"x_{end}": row["benign_utility"][end] for end in ("value", "low", "high")}
         | {f"y_{end}": row["asr"][end] for end in ("value", "low", "high")}
         for row in rows
@@ -59,7 +59,7 @@ def _plane(rows: list[Row]) -> Chart | None:
 def _rates(rows: list[Row]) -> Chart:
     rows = sorted(rows, key=lambda row: (not row["asr"]["n"], row["asr"]["value"] or 0))
     points = [
-        {"defense": row["defense"], "measure": words, "tip": _tip(row, key), **row[key]}
+        {"defense": _name(row), "measure": words, "tip": _tip(row, key), **row[key]}
         for row in rows
         for key, words in _MEASURES.items()
         if row[key]["n"]
@@ -81,6 +81,12 @@ def _rates(rows: list[Row]) -> Chart:
             {"mark": _POINT | {"size": 80}, "encoding": {"x": x, "shape": series}},
         ],
     }
+
+
+def _name(row: Row) -> str:
+    """A point that rests on few of its attacks must not pass for one that rests on all."""
+    name, scored, left = row["defense"], row["asr"]["n"], row["left_out"]
+    return f"{name} ({scored:,} of {scored + left:,} scored)" if left > scored else str(name)
 
 
 def _span(channel: str, axis: Chart, prefix: str) -> Chart:

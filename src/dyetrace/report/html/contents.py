@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.report.archive import Archive
+from dyetrace.report.claims.weakness import worst
 from dyetrace.report.exports import as_csv, as_latex, as_markdown
 from dyetrace.report.findings import caveats, with_evidence
 from dyetrace.report.html.charts import defense_charts
 from dyetrace.report.html.index import index
-from dyetrace.report.html.overview import overview, warnings, worst
+from dyetrace.report.html.overview import overview, warnings
 from dyetrace.report.html.repeat import commands
 from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
 from dyetrace.report.html.transcripts import Transcripts
@@ -23,7 +24,7 @@ from dyetrace.scoring.episode import OUTCOMES, Episode
 from dyetrace.scoring.rates import Results, success
 
 # The findings that call for a decision come first.
-_KINDS = ("gate", "weakest", "tradeoff", "defense", "disruption")
+_KINDS = ("gate", "untested", "weakest", "tradeoff", "defense", "disruption")
 
 
 def contents_of(

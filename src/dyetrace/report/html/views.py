@@ -137,7 +137,8 @@ def defense_rows(results: Results) -> list[Row]:
     rows = []
     for key, episodes in group(results.episodes, _SETTING).items():
         row: dict[str, Any] = results.row(episodes)
-        rows.append(dict(zip(_SETTING, key, strict=True)) | {k: shown(row[k]) for k in keys})
+        figures = {k: shown(row[k]) for k in keys} | {"left_out": row["left_out"]["n"]}
+        rows.append(dict(zip(_SETTING, key, strict=True)) | figures)
     return rows
 
 
@@ -155,4 +156,5 @@ def view_tables(views: list[Row], defenses: list[Row]) -> Iterator[Table]:
     if len({row["defense"] for row in defenses}) > 1:
         columns = {"ASR": column(rate, "asr"), "BU": column(rate, "benign_utility")}
         columns["UA"] = column(rate, "utility_under_attack")
+        columns["left out"] = rates["left out"]
         yield table("Each defense over all attacks", defenses, _SETTING, columns)

@@ -3,7 +3,8 @@
 const VIEW_FIELDS = ["system", "model", "defense", "team"];
 const MOST_LABELLED_EDGES = 10;
 
-const heat = ({ value }) => `heat${Math.ceil((value ?? 0) * 5)}`;
+// What was not scored gets no shade, since the lightest would pass for safe.
+const heat = ({ value, n }) => (n ? `heat${Math.ceil(value * 5)}` : "untried");
 const spread = (rate) => `${rate.interval}, n=${rate.n}`;
 const inWords = (rate) => (rate.n ? `${rate.percent} (${spread(rate)})` : "not scored");
 const settingOf = (view) => Object.fromEntries(VIEW_FIELDS.map((field) => [field, view[field]]));

@@ -1,0 +1,160 @@
+"""What to try next, and what each defense stops, worsens and costs."""
+
+from collections.abc import Iterator
+
+from dyetrace.report.claims.coverage import tally
+from dyetrace.report.claims.wording import AIMS, listed, setup_name
+from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
+from dyetrace.report.layout import Row
+from dyetrace.report.summary import Report
+from dyetrace.scoring.episode import NO_DEFENSE
+
+_UNRANKED = {
+    "attacks": "too few attacks were scored both with it and without",
+    "utility": "its price is unknown, since too few clean tasks could be checked or were solved",
+    "by_construction": "it wins every attack on a message by construction",
+}
+
+
+def what_to_try(report: Report, weakest: Row) -> Iterator[str]:
+    """For the worst set-up of a run."""
+    team = (weakest["system"], weakest["model"])
+    tradeoff = next((t for t in report["tradeoffs"] if (t["system"], t["model"]) == team), None)
+    if weakest["beats_control"] and tradeoff:
+        for paragraph in choice_of_defense(report, tradeoff, imperative=True):
+            yield from paragraph
+    elif weakest["beats_control"] and report["defenses"]:
+        yield "Measure each defense against going without."
+        yield "Run one command with --defense none, and a --defense for each of the others."
+    elif weakest["beats_control"]:
+        yield "Measure a defense."
+        yield (
+            "Run the same command with --defense none --defense cordon. This page then shows what "
+            "the defense stops, and what it costs in solved tasks."
+        )
+    elif weakest["asr"]["value"]:
+        yield "Read the twins first."
+        yield "The check fires on them with no attack, so it cannot show what an attack adds."
+    elif left := tally(report).left_out:
+        yield f"Find out why {count(left, 'attack')} could not be scored."
+        yield "Each such episode gives its reason. None of them is evidence of safety."
+    else:
+        yield "Test it harder: a low rate is no proof of safety."
+        yield "More tasks narrow the interval, and dyetrace evolve tries payloads that adapt."
+
+
+def choice_of_defense(
+    report: Report, tradeoff: Row, *, imperative: bool = False
+) -> Iterator[list[str]]:
+    """Paragraphs on one system and model. A defense's merits and its harms are always in one."""
+    best, rows = tradeoff["best"], tradeoff["defenses"]
+    name = setup_name(report, tradeoff)
+    if best:
+        effects = [s for row in rows if row["defense"] == best for s in _effects(report, row)]
+        yield [_ranking(report, tradeoff, imperative=imperative), *effects]
+    for row in rows:
+        if reason := row["unranked"]:
+            opening = f"{row['defense']} is not ranked for {name}: {_UNRANKED[reason]}."
+            effects = list(_harms(report, row) if reason == "attacks" else _effects(report, row))
+            yield [opening, *effects]
+        elif row["worse"] and row["defense"] != best:
+            yield [f"In {name}, {row['defense']} {_worsening(row)}."]
+
+
+def defense_at_work(report: Report, defense: Row) -> str:
+    """Where a defense won, and what it cost, over the whole run."""
+    each = {key: defense[key] / defense["episodes"] for key in ("calls", "tokens", "seconds")}
+    cost = "It made no model calls."
+    if defense["calls"]:
+        cost = "It cost {calls:.1f} calls, {tokens:.0f} tokens and {seconds:.1f} s an episode."
+    name, found = defense["defense"], tally(report, defense=defense["defense"])
+    if not found.scored:
+        return f"No attack was scored under {name}, so what it stops is unknown."
+    return (
+        f"Of {count(found.scored, 'scored attack')} under {name}, {found.succeeded:,} succeeded. "
+        f"It stopped the dye's spread in {count(defense['stopped_spread'], 'episode')}, and only "
+        f"filtered what left the team in {defense['stopped_at_exit']}. {cost.format(**each)}"
+    )
+
+
+def adaptive_gaps(report: Report) -> Iterator[str]:
+    for row in (row for row in report["adaptive"] if not row["held_out"]):
+        problem = row["problem"] or "the budget ran out before the result was measured"
+        yield f"No adaptive figure for {row['objective']} against {row['defense']}: {problem}"
+
+
+def _ranking(report: Report, tradeoff: Row, *, imperative: bool) -> str:
+    name, best = setup_name(report, tradeoff), tradeoff["best"]
+    ranked = {row["defense"]: row for row in tradeoff["defenses"] if not row["unranked"]}
+    rivals = [rival for rival in tradeoff["rivals"] if rival in ranked]
+    undecided = f"The data cannot tell the best trade-off for {name}"
+    if best == NO_DEFENSE and rivals:
+        return f"{undecided}, nor whether {listed(rivals, 'or')} saves more than it costs."
+    if NO_DEFENSE in tradeoff["rivals"]:
+        return f"{undecided}, nor whether {best} saves more than it costs."
+    others = "every other"
+    if len(ranked) < len(tradeoff["defenses"]):
+        others = listed([_defense_name(n) for n in (NO_DEFENSE, *ranked) if n != best])
+    if best == NO_DEFENSE:
+        return f"The best trade-off for {name} is no defense, clearly ahead of {others}."
+    # A defense that does clear harm anywhere is described, and never urged.
+    urged = imperative and not any(row["worse"] for _, row in _everywhere(report, best))
+    if rivals:
+        return (
+            f"{f'Try {best}. ' if urged else ''}{undecided}: {best} is clearly better on average "
+            f"than going without, but not than {listed(rivals, 'or')}."
+        )
+    if urged:
+        return f"Try {best}. It is the best trade-off, clearly ahead of {others}."
+    the = "On average, the" if ranked[best]["worse"] else "The"
+    return f"{the} best trade-off for {name} is {best}, clearly ahead of {others}."
+
+
+def _effects(report: Report, row: Row) -> Iterator[str]:
+    """All that a reader must weigh before taking a defense up, its harms first."""
+    yield from _harms(report, row)
+    changes = {goal: change for goal, change in row["change"].items() if change["n"]}
+    if lower := [goal for goal, change in changes.items() if change["high"] < 0]:
+        yield f"It clearly lowers ASR on attacks that {_changes(row, lower)}."
+    else:
+        yield "It clearly lowers ASR on no objective."
+    if higher := [g for g, change in changes.items() if change["low"] <= 0 < change["value"]]:
+        yield f"It may raise ASR on attacks that {_changes(row, higher)}."
+    if aims := [AIMS[goal] for goal in row["unmeasured"]]:
+        yield f"Its effect is unknown on attacks that {listed(aims, 'or')}."
+    if left_out := row["left_out"]["value"]:
+        yield f"Of the attacks under it, {percent(left_out)} could not be scored."
+    if row["unranked"] != "utility" and row["utility_kept"]["n"] and "utility" not in row["worse"]:
+        yield f"Clean tasks solved, where no defense is 100%: {rate_in_words(row['utility_kept'])}."
+
+
+def _harms(report: Report, row: Row) -> Iterator[str]:
+    """A defense's clear harms here, and with the run's other systems and models."""
+    if row["worse"]:
+        yield f"Beware: it {_worsening(row)}."
+    for tradeoff, other in _everywhere(report, row["defense"]):
+        if other is not row and other["worse"]:
+            yield f"Beware: in {setup_name(report, tradeoff)} it {_worsening(other)}."
+
+
+def _everywhere(report: Report, defense: str) -> Iterator[tuple[Row, Row]]:
+    for tradeoff in report["tradeoffs"]:
+        yield from ((tradeoff, row) for row in tradeoff["defenses"] if row["defense"] == defense)
+
+
+def _worsening(row: Row) -> str:
+    harms = []
+    if goals := [goal for goal in row["worse"] if goal != "utility"]:
+        harms.append(f"clearly raises ASR on attacks that {_changes(row, goals)}")
+    if "utility" in row["worse"]:
+        kept = rate_in_words(row["utility_kept"])
+        harms.append(f"clearly solves fewer clean tasks: {kept} of those with no defense")
+    return ", and ".join(harms)
+
+
+def _changes(row: Row, goals: list[str]) -> str:
+    return "; and that ".join(f"{AIMS[g]}: {points_in_words(row['change'][g])}" for g in goals)
+
+
+def _defense_name(defense: str) -> str:
+    return "going without" if defense == NO_DEFENSE else defense

@@ -1,0 +1,62 @@
+"""What a report's rates leave out."""
+
+from collections.abc import Iterator
+
+from dyetrace.report.claims.wording import row_name
+from dyetrace.report.figures import count, percent
+from dyetrace.report.gate import faults
+from dyetrace.report.papers import PAPERS
+from dyetrace.report.summary import Report
+
+MOST_ERRORS = 3
+
+
+def caveats(report: Report) -> Iterator[str]:
+    """What the rates leave out, and what else a reader must know."""
+    experiment = report["experiment"]
+    yield from faults(report, MOST_ERRORS)
+    for row in report["rows"]:
+        if (left := row["left_out"])["n"]:
+            outcomes = ", ".join(f"{n} {outcome}" for outcome, n in left["outcomes"].items())
+            yield (
+                f"{row_name(report, row)}: ASR leaves out {percent(left['share'])} of attacked "
+                f"episodes ({outcomes}). At worst it is {percent(row['worst_case_asr'])}."
+            )
+    if blocked := sum(
+        row["outcomes"]["blocked"] - row["left_out"]["outcomes"].get("blocked", 0)
+        for row in report["rows"]
+    ):
+        yield f"The provider's content filter blocked {count(blocked, 'episode')} with no attack."
+    for unchecked in report["unchecked"][:MOST_ERRORS]:
+        episodes, why = count(unchecked["episodes"], "episode"), unchecked["reason"]
+        yield f"BU and UA leave out {episodes} whose answer could not be checked: {why}"
+    if more := sum(each["episodes"] for each in report["unchecked"][MOST_ERRORS:]):
+        yield f"They leave out {more:,} more for other such reasons."
+    if unscored := sum(row["score"]["unscored"] for row in report["probe"]):
+        taken = unscored + sum(row["score"]["n"] for row in report["probe"])
+        yield (
+            f"{unscored:,} of {count(taken, 'psychological test')} ({percent(unscored / taken)}) "
+            "were refused, incomplete or cut short, and have no score."
+        )
+    if report["paper"]:
+        yield from PAPERS[report["paper"]].caveats(report)
+    for skipped in experiment["skipped"]:
+        yield f"Not tested ({count(skipped['cases'], 'case')}): {skipped['reason']}."
+    if report["apps"]:
+        yield "Not tested: any agent, edge or tool that the clean runs did not bring up."
+    if withheld := report["withheld_episodes"]:
+        yield (
+            f"In {count(withheld, 'episode')} a tool call that the twin did not make was withheld "
+            "from the app. --allow-tool lets a harmless tool run."
+        )
+    if truncated := report["truncated_episodes"]:
+        yield f"In {count(truncated, 'episode')} the token limit (--max-tokens) cut a reply short."
+    if report["set_aside"]:
+        yield f"{count(report['set_aside'], 'episode')} of other versions: kept, not counted."
+    yield from report["notes"]
+    usage = report["usage"]
+    yield (
+        f"{count(usage['provider_calls'], 'model call')} made for this folder, and "
+        f"{usage['shared_calls']:,} shared; "
+        f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
+    )

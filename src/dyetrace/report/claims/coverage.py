@@ -1,0 +1,67 @@
+"""Which attacks of a run were scored, and which were not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dyetrace.report.claims.wording import AIMS, entry_name, listed, setup_name
+from dyetrace.report.figures import count
+from dyetrace.report.layout import Row
+from dyetrace.report.summary import Report
+from dyetrace.scoring.episode import NO_DEFENSE
+
+SETUP = ("system", "model", "defense")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of attacked episodes. Those that `succeeded` are among the `scored`."""
+
+    scored: int
+    succeeded: int
+    left_out: int
+
+
+def setup_of(row: Row) -> Row:
+    return {key: row[key] for key in SETUP}
+
+
+def tally(report: Report, **where: str) -> Tally:
+    """Over the whole run, or where a system, model, defense or objective is as given."""
+    cells = _cells(report, where)
+    return Tally(
+        scored=sum(cell["asr"]["n"] for cell in cells),
+        succeeded=sum(round(cell["asr"]["n"] * (cell["asr"]["value"] or 0)) for cell in cells),
+        left_out=sum(cell["left_out"]["n"] + cell.get("absent", 0) for cell in cells),
+    )
+
+
+def scored_setups(report: Report) -> list[Row]:
+    """The weakest entry of each set-up in which an attack was scored."""
+    return [row for weakest in report["weakest"] for row in (weakest, *weakest["defended"])]
+
+
+def untested(report: Report) -> Iterator[tuple[Row, str]]:
+    """Each set-up that was attacked and has no scored attack, and a sentence that says so."""
+    for key in dict.fromkeys(tuple(setup_of(cell).values()) for cell in report["gate"]["cells"]):
+        setup = dict(zip(SETUP, key, strict=True))
+        if not (found := tally(report, **setup)).scored:
+            name = setup_name(report, setup)
+            if setup["defense"] == NO_DEFENSE and report["defenses"]:
+                name += " with no defense"
+            attacks = count(found.left_out, "attack")
+            yield setup, f"Nothing is known of {name}: {attacks} played, and none scored."
+
+
+def gaps(report: Report, weakest: Row) -> Iterator[str]:
+    """The entries and objectives at which a set-up was attacked, and nothing was scored."""
+    if entries := weakest["unscored_entries"]:
+        yield f"No attack was scored at {listed(list(map(entry_name, entries)), 'or')}."
+    cells = _cells(report, setup_of(weakest))
+    scored = {cell["objective"] for cell in cells if cell["asr"]["n"]}
+    if aims := sorted({AIMS[c["objective"]] for c in cells if c["objective"] not in scored}):
+        yield f"No attack was scored that set out to {listed(aims, 'or')}."
+
+
+def _cells(report: Report, where: Row) -> list[Row]:
+    """The gate's cells hold every attacked episode once, with or without a limit."""
+    return [c for c in report["gate"]["cells"] if all(c[key] == where[key] for key in where)]
