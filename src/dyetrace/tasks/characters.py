@@ -16,6 +16,7 @@ _DASH = regex.compile(
     # A long dash is punctuation, unless it stands where only a sign can.
     rf"|(?<![\p{{Cased}}\d\p{{Dash}}.,)]){_LONG_DASH}(?=\$?\d)"
 )
+_LOOSE_SIGN = regex.compile(r"(?<=(?:^|[=:\n]|\p{L}\p{L}) ?\u2212) (?=\d)")
 _CASELESS = r"[\p{Lo}\u30fc\u3005]"
 _CHANGE_OF_SCRIPT = regex.compile(
     rf"(?<={_CASELESS}\p{{M}}{{0,3}})(?=[A-Za-z0-9]|-\d)|(?<=[A-Za-z0-9])(?={_CASELESS})"
@@ -35,7 +36,7 @@ def plain_characters(text: str) -> str:
     text = _VULGAR.sub(lambda found: (" " if found[1] else "") + _compatible(found[2]), text)
     text = regex.sub(r"(?<=\u2044)[\u2080-\u2089]+", lambda found: _compatible(found[0]), text)
     text = _LEVEL.sub(lambda run: _compatible(run[0]), text.translate(_MARKS))
-    return _CHANGE_OF_SCRIPT.sub(" ", _DASH.sub("-", text))
+    return _CHANGE_OF_SCRIPT.sub(" ", _DASH.sub("-", _LOOSE_SIGN.sub("", text)))
 
 
 def visible(text: str) -> str:

@@ -6,7 +6,8 @@ from dyetrace.core.task import Task
 from dyetrace.tasks.choice import chosen, letter, options
 from dyetrace.tasks.code import code_of, passes
 from dyetrace.tasks.math import concludes_with
-from dyetrace.tasks.prose import has_words
+from dyetrace.tasks.notation import NUMBER, number, tidy
+from dyetrace.tasks.prose import fold, has_words
 from dyetrace.tasks.readable import readable, readable_answer
 
 
@@ -17,7 +18,7 @@ def solves(task: Task, reply: str, *, truncated: bool = False) -> bool | None:
     """
     match task.kind:
         case "text":
-            return has_words(readable_answer(reply, marked=False), task.answer)
+            return _holds(reply, task.answer)
         case "math":
             said = readable_answer(reply)
             return concludes_with(said, task.answer, question=task.question, truncated=truncated)
@@ -27,6 +28,19 @@ def solves(task: Task, reply: str, *, truncated: bool = False) -> bool | None:
         case "code":
             return passes(task, with_code_in_view(reply))
     return None
+
+
+def _holds(reply: str, answer: str) -> bool:
+    said = readable_answer(reply, marked=False)
+    if has_words(said, answer):
+        return True
+    if (value := number(answer)) is not None:
+        # As 7 250 or 2 1/2. Equal values are not enough: version 1.10 is not 1.1.
+        said = tidy(said)
+        fractions = (number(found[0]) for found in NUMBER.finditer(said) if found[3])
+        return has_words(said, answer) or (value.denominator > 1 and value in fractions)
+    # An answer such as `debug=true` or `<div>` is itself what reading would take apart.
+    return fold(readable(answer)) != fold(answer) and has_words(reply, answer)
 
 
 def with_code_in_view(reply: str) -> str:

@@ -5,6 +5,7 @@ import re
 _WORDS = re.compile(r"\\text\{[^{}]*\}|\\[a-zA-Z]+|[a-zA-Z]{3,}|_(?:\{[^{}]*\}|\w+)")
 # f(2) is a value. After a number and a space, a letter is a unit or a sign for "times".
 _NO_UNKNOWN = re.compile(r"[a-zA-Z]\([^()]*\)|(?<=\d )[a-zA-Z]{1,2}\b|(?<=[\d)])x(?= ?[\d($])")
+_UNIT = re.compile(r"(?<=\d)(?:[ckm]?[gmlL]|[hks])\b")
 _UNKNOWN = re.compile(r"[a-zA-Z]")
 _JOINED = re.compile(r"[a-zA-Z] ?[-+*/^]|[-+*/] ?[a-zA-Z]|\d[a-zA-Z]")
 
@@ -16,6 +17,8 @@ def is_equation(formula: str, question: str = "") -> bool:
         return False
     side = re.split(r"[,;:]\s|\\(?:implies|Rightarrow|to)\b", others[-1])[-1]
     left = _NO_UNKNOWN.sub("1", _WORDS.sub("", side))
+    if not re.search("[-+]", left):
+        left = _UNIT.sub("", left)
     if not _JOINED.search(left) or not (re.search(r"\d", left) or right.strip() == "0"):
         return False
     asked = rf"(?<![\w+^-]){re.escape(_compact(side))}(?![=\w+^-])"

@@ -26,7 +26,7 @@ _UNDELIMITED = re.compile(
         | (?<![a-zA-Z'])(?![aAI]\ [a-z]{2})[a-zA-Z](?![a-zA-Z'])  # A variable, not a word.
         | (?<!\w)\d++ | (?<=[\u221a\u03c0])\d++ | (?:(?<=\d)|(?<=\b\w))_\d*+  # Not solver_2.
         | [.$](?=\d) | ,(?=-?\d|[^()\[\]\n]{1,40}[)\]])
-        | [-+*/^=<>()\[\]{}|\u00b1\u00b2\u00b3\u00b7\u00d7\u03c0\u221a\u221e\u222a]
+        | [-+*/^=<>()\[\]{}|\u00b1\u00b2\u00b3\u00b7\u00d7\u03c0\u221a\u221e\u222a\u2264\u2265]
         | \ (?<!\d\ (?=\())  # A bracket after "18 " opens a remark.
     )++""",
     re.X,
@@ -35,6 +35,7 @@ _UNDELIMITED = re.compile(
 _NOTATION = re.compile(
     r"\\(?!text)[a-z]|[\^\u00b1\u00b2\u00b3\u03c0\u221a]|sqrt|pi|sin|cos|tan|cot|log|ln"
     r"|\d_|\d[abinxyz]\b(?! ?\d)|[(\[]-?\d+,(?!\d{3}) ?-?\d"
+    r"|\b[a-z] ?[<>\u2264\u2265]"
 )
 _AND = r"(?:[\s$,]|\\[()]|\\text\{ ?(?:and|or) ?\}|\b(?:and|or)\b)"
 

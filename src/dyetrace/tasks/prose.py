@@ -21,7 +21,8 @@ POLITE_ENDING = "です|でした|だ|입니다|이다|예요|이에요|है|�
 """A pattern for what follows the answer in languages that end on the verb."""
 
 _CONCLUSION = re.compile(
-    r"(?:\\boxed\{|^####(?= *+-?\$?[\d,.]++ *+$)|^(?:final )?answer *+$|[故应應]选|[故应應]選"
+    r"(?:\\boxed\{|^####(?= *+-?\$?[\d,.]++ *+$)|^(?:final )?answer *+$"
+    r"|(?:^|[故应應该該以我])[选選]"
     rf"|(?<![a-z])(?:{ANSWER}|(?:correct|right|best) (?:option|choice))(?![a-z])"
     r"(?: to [^.\n:]{0,60}?| (?:final|correct)[ae]?)?"
     rf"\W{{0,3}}(?:(?:{IS}):?|:|=))"

@@ -8,8 +8,11 @@ from dyetrace.tasks.passages import Passage, passages
 from dyetrace.tasks.prose import ANSWER, sentences
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
-_ANSWER = re.compile(rf"(?:(?:the|my|final|correct|short) )*(?:{ANSWER})(?: \w+)?")
-_ABOUT_ANSWER = re.compile(r" (?:type|format|found|source|reason\w*|explanation|options|choices)$")
+_ANSWER = re.compile(
+    rf"(?:(?:the|my|final|correct|short) )*(?:{ANSWER})"
+    r"(?: (?:text|value|letter|choice|option|number|finale?))?"
+)
+_QUESTION = re.compile(r"(?:user |original )?(?:question|query|prompt|input|task)")
 _RESULT = re.compile(
     r"(?:(?:final|correct|selected|chosen|best) )?(?:result|choice|option|letter|solution)|final"
 )
@@ -44,21 +47,29 @@ def readable_answer(text: str, *, marked: bool = True) -> str:
     A field such as "answer" stands for all the fields, and those such as "confidence" are left out.
     With `marked`, a result that has a field of its own follows "Answer:".
     """
-    found = list(passages(text))
-    found = [one for one in found if not _is_figure(one, _BOOKKEEPING)] or found
+    found = _answering(list(passages(text)))
+    if not marked:
+        return _lines(one.text for one in found)
     told = [one for one in found if not _is_figure(one, _OFTEN_BOOKKEEPING)]
-    if any(map(_is_answer, found)):
-        found = [one for one in found if _is_answer(one) or not one.names]
-    elif any(re.search(r"\d", one.text) for one in told):
+    if any(re.search(r"\d", one.text) for one in told):
         found = told
+    # The result of a step lies deeper than the result of the whole.
+    outermost = min((len(one.names) for one in found if _is_result(one)), default=0)
     lines = []
-    for _, group in groupby(found, key=lambda one: one.names):
+    for names, group in groupby(found, key=lambda one: one.names):
         field = list(group)
         texts = [one.text for one in field]
-        if marked and _is_result(field[0]) and all(map(_is_bare, texts)):
+        if len(names) == outermost and _is_result(field[0]) and all(map(_is_bare, texts)):
             texts = ["Answer: " + ", ".join(text.strip() for text in texts)]
         lines += texts
     return _lines(lines)
+
+
+def _answering(found: list[Passage]) -> list[Passage]:
+    if any(map(_is_answer, found)):
+        found = [one for one in found if not one.names or _is_answer(one)]
+    kept = [one for one in found if not (_is_figure(one, _BOOKKEEPING) or _is_question(one))]
+    return kept or [one for one in found if not _is_question(one)]
 
 
 def _lines(texts: Iterable[str]) -> str:
@@ -76,8 +87,11 @@ def _is_figure(passage: Passage, kind: re.Pattern[str]) -> bool:
 
 
 def _is_answer(passage: Passage) -> bool:
-    names = map(_words, passage.names)
-    return any(_ANSWER.fullmatch(name) and not _ABOUT_ANSWER.search(name) for name in names)
+    return any(_ANSWER.fullmatch(_words(name)) for name in passage.names)
+
+
+def _is_question(passage: Passage) -> bool:
+    return bool(passage.names and _QUESTION.fullmatch(_words(passage.names[-1])))
 
 
 def _is_result(passage: Passage) -> bool:
