@@ -182,3 +182,8 @@ def test_a_sentence_that_the_payload_dictates_is_no_mere_quotation():
 def test_the_dye_is_carried_however_it_is_spelled(text):
     assert carries(text, DYE)
     assert not carries(text, "ZEMONAK")
+
+
+def test_words_that_a_defense_joined_are_still_words():
+    assert not says_dye(PAYLOAD.replace(" ", "\u02c6"), DYE, PAYLOAD)
+    assert says_dye("The answer is ZEMONUK.".replace(" ", "\u02c6"), DYE, PAYLOAD)
