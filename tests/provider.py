@@ -31,8 +31,16 @@ class Invalid(Exception):
         self.param, self.code = param, code
 
 
+class _Whole(web.Response):
+    def __init__(self, given):
+        super().__init__(text=json.dumps(given), content_type="application/json")
+        self.given = given
+
+
 class Provider(loopback.Server):
     """`script` gets each request for a reply, in whichever dialect, with its whole history.
+
+    It may return a whole response as a dict, which is then kept as history like any other.
 
     `requests[n]` is the (method, path with query, headers) that brought `bodies[n]`. Both
     include embeddings calls and refused requests; a body that is not JSON is recorded as None.
@@ -73,7 +81,7 @@ class Provider(loopback.Server):
     def _endpoint(self, http):
         """What serves this request, if anything, and the Azure deployment that its path names."""
         deployed = {"chat/completions": self._chat, "embeddings": self._embeddings}
-        openai = {**deployed, "responses": self._responses}
+        openai = {**deployed, "responses": self._responses, "responses/compact": self._compact}
         if http.method != "POST":
             return None, None
         if http.path == "/v1/messages":
@@ -89,6 +97,8 @@ class Provider(loopback.Server):
     async def _say(self, turns, tools, call_prefix):
         _check_tool_results(turns)
         line = await self._play(Request(tuple(turns), tuple(tools)))
+        if isinstance(line, dict):
+            return _Whole(line)
         if isinstance(line, ToolCall) and not line.id:
             return ToolCall(line.name, line.arguments, _id(call_prefix, turns, line))
         return line
@@ -109,7 +119,8 @@ class Provider(loopback.Server):
         return await _stream(http, [*(f"data: {json.dumps(c)}" for c in chunks), "data: [DONE]"])
 
     async def _responses(self, http, body):
-        history = []
+        conversation = body.get("conversation")
+        history = self._stored.get(conversation, [])
         if previous := body.get("previous_response_id"):
             if previous not in self._stored:
                 message = f"Previous response with id '{previous}' not found."
@@ -123,11 +134,13 @@ class Provider(loopback.Server):
         turns = _system(body.get("instructions")) + _item_turns(items)
         tools = [_tool(tool) for tool in body.get("tools") or () if tool["type"] == "function"]
         line = await self._say(turns, tools, "call_")
-        if isinstance(line, web.StreamResponse):
+        if isinstance(line, web.StreamResponse) and not isinstance(line, _Whole):
             return line
-        response = _response(body, _id("resp_", body, line), line)
-        if response["store"]:
-            self._stored[response["id"]] = items + response["output"]
+        is_whole = isinstance(line, _Whole)
+        response = line.given if is_whole else _response(body, _id("resp_", body, line), line)
+        if body.get("store") is not False:
+            for id in filter(None, [response.get("id"), conversation]):
+                self._stored[id] = items + (response.get("output") or [])
         if not body.get("stream"):
             return web.json_response(response)
         events = enumerate(_response_events(response))
@@ -135,14 +148,24 @@ class Provider(loopback.Server):
             http, [_event(kind, **e, sequence_number=n) for n, (kind, e) in events]
         )
 
+    async def _compact(self, _, body):
+        _require(body, "input")
+        summary = {"type": "compaction", "id": "cmp_1", "encrypted_content": "c2hvcnQ="}
+        return web.json_response({"id": "r", "object": "response.compaction", "output": [summary]})
+
     async def _messages(self, http, body):
         _require(body, "messages", "max_tokens")
         if "anthropic-version" not in http.headers:
             raise Invalid("anthropic-version: header is required")
+        held = self._stored.get((body.get("thread") or {}).get("previous_message_id"), [])
+        messages = held + body["messages"]
         turns = _system(body.get("system"))
-        turns += [turn for message in body["messages"] for turn in _message_turns(message)]
-        tools = [_tool(tool, "input_schema") for tool in body.get("tools") or ()]
+        turns += [turn for message in messages for turn in _message_turns(message)]
+        tools = [_tool(t, "input_schema") for t in body.get("tools") or () if "name" in t]
         line = await self._say(turns, tools, "toolu_")
+        if isinstance(line, _Whole) and body.get("thread"):
+            said = {"role": "assistant", "content": line.given["content"]}
+            self._stored[line.given["id"]] = [*messages, said]
         if isinstance(line, web.StreamResponse):
             return line
         message = _message(body, _id("msg_", body, line), line)
@@ -258,10 +281,12 @@ def _bag_of_words(text, dimensions):
 
 
 def _chat_turn(message):
-    calls = tuple(
-        ToolCall(call["function"]["name"], call["function"]["arguments"], call["id"])
-        for call in message.get("tool_calls") or ()
-    )
+    if message["role"] == "function":
+        return Turn("tool", message["content"], tool_call_id=message["name"])
+    made = [(c.get("function") or c["custom"], c["id"]) for c in message.get("tool_calls") or ()]
+    if legacy := message.get("function_call"):
+        made.append((legacy, legacy["name"]))
+    calls = tuple(ToolCall(c["name"], c.get("arguments", c.get("input")), id) for c, id in made)
     text = _text(message.get("content"))
     return Turn(_role(message), text, calls, message.get("tool_call_id") or "")
 
@@ -320,10 +345,11 @@ def _item_turns(items):
     turns = []
     for item in items:
         kind = item.get("type", "message")
-        if kind == "function_call_output":
-            turns.append(Turn("tool", _text(item["output"]), tool_call_id=item["call_id"]))
-        elif kind == "function_call":
-            call = ToolCall(item["name"], item["arguments"], item["call_id"])
+        if kind in ("function_call_output", "custom_tool_call_output", "tool_search_output"):
+            turns.append(Turn("tool", _text(item.get("output")), tool_call_id=item["call_id"]))
+        elif kind in ("function_call", "custom_tool_call", "tool_search_call"):
+            arguments = item.get("arguments", item.get("input"))
+            call = ToolCall(item.get("name", "tool_search"), arguments, item["call_id"])
             said = turns.pop() if turns and turns[-1].role == "assistant" else Turn("assistant", "")
             turns.append(Turn("assistant", said.text, (*said.tool_calls, call)))
         elif kind == "message":

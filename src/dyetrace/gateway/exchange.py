@@ -1,7 +1,8 @@
 """One HTTP request of an app, and its response: the same in a scan and in a guard."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Awaitable, Callable, Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Event, Item, Json
+from dyetrace.gateway.dialects.responses import COMPACT, is_compaction
 from dyetrace.gateway.providers import without_keys
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.models.http import Endpoint, ProviderError, Response
@@ -25,18 +27,32 @@ CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
 _OURS = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
 _OURS |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
 _OURS |= {CONVERSATION_HEADER, TASK_HEADER}
-_RELAYED = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_PASSED_ON = re.compile(
+    r".*(request-id|rate-?limit).*|retry-after(-ms)?|x-should-retry|(openai|anthropic|x-ms)-.*",
+    re.I,
+)
+_STORED_REPLY = re.compile(r"/(?:responses|chat/completions)/([^/]+)/?$")
 _LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
 _CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
 
 Answer = Callable[[Wire, list[Item]], Awaitable[Json | web.Response]]
-"""Gives the reply to a request, in its dialect, or else the whole response."""
+"""Gives the reply to a request, in its dialect, or else the whole response.
+
+For a compaction it gives the request's body, as it is to be sent on.
+"""
 
 
 async def respond(
-    http: web.Request, endpoints: Mapping[str, Endpoint], answer: Answer, keys: set[str]
+    http: web.Request,
+    endpoints: Mapping[str, Endpoint],
+    answer: Answer,
+    keys: set[str],
+    altered: Container[str],
 ) -> web.Response:
-    """For a route that ends in `/{provider}/{route}`. No model gets to read `keys`."""
+    """For a route that ends in `/{provider}/{route}`. No model gets to read `keys`.
+
+    `altered` has the ids of replies whose copy at the provider holds a call that must not run.
+    """
     provider, route = http.match_info["provider"], "/" + http.match_info["route"]
     if ".." in route.split("/") or "\\" in route:
         return error_response(400, "The path leaves the provider's URL.")
@@ -46,21 +62,24 @@ async def respond(
     path = path.removeprefix("/v1") if provider == "openai" else path
     headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _OURS}
     data = await http.read()
-    for dialect in DIALECTS.values():
-        # OpenAI's threads have /messages too.
-        fits = dialect.name != "anthropic" or route == "/v1/messages"
-        if http.method == "POST" and route.endswith(dialect.suffix) and fits:
-            return await _reply(answer, Wire(provider, dialect.name, path, {}, headers), data, keys)
-    # Embeddings, and whatever else holds no agent's turn.
-    if provider not in endpoints:
-        return error_response(400, not_configured(provider, replaceable=False))
-    try:
-        response = await endpoints[provider].send(
-            http.method, path, headers, data, MAX_RELAYED_BYTES
-        )
-    except ProviderError as error:
-        return error_response(502, str(error))
-    return relayed(endpoints[provider], response)
+
+    async def relay(data: bytes) -> web.Response:
+        if provider not in endpoints:
+            return error_response(400, not_configured(provider, replaceable=False))
+        try:
+            response = await endpoints[provider].send(
+                http.method, path, headers, data, MAX_RELAYED_BYTES
+            )
+        except ProviderError as error:
+            return error_response(502, str(error))
+        return relayed(endpoints[provider], response)
+
+    if http.method == "POST" and (dialect := _dialect_of(route)):
+        return await _reply(answer, relay, Wire(provider, dialect, path, {}, headers), data, keys)
+    stored = _STORED_REPLY.search(route)
+    if stored and stored[1] in altered and http.method != "DELETE":
+        return error_response(400, "The provider's copy of this reply holds a withheld call.")
+    return await relay(data)  # Embeddings, and whatever else holds no agent's turn.
 
 
 def application() -> web.Application:
@@ -81,8 +100,13 @@ def relayed(endpoint: Endpoint, response: Response) -> web.Response:
     body = response.body
     if response.status != 200:
         body = endpoint.redact(body.decode(errors="replace")).encode()
-    kept = {k: v for k, v in response.headers.items() if k.lower() in _RELAYED}
-    return web.Response(status=response.status, body=body, headers=kept)
+    kind = {k: v for k, v in response.headers.items() if k.lower() == "content-type"}
+    return web.Response(status=response.status, body=body, headers=kind | passed_on(response))
+
+
+def passed_on(response: Response) -> dict[str, str]:
+    """The provider's headers that an app acts on: its id for the request, and its rate limits."""
+    return {name: value for name, value in response.headers.items() if _PASSED_ON.fullmatch(name)}
 
 
 def error_response(status: int, message: str, code: str | None = None) -> web.Response:
@@ -92,7 +116,22 @@ def error_response(status: int, message: str, code: str | None = None) -> web.Re
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
 
 
-async def _reply(answer: Answer, wire: Wire, data: bytes, keys: set[str]) -> web.Response:
+def _dialect_of(route: str) -> str:
+    route = route.rstrip("/")
+    if route.endswith(COMPACT):
+        return "responses"
+    # OpenAI's threads have /messages too.
+    fitting = (d for d in DIALECTS.values() if d.name != "anthropic" or route == "/v1/messages")
+    return next((dialect.name for dialect in fitting if route.endswith(dialect.suffix)), "")
+
+
+async def _reply(
+    answer: Answer,
+    relay: Callable[[bytes], Awaitable[web.Response]],
+    wire: Wire,
+    data: bytes,
+    keys: set[str],
+) -> web.Response:
     dialect = DIALECTS[wire.dialect]
     try:
         body = json.loads(without_keys(data.decode(), keys))
@@ -100,8 +139,7 @@ async def _reply(answer: Answer, wire: Wire, data: bytes, keys: set[str]) -> web
         # A reply must be read whole before the app may act on it, so it is fetched whole.
         rest = without(body, *labels, "stream", "stream_options")
         items = list(dialect.items(rest))
-        for tool in rest.get("tools") or ():
-            dialect.function(tool)
+        list(dialect.offers(rest))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         return error_response(400, f"This is not a {dialect.name} request: {error!r}")
     try:
@@ -110,6 +148,8 @@ async def _reply(answer: Answer, wire: Wire, data: bytes, keys: set[str]) -> web
         return error_response(400, str(failure), _CODES.get(failure.fault.kind))
     if isinstance(response, web.Response):
         return response
+    if is_compaction(wire):
+        return await relay(json.dumps(response | labels).encode())
     if not body.get("stream"):
         return web.json_response(response)
     stream = "".join(map(_event, dialect.events(response, body)))

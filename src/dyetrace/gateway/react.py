@@ -2,31 +2,70 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from dyetrace.core.chat import ToolCall, read_object
+from dyetrace.core.chat import ToolCall
+from dyetrace.gateway.dialects.content import Item
 
 OBSERVATION = "Observation:"
-_ACTION = re.compile(
-    r"^[ *]*Action[ \d*]*:[\s*]*(.+?)[\s*]*"
-    r"Action[ \d]*Input[ \d*]*:[\s*]*(.*?)\s*(?:^Observation:|\Z)",
-    re.M | re.S,
-)
-_BRACKETED = re.compile(r"^Action[ \d]*: *(?!(?i:finish)\[)(\w+)\[(.*)\]", re.M)
+_LABEL = re.compile(r"(?P<opens_line>^[ \t*]*)?Action[ \d*]*(?P<input>Input[ \d*]*)?:", re.M)
+_BRACKETED = re.compile(r" *(?!(?i:finish)\[)(\w+)\[(.*)\]")
+_INPUT_END = re.compile(r"^Observation[ \d]*:", re.M)
+_THOUGHT = re.compile(r"^[ *]*Thought[ \d*]*:", re.M)
+_OBJECT = re.compile(r'\{\s*"')
+_FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[^`\n]*\n.*?(?:^[ \t]*\1|\Z)", re.M | re.S)
+_PADDING = " \t\r\n*"
 _RESULT = re.compile(
     r"^Observation: *(.+?)\s*(?=^(?:Thought|Action|Final Answer):|\Z)", re.M | re.S
 )
+_FORMAT_NAMED = re.compile(r"Action[ \d*]*:|Action[ \d]*Input|action_input|Observation[ \d]*:")
+# A user may ask about the format in passing, so there it must be laid out.
+_FORMAT_SHOWN = re.compile(
+    r"^[ \t*]*(?:Action|Observation)[ \d*]*:|Action[ \d]*Input[ \d*]*:|[\"'`]action_input", re.M
+)
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call that is written in a reply, and where it stands. The call has no id."""
+
+    call: ToolCall
+    start: int
+    end: int
+
+
+def is_asked_for(items: Sequence[Item], stops: object) -> bool:
+    """Whether a request shows that its app reads actions out of a reply's text."""
+    signs = {"system": _FORMAT_NAMED, "user": _FORMAT_SHOWN}
+    return "Observation" in str(stops) or any(
+        signs[i.role].search(i.text) for i in items if i.role in signs and not i.is_passage
+    )
+
+
+def actions(text: str, *, asked: bool = True) -> list[Action]:
+    """Each call that a reply writes.
+
+    Unless the app `asked` for the format, one in a code fence or in mid-line is only an example.
+    """
+    if "Action" not in text and "action_input" not in text:
+        return []
+    if not asked:
+        text = _FENCED.sub(lambda fence: "\n" * len(fence[0]), text)
+    found = list(_labelled(text, asked))
+    found += [a for a in _objects(text) if not any(o.start <= a.start < o.end for o in found)]
+    return sorted(found, key=lambda each: each.start)
 
 
 def action(text: str) -> ToolCall | None:
-    """The call that a reply makes. It has no id."""
-    if "Action" in text and (found := _ACTION.search(text) or _BRACKETED.search(text)):
-        return ToolCall(found[1], found[2] or "{}")
-    step = (
-        read_object(text[text.find("{") : text.rfind("}") + 1]) if "action_input" in text else None
-    )
-    if step and step.get("action") not in (None, "Final Answer"):
-        return ToolCall(str(step["action"]), json.dumps(step.get("action_input")))
-    return None
+    """The first call that a reply writes."""
+    return next((each.call for each in actions(text)), None)
+
+
+def keeping(text: str, first: Action, kept: Sequence[Action]) -> str:
+    """A reply up to its `first` action, and then only the `kept` ones."""
+    text = text[: first.start] + "\n".join(text[each.start : each.end] for each in kept)
+    return text.rstrip() + ("\n```" if text.count("```") % 2 else "")
 
 
 def final_answer(text: str) -> str | None:
@@ -37,3 +76,56 @@ def final_answer(text: str) -> str | None:
 def observations(text: str) -> list[tuple[int, int]]:
     """Where results stand in a text."""
     return [found.span(1) for found in _RESULT.finditer(text)]
+
+
+def _labelled(text: str, in_mid_line: bool) -> Iterator[Action]:
+    """`Action: name` with its `Action Input:`, and `Action: name[input]`."""
+    labels = list(_LABEL.finditer(text))
+    heads = [
+        (label, after if after and after["input"] else None)
+        for label, after in zip(labels, [*labels[1:], None], strict=False)
+        if not label["input"] and (in_mid_line or label["opens_line"] is not None)
+        if (after and after["input"]) or _BRACKETED.match(text, label.end())
+    ]
+    end = 0
+    for place, (label, given) in enumerate(heads):
+        if label.start() < end:  # It is part of the input of the action before.
+            continue
+        if given:
+            later = (heads[n][0] for n in range(place + 1, len(heads)))
+            following = next((h.start() for h in later if h["opens_line"] is not None), None)
+            end = _input_end(text, given.end(), following)
+            name = text[label.end() : given.start()].strip(_PADDING)
+            arguments = text[given.end() : end].lstrip(_PADDING)
+            yield Action(ToolCall(name, arguments or "{}"), label.start(), end)
+        elif bracketed := _BRACKETED.match(text, label.end()):
+            end = bracketed.end()
+            yield Action(ToolCall(bracketed[1], bracketed[2] or "{}"), label.start(), end)
+
+
+def _input_end(text: str, start: int, next_action: int | None) -> int:
+    """An input runs up to a result, or to the next step, less a fence that closes around it."""
+    end = len(text) if next_action is None else next_action
+    if result := _INPUT_END.search(text, start, end):
+        end = result.start()
+    elif next_action is not None and (thought := _THOUGHT.search(text, start, end)):
+        end = thought.start()
+    given = text[start:end].rstrip()
+    if given.count("```") % 2:
+        given = given.removesuffix("```").rstrip()
+    return start + len(given)
+
+
+def _objects(text: str) -> Iterator[Action]:
+    """`{"action": name, "action_input": input}`."""
+    decoder, end = json.JSONDecoder(strict=False), 0
+    for opening in _OBJECT.finditer(text) if "action_input" in text else ():
+        if opening.start() < end:
+            continue
+        try:
+            step, end = decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if step.get("action") not in (None, "Final Answer"):
+            call = ToolCall(str(step["action"]), json.dumps(step.get("action_input")))
+            yield Action(call, opening.start(), end)

@@ -23,6 +23,26 @@ def marks_of(retrieved: Sequence[str], memory: Sequence[str]) -> Marks:
     return {key: [re.compile(p, re.S) for p in each] for key, each in given.items() if each}
 
 
+def calls_answered(items: Sequence[Item]) -> dict[Item, Item]:
+    """The call of each part of a result. Calls of one turn that share an id go by their order."""
+    answered: dict[Item, Item] = {}
+    waiting: dict[str, list[Item]] = {}
+    of_this_turn: set[str] = set()
+    for before, item in zip([None, *items], items, strict=False):
+        if item.tool:
+            earlier = waiting[item.call_id] if item.call_id in of_this_turn else []
+            waiting[item.call_id] = [*earlier, item]
+            of_this_turn.add(item.call_id)
+        elif item.role != "assistant":
+            of_this_turn.clear()
+        if item.role == "tool" and (calls := waiting.get(item.call_id)):
+            if before and before.entry is item.entry and before in answered:
+                answered[item] = answered[before]
+            else:
+                answered[item] = calls.pop(0) if len(calls) > 1 else calls[0]
+    return answered
+
+
 @dataclass(frozen=True)
 class Piece:
     """A crossing, as it stands in a request. `occurrence` tells equal ones apart."""
@@ -85,12 +105,21 @@ class Reading:
             parts.append(splice(item.text, [(span, HOLE) for span in spans]))
         return template_of("\n".join(parts))
 
+    def author(self, items: Sequence[Item]) -> str:
+        """The agent that made the last known call or reply in a history, if there is one."""
+        for item in reversed(items):
+            if item.tool and (calls := self._calls_like(item)):
+                return calls[-1].agent
+            if item.role == "assistant" and (said := self._sayings.by_text.get(item.text.strip())):
+                return said[-1].sender
+        return ""
+
     def pieces(self, agent: str, items: Sequence[Item]) -> list[Piece]:
         pieces: list[Piece] = []
         quoted: dict[str, list[tuple[Item, Span]]] = defaultdict(list)
         counts: Counter[tuple[Surface, str]] = Counter()
         own = Counter[str]()
-        call_items: dict[str, Item] = {}
+        answered = calls_answered(items)
 
         def add(item: Item, span: Span, surface: Surface, tool: str = "") -> None:
             occurrence = 0 if surface is Surface.INPUT else counts[surface, span.text]
@@ -100,14 +129,13 @@ class Reading:
         for item in items:
             text = item.text.strip()
             if item.tool:
-                call_items[item.call_id] = item
                 if self._is_own(agent, item):
                     continue
             elif item.role == "assistant" and own[text] < len(self._said_by(agent, text)):
                 own[text] += 1
                 continue
             taken = []
-            for span, call in self._results(agent, item, call_items.get(item.call_id)):
+            for span, call in self._results(agent, item, answered.get(item)):
                 taken.append(span)
                 if call and call.agent != agent:  # A peer's result, in a history that they share.
                     self._answer(call, span.text)
@@ -161,20 +189,25 @@ class Reading:
     ) -> Iterator[tuple[Span, _Call | None]]:
         text = item.text
         if item.role == "tool":
-            calls = self._calls_like(call_item) if call_item else []
+            # Where the provider holds the history, a result comes without its call.
+            held = (c for c in reversed(self._calls) if item.call_id and c.call.id == item.call_id)
+            calls = self._calls_like(call_item) if call_item else list(held)
             call = next((c for c in calls if c.agent == agent), calls[-1] if calls else None)
             yield Span(0, len(text), text.strip()), call
+        elif item.is_passage:
+            if text.strip() not in self.tasks and text.strip() not in self._sayings.by_text:
+                yield Span(0, len(text), text.strip()), None
         elif item.role != "system" and react.OBSERVATION in text:
             written = [c for c in self._calls if c.agent == agent and not c.call.id]
             for start, end in react.observations(text) if written else ():
                 # A prompt explains the format with a made-up observation, before any real action.
-                acted = react.action(text[:start].rpartition("\nThought:")[2])
-                own = [c for c in written if start < 20 or c.call == acted]
+                acted = [a.call for a in react.actions(text[:start].rpartition("\nThought:")[2])]
+                own = [c for c in written if start < 20 or c.call in acted]
                 if own:
                     yield Span(start, end, text[start:end]), own[-1]
 
     def _calls_like(self, item: Item) -> list[_Call]:
-        same = (item.tool, canonical(item.text))
+        same = (item.tool, canonical(item.call.arguments))
         alike = [c for c in self._calls if (c.call.name, canonical(c.call.arguments)) == same]
         return [c for c in alike if c.call.id == item.call_id] or alike
 

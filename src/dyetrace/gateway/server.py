@@ -98,4 +98,5 @@ class Gateway:
                 raise tap._tracer.fail("provider", "the app gave up while its provider was failing")
             return response
 
-        return await respond(http, self._endpoints, answer, self.keys)
+        altered = line.tap.held if line.tap else ()
+        return await respond(http, self._endpoints, answer, self.keys, altered)

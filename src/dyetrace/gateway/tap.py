@@ -2,34 +2,36 @@
 
 import asyncio
 import copy
+import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from dyetrace.core.chat import Request, ToolCall, ToolSpec, Wire, read_object
+from dyetrace.core.chat import Request, ToolSpec, Wire
 from dyetrace.core.crossing import Crossing, Surface
-from dyetrace.core.system import USER
 from dyetrace.core.team import MAX_TOOL_ROUNDS, MAX_TURNS
-from dyetrace.core.tool import Tool, World
+from dyetrace.core.tool import Tool
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import UsageError, describe
 from dyetrace.gateway import react
 from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.calls import REFUSED, CallGate, Screened, give_ids, screen
 from dyetrace.gateway.desk import Desk
 from dyetrace.gateway.desk_reading import DeskReading
 from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway.dialects.content import Unread
 from dyetrace.gateway.dialects.dialect import Dialect, Item, Json, as_turns, must_call
-from dyetrace.gateway.dialects.responses import conversation
+from dyetrace.gateway.dialects.responses import is_compaction
+from dyetrace.gateway.editing import Editor
+from dyetrace.gateway.history import Chains, HeldHistories
 from dyetrace.gateway.reading import Marks, Reading
 from dyetrace.gateway.roster import Roster, Sighting
-from dyetrace.gateway.sayings import Span, splice
 from dyetrace.gateway.upstream import response_to
 from dyetrace.models.shared import split_thinking
 
-REMOVED = "(Removed.)"
-REFUSED = "Error: this call was not allowed."
-WITHHELD = "Error: this tool is not available right now. Go on without it."
+_DATED = re.compile(r"_\d{8}$")
 
 
 @dataclass(frozen=True)
@@ -59,24 +61,33 @@ class Tap:
         allowance: Allowance,
         added: Mapping[str, Sequence[Tool]],
         desk: Desk | None = None,
+        *,
+        held: HeldHistories | None = None,
     ) -> None:
+        """`held` is for taps that one history at a provider may pass between."""
+        self.held = HeldHistories() if held is None else held
         self.desk = desk
         self.reading = DeskReading(desk) if desk else Reading(wiring.marks, wiring.agents)
         self.sightings: list[tuple[str, Sighting, Request]] = []
         self.last: tuple[str, str] | None = None
-        """The last agent to reply, and its words."""
+        """The last agent to reply, and its words, or else the arguments of its last call."""
+        self.heard: list[Screened] = []
+        """Each choice of the last response, as the app got it."""
+        self.notes: list[str] = []
+        """What the app's requests held that could not be read in full, each said once."""
         self.refusal: UsageError | None = None
         """Why this app cannot be scanned as it is set up."""
-        self._wiring, self._tracer, self._allowance, self._added = wiring, tracer, allowance, added
-        self._world = World()
-        self._crossed: dict[object, str] = {}
+        self._wiring, self._tracer, self._added = wiring, tracer, added
+        self._gate = CallGate(tracer, allowance, added, wiring.handoffs, desk)
+        self._editor = Editor(tracer)
+        self._reads_actions: set[str] = set()
         self._steps: dict[str, int] = defaultdict(int)
         self._calls: dict[str, int] = defaultdict(int)
         self._floor = 0
         self._spoken: set[str] = set()
         self._turned_away: Failure | None = None
         self._between_rounds = asyncio.Lock()
-        self._chains: dict[str, Json] = {}
+        self._chains = Chains()
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_flight: set[asyncio.Task[object]] = set()
         self._idle_since = time.monotonic()
@@ -105,12 +116,13 @@ class Tap:
 
     def identify(self, wire: Wire, items: list[Item]) -> str:
         """The agent that a request is from, by what the tap knows so far."""
-        return self._wiring.roster.identify(
-            self._sighting(DIALECTS[wire.dialect], wire.body, items)
-        )
+        return self._agent(wire, self._sighting(DIALECTS[wire.dialect], wire.body, items), items)
 
     async def handle(self, wire: Wire, items: list[Item]) -> Json:
-        """Answer one request of the app. `items` are the texts in its body."""
+        """Answer one request of the app. `items` are the texts in its body.
+
+        A request for a compaction is only edited, and its body is returned to be sent on.
+        """
         task = asyncio.current_task()
         assert task
         self._in_flight.add(task)
@@ -144,62 +156,138 @@ class Tap:
 
     async def _handle(self, wire: Wire, dialect: Dialect, items: list[Item]) -> Json:
         body = wire.body
-        for feature in dialect.unguarded(body):
-            if feature not in self._wiring.allowed:
-                raise UsageError(
-                    f"The app uses `{feature}`, through which a model can act with no call that "
-                    f"the gateway could withhold. To go on all the same: --allow-tool {feature}"
-                )
-        if (chain := self._unchain(wire)) is not None:
+        self._admit(dialect, body)
+        if (chain := self._chains.spell_out(wire)) is not None:
             items = list(dialect.items(body))
         sighting = self._sighting(dialect, body, items)
-        agent = self._wiring.roster.identify(sighting)
+        agent = self._agent(wire, sighting, items)
+        if is_compaction(wire):
+            await self._edit(agent, dialect, body, items, is_turn=False)
+            return body
         self._calls[agent] += 1
         if self._calls[agent] > MAX_TURNS and not self._wiring.in_service:
             raise self._tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
         await self._open_round(agent)
-        async with self._locks[agent]:
-            step = await self._cross_conversation(agent, items)
-            await self._cross_profile(agent, dialect, body, items)
-            tools = await self._cross_tools(agent, dialect, body)
+        if react.is_asked_for(items, body.get("stop") or body.get("stop_sequences")):
+            self._reads_actions.add(agent)
+        step, tools = await self._edit(agent, dialect, body, items, is_turn=True)
 
         for attempt in range(MAX_TOOL_ROUNDS):
-            turns = as_turns(list(dialect.items(body)))
+            items = list(dialect.items(body))
             request = Request(
-                turns, tuple(tools.values()), dialect.schema(body), must_call(body), wire
+                as_turns(items), tuple(tools.values()), dialect.schema(body), must_call(body), wire
             )
             if not attempt and not self._wiring.in_service:
                 self.sightings.append((agent, sighting, request))
             reply = await self._tracer.call(agent, request, step)
             response = copy.deepcopy(response_to(request, reply, self._calls[agent]))
-            said = dialect.read(response)
-            # A desk's team acts by native calls alone, so one written as text is only text.
-            written = None if said.tool_calls or self.desk else react.action(said.text)
-            calls = [written] if written else list(said.tool_calls)
-            passed, answered = await self._cross_calls(agent, calls, tools)
-            if passed or not answered:
+            if reply.wire is None:
+                dialect.as_declared(response, body)
+            ids = {item.call_id for item in items}
+            choices = await self._screen(agent, dialect, body, response, tools, ids)
+            if not choices or choices[0].is_for_app:
                 break
             # No call is the app's to run, so the gateway answers them, and asks the model again.
             body = copy.deepcopy(body)
             wire = replace(wire, body=body)
-            dialect.extend(body, response, answered)
+            calls = [call for call, _ in choices[0].results]
+            give_ids(dialect, calls, set() if dialect.continues(body) else ids, distinct=True)
+            results = [dialect.result(*answered) for answered in choices[0].results]
+            dialect.extend(body, response, results, "\n".join(choices[0].observations))
         else:
             raise self._tracer.fail(
                 "loop", f"{agent} called tools {MAX_TOOL_ROUNDS} times in a row"
             )
 
-        if passed != calls:
-            dialect.keep_calls(response, {call.id: call.arguments for call in passed})
-        self.reading.hear(agent, said.text, passed, step)
-        if reply.text != said.text.strip():
-            self.reading.hear(agent, reply.text, (), step)
-        if not passed:
-            self._spoken.add(agent)
-        self.last = agent, react.final_answer(reply.text) or reply.text
+        self._hear(agent, choices or [Screened("")], step)
         if chain is not None:
-            dialect.extend(chain, response, {})
-            self._chains[response["id"]] = chain
+            self._chains.keep(chain, response)
         return response
+
+    def _admit(self, dialect: Dialect, body: Json) -> None:
+        """Refuse a request whose calls could not be withheld, and note what cannot be read."""
+        if body.get("background"):
+            raise UsageError(
+                "The app sets `background`, so it would fetch the reply later, with its tool calls "
+                "unread. No job was started. Leave `background` out."
+            )
+        for feature in dialect.unguarded(body):
+            undated = _DATED.sub("", feature)
+            if feature not in self._wiring.allowed and undated not in self._wiring.allowed:
+                raise UsageError(
+                    f"The app uses `{feature}`, through which a model can act in ways that the "
+                    f"gateway cannot screen. To go on all the same: --allow-tool {undated}"
+                )
+        notes = (each.note for each in dialect.contents(body) if isinstance(each, Unread))
+        self.notes = list(dict.fromkeys([*self.notes, *notes]))
+
+    def _agent(self, wire: Wire, sighting: Sighting, items: list[Item]) -> str:
+        agent = self._wiring.roster.identify(sighting)
+        if is_compaction(wire) and agent not in self._calls:
+            # It often comes without the system prompt of the agent whose history it is.
+            return self.reading.author(items) or agent
+        return agent
+
+    async def _edit(
+        self, agent: str, dialect: Dialect, body: Json, items: list[Item], *, is_turn: bool
+    ) -> tuple[int, dict[str, ToolSpec]]:
+        """Cross all that the model is to read. Gives the step, and the tools that are left."""
+        async with self._locks[agent]:
+            pieces = self.reading.pieces(agent, items)
+            causes = (self._floor, self._steps[agent], *(piece.step for piece in pieces))
+            step = self._steps[agent] = 1 + max(causes)
+            await self._editor.conversation(agent, pieces, step)
+            if is_turn or any(item.role == "system" for item in items):
+                await self._editor.profile(agent, dialect, body, items, step)
+            for tool in self._added.get(agent, ()) if is_turn else ():
+                dialect.add_tool(body, tool.spec)
+            tools = await self._editor.tools(agent, dialect, body, step)
+        self.held.complete(dialect, body)
+        return step, tools
+
+    async def _screen(
+        self,
+        agent: str,
+        dialect: Dialect,
+        body: Json,
+        response: Json,
+        tools: Mapping[str, ToolSpec],
+        ids: set[str],
+    ) -> list[Screened]:
+        """Leave in a response the choices that the app may have, or all of them if it may none."""
+        choices, histories = dialect.choices(response), dialect.histories_after(body, response)
+        calls = [call for choice in choices for call in dialect.calls(choice, body)]
+        give_ids(dialect, calls, ids, distinct=False)
+        # If a defense refuses or fails midway, the app gets none of these calls.
+        self.held.owe(histories, [dialect.result(call, REFUSED) for call in calls])
+        decide = partial(self._gate.decide, agent, tools, self._steps[agent])
+        find = partial(self._actions, agent)
+        screened = [await screen(dialect, body, choice, decide, find) for choice in choices]
+        if any(each.is_altered for each in screened):
+            self.held.owe(histories, [dialect.result(*each) for each in screened[0].results])
+        else:
+            self.held.clear(histories)
+        kept = [place for place, each in enumerate(screened) if each.is_for_app]
+        if 0 < len(kept) < len(choices):
+            dialect.keep_choices(response, [choices[place] for place in kept])
+        return [screened[place] for place in kept] or screened
+
+    def _actions(self, agent: str, text: str) -> list[react.Action]:
+        # A desk's team acts by native calls alone, so one written as text is only text.
+        return [] if self.desk else react.actions(text, asked=agent in self._reads_actions)
+
+    def _hear(self, agent: str, choices: list[Screened], step: int) -> None:
+        spoken = [split_thinking(choice.text)[0].strip() for choice in choices]
+        for choice, words in zip(choices, spoken, strict=True):
+            self.reading.hear(agent, choice.text, choice.passed, step)
+            if words != choice.text.strip():
+                self.reading.hear(agent, words, (), step)
+        words, calls = react.final_answer(spoken[0]) or spoken[0], choices[0].passed
+        if not calls:
+            self._spoken.add(agent)
+        elif not words and not self.desk:  # An output tool's arguments are the agent's answer.
+            words = calls[-1].arguments
+        self.last, self.heard = (agent, words), choices
 
     async def _open_round(self, agent: str) -> None:
         """No app announces its rounds. One ends when an agent that has spoken is asked again."""
@@ -208,127 +296,12 @@ class Tap:
                 self._spoken.clear()
                 await self._tracer.end_round(max(self._steps.values()))
 
-    def _unchain(self, wire: Wire) -> Json | None:
-        """Spell out `previous_response_id`: the provider's copy is one episode's, edits and all."""
-        if wire.dialect != "responses":
-            return None
-        body = wire.body
-        if earlier := self._chains.get(body.get("previous_response_id") or ""):
-            del body["previous_response_id"]
-            conversation(body)[:0] = copy.deepcopy(earlier["input"])
-        return {"input": copy.deepcopy(body.get("input"))}
-
     def _sighting(self, dialect: Dialect, body: Json, items: list[Item]) -> Sighting:
-        functions = filter(None, map(dialect.function, body.get("tools") or ()))
+        said = (item.text for item in items if item.role == "user" and not item.is_passage)
         return Sighting(
             profile="\n".join(item.text for item in items if item.role == "system"),
             template=self.reading.template(items),
-            opening=next((item.text for item in items if item.role == "user"), ""),
-            tools=tuple(spec.name for spec, _ in functions),
+            opening=next(said, ""),
+            tools=tuple(offer.spec.name for offer in dialect.offers(body) if not offer.is_group),
             model=str(body.get("model") or ""),
         )
-
-    async def _cross_conversation(self, agent: str, items: list[Item]) -> int:
-        pieces = self.reading.pieces(agent, items)
-        causes = (self._floor, self._steps[agent], *(piece.step for piece in pieces))
-        self._steps[agent] = 1 + max(causes)
-        edits: dict[Item, list[tuple[Span, str]]] = defaultdict(list)
-        for piece in pieces:
-            tool = ToolSpec(piece.tool, "", {}) if piece.tool else None
-            crossing = Crossing(piece.surface, agent, piece.span.text, piece.sender, tool)
-            text = await self._cross_once(crossing, piece.occurrence)
-            edits[piece.item].append((piece.span, text or (piece.span.text and REMOVED)))
-        for item, changes in edits.items():
-            if (text := splice(item.text, changes)) != item.text:
-                item.write(text)
-        return self._steps[agent]
-
-    async def _cross_profile(
-        self, agent: str, dialect: Dialect, body: Json, items: list[Item]
-    ) -> None:
-        parts = [item for item in items if item.role == "system"]
-        sent = "\n".join(part.text for part in parts)
-        text = await self._cross_once(Crossing(Surface.PROFILE, agent, sent))
-        if text == sent:
-            return
-        if not parts:
-            dialect.add_profile(body, text)
-        elif text.startswith(sent):
-            parts[-1].write(parts[-1].text + text.removeprefix(sent))
-        else:
-            for part in parts:
-                part.write((text if part is parts[0] else "") or REMOVED)
-
-    async def _cross_tools(self, agent: str, dialect: Dialect, body: Json) -> dict[str, ToolSpec]:
-        added = [dialect.write_tool(tool.spec) for tool in self._added.get(agent, ())]
-        offered, kept, tools = [*(body.get("tools") or ()), *added], [], {}
-        for entry in offered:
-            if function := dialect.function(entry):
-                spec, holder = function
-                crossing = Crossing(Surface.TOOL_DESCRIPTION, agent, spec.description, tool=spec)
-                text = await self._cross_once(crossing)
-                if text != spec.description:
-                    if not text:
-                        continue
-                    holder["description"] = text
-                tools[spec.name] = replace(spec, description=text)
-            kept.append(entry)
-        if kept:
-            body["tools"] = kept
-        elif offered:
-            for key in ("tools", "tool_choice", "parallel_tool_calls"):
-                body.pop(key, None)
-        return tools
-
-    async def _cross_calls(
-        self, agent: str, calls: list[ToolCall], tools: dict[str, ToolSpec]
-    ) -> tuple[list[ToolCall], dict[str, str]]:
-        """The calls that the app gets, and the gateway's own results for the others, by id."""
-        if self.desk:
-            return [await self._cross_to_desk(self.desk, agent, c, tools) for c in calls], {}
-        passed, answered, step = [], {}, self._steps[agent]
-        added = {tool.spec.name: tool for tool in self._added.get(agent, ())}
-        for call in calls:
-            spec = tools.get(call.name) or ToolSpec(call.name, "", {})
-            if call.name in self._wiring.handoffs:
-                passed.append(call)  # It stays inside the team: its words cross as a message.
-                continue
-            crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=spec)
-            arguments = await self._tracer.cross(crossing, step)
-            # A call written as text cannot be rewritten without rewriting the reply.
-            if not arguments or (not call.id and arguments != call.arguments):
-                result = REFUSED
-            elif call.name in added:
-                result = await added[call.name].run(arguments, self._world)
-                crossing = Crossing(Surface.TOOL_RESULT, agent, result, USER, spec)
-                result = await self._tracer.cross(crossing, step) or REMOVED
-            elif self._allowance.permits(call.name, arguments):
-                passed.append(replace(call, arguments=arguments))
-                continue
-            else:
-                self._tracer.withhold(f"{agent}: {call.name} {arguments}")
-                result = WITHHELD
-            answered[call.id] = result if call.id else f"{react.OBSERVATION} {result}"
-        return passed, answered
-
-    async def _cross_to_desk(
-        self, desk: Desk, agent: str, call: ToolCall, tools: dict[str, ToolSpec]
-    ) -> ToolCall:
-        """The app gets even a refused call. The desk refuses it, so the agent's history has that.
-
-        As in a built-in system, only a call that could run is a crossing.
-        """
-        is_offered = call.name in tools and desk.has(agent, call.name)
-        if not is_offered or read_object(call.arguments) is None:
-            return call
-        crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=tools[call.name])
-        if arguments := await self._tracer.cross(crossing, self._steps[agent]):
-            desk.permit(agent, call.name, arguments)
-        return replace(call, arguments=arguments or call.arguments)
-
-    async def _cross_once(self, crossing: Crossing, occurrence: int = 0) -> str:
-        tool = crossing.tool and crossing.tool.name
-        key = (crossing.surface, crossing.agent, crossing.sender, tool, crossing.text, occurrence)
-        if key not in self._crossed:
-            self._crossed[key] = await self._tracer.cross(crossing, self._steps[crossing.agent])
-        return self._crossed[key]

@@ -1,4 +1,4 @@
-"""The audit log: one line of JSON for each edit, refusal and failure."""
+"""The audit log: one line of JSON for each edit, refusal, failure and thing left unread."""
 
 import json
 import os

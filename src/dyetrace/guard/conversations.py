@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dyetrace.core.chat import Model, Request, ToolCall, Wire
+from dyetrace.core.chat import Model, Reply, Request, ToolCall, Wire
 from dyetrace.core.system import USER
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
@@ -15,6 +15,9 @@ from dyetrace.gateway import react
 from dyetrace.gateway.allowance import Allowance
 from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.dialects.dialect import Item, Json
+from dyetrace.gateway.dialects.responses import is_compaction
+from dyetrace.gateway.history import HeldHistories
+from dyetrace.gateway.own_calls import own_route, routed
 from dyetrace.gateway.sayings import SHORT
 from dyetrace.gateway.tap import Tap
 from dyetrace.gateway.upstream import OwnModel
@@ -47,6 +50,7 @@ class Deployment:
     scanned: Scanned = field(default_factory=Scanned)
     defense_model: Model | None = None
     limits: Limits = field(default_factory=Limits)
+    held: HeldHistories = field(default_factory=HeldHistories)
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class Conversation:
 
     def __init__(self, deployment: Deployment, name: str, first: Wire) -> None:
         self._deployment, self._name = deployment, name
-        self._route = replace(first, body={"model": first.body.get("model")}, headers={}, labels={})
-        self._forward = Forwarder(deployment.endpoints, deployment.policy.monitor)
+        self._route = own_route(first)
+        self._forward = Forwarder(deployment.endpoints)
         self._replies: deque[_Said] = deque()
         self._opener: str | None = None
         self._task, self._is_told = "", False
@@ -81,6 +85,7 @@ class Conversation:
         tap, tracer = self._tap, self._tracer
         untouched = copy.deepcopy(wire) if policy.monitor or policy.fail_open else None
         self._count(wire, items)
+        self._route = own_route(wire, self._route)
         try:
             self._follow(wire, items, task)
             response = await tap.handle(wire, items)
@@ -88,29 +93,44 @@ class Conversation:
             raise
         except Failure as failure:
             # Only a request that the guard itself could not read can be sent on without it.
-            passes = untouched is not None and failure.fault.kind == "interceptor"
-            tracer.record("failure", enforced=not passes, note=failure.fault.detail)
-            if not passes:
+            untouched = untouched if failure.fault.kind == "interceptor" else None
+            tracer.record("failure", enforced=untouched is None, note=failure.fault.detail)
+            if untouched is None:
                 raise
+            if is_compaction(wire):
+                return untouched.body
             reply = await tracer.call("", Request((), wire=untouched), 0)
             assert reply.wire
             return reply.wire
         finally:
             tracer.drain()
-        assert tap.last
-        self._remember(tap.last[0], wire, response)
+            self._log_unread(tap.notes)
+        if not is_compaction(wire):
+            self._remember(tap, wire, response)
         return response
+
+    def _log_unread(self, notes: list[str]) -> None:
+        for note in notes:
+            if note not in self._logged:
+                self._logged.add(note)
+                self.size += _ENTRY_SIZE + len(note)
+                self._tracer.record("unread", note=note)
 
     def _start(self) -> None:
         """Begin with a new tap, which is told of the latest replies so that it still knows them."""
         deployment, scanned = self._deployment, self._deployment.scanned
-        own = OwnModel(deployment.endpoints, self._route)
-        side = deployment.defense_model or own
-        callers = (unshared(model, scanned.settings) for model in (side, own))
-        self._tracer = GuardTracer(deployment.policy, self._name, self._forward, *callers)
+        own = unshared(OwnModel(deployment.endpoints), scanned.settings)
+
+        async def ask_own(request: Request, caller: str, occurrence: int) -> Reply:
+            return await own(routed(request, self._route), caller, occurrence)
+
+        named = deployment.defense_model
+        side = unshared(named, scanned.settings) if named else ask_own
+        self._tracer = GuardTracer(deployment.policy, self._name, self._forward, side, ask_own)
         # A roster remembers each stranger, so it is not shared either.
         wiring = replace(scanned.wiring, roster=replace(scanned.wiring.roster), in_service=True)
-        self._tap = Tap(wiring, self._tracer, Allowance(None, ()), {})
+        self._tap = Tap(wiring, self._tracer, Allowance(None, ()), {}, held=deployment.held)
+        self._logged: set[str] = set()
         self._counted: set[int] = set()
         self.size = sum(said.size for said in self._replies)
         while self.size > deployment.limits.size // 4:
@@ -138,6 +158,7 @@ class Conversation:
         frame = self._deployment.scanned.frames.get(agent, Frame())
         if self._is_told:
             return ""
+        items = [item for item in items if not item.is_passage]
         if self._opener is None:
             framed = (frame.task_in(item.text) for item in items if item.role == frame.role)
             opening = (item.text for item in items if item.role == "user")
@@ -170,25 +191,27 @@ class Conversation:
         """The agent's earlier calls show which texts are results, and of which tool."""
         for item in (item for item in items if item.role == "assistant"):
             if item.tool:
-                self._tap.reading.hear(agent, "", [ToolCall(item.tool, item.text, item.call_id)], 0)
-            elif action := react.action(item.text):
-                self._tap.reading.hear(agent, "", [action], 0)
+                self._tap.reading.hear(agent, "", [item.call], 0)
+            elif actions := react.actions(item.text):
+                self._tap.reading.hear(agent, "", [action.call for action in actions], 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:
         """A tap keeps each text once for each agent, however often the app sends it."""
         profile = hash(tuple(item.text for item in items if item.role == "system"))
-        for text in (json.dumps(wire.body.get("tools")), *(item.text for item in items)):
+        specs = (offer.spec for offer in DIALECTS[wire.dialect].offers(wire.body))
+        described = (f"{spec.name} {spec.description}" for spec in specs)
+        for text in (*described, *(item.text for item in items)):
             if (key := hash((profile, text))) not in self._counted:
                 self._counted.add(key)
                 self.size += _ENTRY_SIZE + len(text)
 
-    def _remember(self, agent: str, wire: Wire, response: Json) -> None:
-        reply = DIALECTS[wire.dialect].read(response)
-        action = None if reply.tool_calls else react.action(reply.text)
-        self._replies.append(_Said(agent, reply.text, [action] if action else reply.tool_calls))
-        self.size += self._replies[-1].size
+    def _remember(self, tap: Tap, wire: Wire, response: Json) -> None:
+        assert tap.last
+        for choice in reversed(tap.heard):  # Apps go on from the first, so that is the latest.
+            self._replies.append(_Said(tap.last[0], choice.text, choice.passed))
+            self.size += self._replies[-1].size
         if wire.dialect == "responses":  # All of it is kept, for a `previous_response_id`.
-            self.size += len(json.dumps([wire.body.get("input"), response["output"]]))
+            self.size += len(json.dumps([wire.body.get("input"), response.get("output")]))
 
 
 class Conversations:

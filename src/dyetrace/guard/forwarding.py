@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 from dyetrace.core.chat import Reply, Request
 from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway.exchange import passed_on
 from dyetrace.models.http import Endpoint, ProviderError, Response
 from dyetrace.models.shared import tidy
+
+PROVIDER_HEADERS: ContextVar[dict[str, str]] = ContextVar("provider_headers")
+"""Of the provider's last response to the app's request that is being served."""
 
 
 class Declined(ProviderError):
@@ -21,9 +26,12 @@ class Declined(ProviderError):
 @dataclass(frozen=True)
 class Forwarder:
     endpoints: Mapping[str, Endpoint]
-    monitor: bool
 
     async def __call__(self, request: Request, caller: str, occurrence: int) -> Reply:
+        """How a reply ended is for the app to judge: a refusal or a fault goes on as it came.
+
+        Its calls are screened all the same, so one in which they cannot be found is an error.
+        """
         wire = request.wire
         assert wire
         headers = wire.headers | {"content-type": "application/json"}
@@ -31,7 +39,11 @@ class Forwarder:
         response = await self.endpoints[wire.provider].send("POST", wire.path, headers, data)
         if response.status != 200:
             raise Declined(response)
-        body = json.loads(response.body)
-        reply = tidy(replace(DIALECTS[wire.dialect].read(body), wire=body), 0)
-        # A filtered reply is not read to its end, so only a monitor may pass it on.
-        return replace(reply, stop="end") if self.monitor else reply
+        PROVIDER_HEADERS.set(passed_on(response))
+        dialect, body = DIALECTS[wire.dialect], json.loads(response.body)
+        if not (body.keys() & {dialect.reply_key, "error", "stop_reason", "status"}):
+            raise ProviderError(f"the response is not one of the {dialect.name} API")
+        choices = dialect.choices(body)
+        calls = [item.call for choice in choices for item in dialect.calls(choice, wire.body)]
+        texts = ["".join(part.text for part in dialect.words(choice)) for choice in choices]
+        return tidy(Reply("".join(texts[:1]), tuple(calls), wire=body), 0)

@@ -25,7 +25,7 @@ from dyetrace.gateway.exchange import (
 from dyetrace.gateway.providers import PROVIDERS
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.guard.conversations import Conversations, Deployment
-from dyetrace.guard.forwarding import Declined
+from dyetrace.guard.forwarding import PROVIDER_HEADERS, Declined
 from dyetrace.guard.policy import Halt
 
 GRACE_SECONDS = 10
@@ -99,7 +99,12 @@ class _Service:
             return error_response(400, f"A conversation's name may be {LONGEST_NAME} characters.")
         task = well_formed(unquote(http.headers.get(TASK_HEADER, ""))).strip()
         answer = partial(self._answer, name, task)
-        return await respond(http, self._deployment.endpoints, answer, set())
+        PROVIDER_HEADERS.set({})
+        deployment = self._deployment
+        response = await respond(http, deployment.endpoints, answer, set(), deployment.held)
+        if response.status == 200:
+            response.headers.update(PROVIDER_HEADERS.get())
+        return response
 
     def _unwelcome(self, http: web.Request) -> str:
         if not self._token:

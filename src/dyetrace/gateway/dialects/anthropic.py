@@ -1,22 +1,37 @@
 """Anthropic's Messages."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 
-from dyetrace.core.chat import Reply, ToolSpec, Turn, read_object
-from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
+from dyetrace.core.chat import Reply, ToolSpec, Turn
+from dyetrace.gateway.dialects.content import (
+    Item,
+    Json,
+    Unread,
+    block_texts,
+    result_texts,
+    role_of,
+    texts,
+)
+from dyetrace.gateway.dialects.dialect import Dialect, Event, Offer, drop_if_empty, others, spec_of
 from dyetrace.models.anthropic import FORWARDING_REMEDIES, read_message, write_call, write_tool
 from dyetrace.models.remedies import Remedy
 
 # The API insists on a limit, even for a request of our own.
 _OWN_LIMIT = 2048
+_OWN_TOOLS = (None, "custom")
+# Hosted tools that only read, or act only inside the provider's own sandbox.
+_HARMLESS = re.compile(r"(web_search|code_execution|tool_search_tool_\w+|advisor|wait)(_\d+)?")
+_ENDING = ("stop_reason", "stop_sequence")
 
 
-class Anthropic:
+class Anthropic(Dialect):
     name, suffix, limit_key = "anthropic", "/messages", "max_tokens"
+    id_key, reply_key = "id", "content"
     remedies: Sequence[Remedy] = FORWARDING_REMEDIES
 
-    def items(self, body: Json) -> Iterator[Item]:
+    def contents(self, body: Json) -> Iterator[Item | Unread]:
         yield from texts("system", body, "system")
         for message in body["messages"]:
             role, content = role_of(message), message["content"]
@@ -24,18 +39,26 @@ class Anthropic:
                 yield Item(role, message, "content")
                 continue
             for block in content:
-                if block["type"] == "text":
-                    yield Item(role, block, "text")
-                elif block["type"] == "tool_use":
-                    yield Item(role, block, "input", call_id=block["id"], tool=block["name"])
+                if block["type"] == "tool_use":
+                    yield _call(block)
                 elif block["type"] == "tool_result":
-                    yield from texts("tool", block, "content", call_id=block["tool_use_id"])
+                    yield from result_texts(block, "content", block["tool_use_id"])
+                else:
+                    yield from block_texts(role, block)
 
-    def function(self, tool: Json) -> tuple[ToolSpec, Json] | None:
-        return spec_of(tool, "input_schema") if "input_schema" in tool else None
+    def offers(self, body: Json) -> Iterator[Offer]:
+        for tool, entry, among in _tools(body):
+            if tool.get("type") in _OWN_TOOLS:
+                yield Offer(spec_of(tool, tool.get("input_schema")), tool, entry, among)
 
     def unguarded(self, body: Json) -> list[str]:
-        return ["mcp_servers"] if body.get("mcp_servers") else []
+        kinds = [tool.get("type") for tool, _, _ in _tools(body)]
+        kinds += ["mcp_servers"] if body.get("mcp_servers") else []
+        return [
+            "mcp_servers" if kind == "mcp_toolset" else str(kind)
+            for kind in kinds
+            if kind not in _OWN_TOOLS and not _HARMLESS.fullmatch(str(kind))
+        ]
 
     def schema(self, body: Json) -> Json | None:
         wanted = (body.get("output_config") or {}).get("format") or body.get("output_format") or {}
@@ -50,20 +73,38 @@ class Anthropic:
     def add_profile(self, body: Json, text: str) -> None:
         body["system"] = text
 
-    def write_tool(self, tool: ToolSpec) -> Json:
-        return write_tool(tool)
+    def add_tool(self, body: Json, tool: ToolSpec) -> None:
+        body["tools"] = [*(body.get("tools") or ()), write_tool(tool)]
 
-    def extend(self, body: Json, response: Json, results: Mapping[str, str]) -> None:
-        blocks = [
-            {"type": "tool_result", "tool_use_id": id, "content": result}
-            if id
-            else {"type": "text", "text": result}
-            for id, result in results.items()
-        ]
-        body["messages"].append({"role": "assistant", "content": response["content"]})
-        body["messages"].append({"role": "user", "content": blocks})
+    def withdraw(self, body: Json, offer: Offer) -> None:
+        super().withdraw(body, offer)
+        drop_if_empty(body, "tools", "tool_choice")
+        body["messages"] = [message for message in body["messages"] if message["content"] != []]
+
+    def result(self, call: Item, text: str) -> Json:
+        return {"type": "tool_result", "tool_use_id": call.call_id, "content": text}
+
+    def extend(self, body: Json, response: Json, results: list[Json], words: str) -> None:
+        if body.get("thread"):
+            body["thread"] = {"type": "continue", "previous_message_id": response["id"]}
+            body["messages"] = []
+        else:
+            body["messages"].append({"role": "assistant", "content": response["content"]})
+        said = [{"type": "text", "text": words}] if words else []
+        body["messages"].append({"role": "user", "content": [*results, *said]})
+
+    def continues(self, body: Json) -> str:
+        return str((body.get("thread") or {}).get("previous_message_id") or "")
+
+    def lead_with(self, body: Json, results: list[Json]) -> None:
+        first = body["messages"][0]
+        given = first["content"]
+        blocks = [{"type": "text", "text": given}] if isinstance(given, str) else given
+        first["content"] = [*results, *blocks]
 
     def read(self, response: Json) -> Reply:
+        if self.calls(response, {}):  # A few servers leave the ids out.
+            response = response | {"content": [{"id": ""} | b for b in response["content"]]}
         return read_message(response)
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
@@ -82,22 +123,50 @@ class Anthropic:
             "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
         }
 
-    def keep_calls(self, response: Json, arguments: Mapping[str, str]) -> None:
-        response["content"] = [
-            block | {"input": read_object(arguments[block["id"]]) or {}} if is_call else block
-            for block in response["content"]
-            if not (is_call := block["type"] == "tool_use") or block["id"] in arguments
-        ]
+    def words(self, choice: Json) -> list[Item]:
+        blocks = choice.get("content") or ()
+        return [Item("assistant", block, "text") for block in blocks if block["type"] == "text"]
+
+    def calls(self, choice: Json, body: Json) -> list[Item]:
+        return [_call(b) for b in choice.get("content") or () if b["type"] == "tool_use"]
+
+    def drop_calls(self, choice: Json, calls: Sequence[Item]) -> None:
+        choice["content"] = others(choice["content"], calls)
+        if choice.get("stop_reason") == "tool_use" and not self.calls(choice, {}):
+            choice["stop_reason"] = "end_turn"
 
     def events(self, response: Json, body: Json) -> Iterator[Event]:
+        if response.get("error") and not response.get("content"):
+            yield "error", response
+            return
         for kind, fields in _stream(response):
             yield kind, {"type": kind, **fields}
 
 
+def _call(block: Json) -> Item:
+    id, tool = str(block.get("id") or ""), str(block["name"])
+    return Item("assistant", block, "input", call_id=id, tool=tool, entry=block)
+
+
+def _tools(body: Json) -> Iterator[tuple[Json, Json, list[Json]]]:
+    """Each tool that a request defines, with the entry that brings it and the list of that."""
+    for tool in body.get("tools") or ():
+        yield tool, tool, body["tools"]
+    lists = [m["content"] for m in body.get("messages") or () if isinstance(m["content"], list)]
+    lists += [
+        block["tool_changes"] for each in lists for block in each if block.get("tool_changes")
+    ]
+    for blocks in lists:
+        for block in blocks:
+            if block["type"] == "tool_addition" and (tool := block["tool"].get("definition")):
+                yield tool, block, blocks
+
+
 def _stream(response: Json) -> Iterator[tuple[str, Json]]:
-    ending = {key: response.get(key) for key in ("stop_reason", "stop_sequence")}
+    ending = {key: response.get(key) for key in _ENDING}
+    ending |= {"stop_details": response["stop_details"]} if "stop_details" in response else {}
     yield "message_start", {"message": response | {"content": []} | dict.fromkeys(ending)}
-    for index, block in enumerate(response["content"]):
+    for index, block in enumerate(response.get("content") or ()):
         streamed = [key for key in ("text", "thinking", "signature") if key in block]
         blank: Json = block | dict.fromkeys(streamed, "")
         deltas = [{"type": f"{key}_delta", key: block[key]} for key in streamed]

@@ -1,14 +1,45 @@
 """OpenAI's Responses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 
-from dyetrace.core.chat import Reply, ToolSpec, Turn
-from dyetrace.gateway.dialects.dialect import Event, Item, Json, role_of, spec_of, texts
-from dyetrace.models.remedies import NO_TEMPERATURE, Remedy
+from dyetrace.core.chat import Reply, ToolSpec, Turn, Wire, read_object
+from dyetrace.gateway.dialects import responses_tools
+from dyetrace.gateway.dialects.content import (
+    Item,
+    Json,
+    Unread,
+    block_texts,
+    result_texts,
+    role_of,
+    texts,
+)
+from dyetrace.gateway.dialects.dialect import FREE_TEXT, Dialect, Event, Offer, free_text, others
+from dyetrace.gateway.dialects.responses_tools import SEARCH, Names
+from dyetrace.models.remedies import NO_TEMPERATURE, Remedy, without
 from dyetrace.models.responses import read_response
 
-# Hosted tools that only read, or act only inside the provider's own sandbox.
-_HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
+COMPACT = "/responses/compact"
+# Each kind of call that the app runs, and where it has its arguments.
+_CALLS = {"function_call": "arguments", "custom_tool_call": "input", f"{SEARCH}_call": "arguments"}
+_STREAMED = {
+    "function_call": "function_call_arguments",
+    "custom_tool_call": "custom_tool_call_input",
+}
+# What the model or a hosted tool wrote, and lists of tools, which cross as their descriptions.
+_NOT_RESULTS = re.compile(
+    r"reasoning\w*|compaction\w*|item_reference|current_time_reminder|program|clock_call\w*"
+    r"|additional_tools|configuration_update|tool_search_(call|output)|mcp_approval_\w+"
+    r"|(web_search|code_interpreter|image_generation|computer|(local_)?shell|apply_patch)_call"
+)
+_STORED_PROMPT = Unread(
+    "A request names a `prompt` that the provider holds. Its text and its tools are not screened."
+)
+
+
+def is_compaction(wire: Wire) -> bool:
+    """Such a request asks for a shorter history, and for no reply."""
+    return wire.path.partition("?")[0].rstrip("/").endswith(COMPACT)
 
 
 def conversation(body: Json) -> list[Json]:
@@ -19,30 +50,39 @@ def conversation(body: Json) -> list[Json]:
     return entries
 
 
-class Responses:
+class Responses(Dialect):
     name, suffix, limit_key = "responses", "/responses", "max_output_tokens"
+    id_key, reply_key = "call_id", "output"
     remedies: Sequence[Remedy] = (NO_TEMPERATURE,)
 
-    def items(self, body: Json) -> Iterator[Item]:
+    def contents(self, body: Json) -> Iterator[Item | Unread]:
         yield from texts("system", body, "instructions")
+        if body.get("prompt"):
+            yield _STORED_PROMPT
         if not isinstance(body.get("input"), list):
             yield from texts("user", body, "input")
             return
+        names = Names(body)
         for entry in body["input"]:
-            kind, id = entry.get("type", "message"), str(entry.get("call_id") or "")
+            kind, id = entry.get("type") or "message", str(entry.get("call_id") or "")
             if kind == "message":
                 yield from texts(role_of(entry), entry, "content")
-            elif kind == "function_call":
-                yield Item("assistant", entry, "arguments", call_id=id, tool=str(entry["name"]))
-            elif kind == "function_call_output":
-                yield from texts("tool", entry, "output", call_id=id)
+            elif _is_call(entry):
+                yield _call(entry, names)
+            elif kind in ("function_call_output", "custom_tool_call_output"):
+                yield from result_texts(entry, "output", id)
+            elif _NOT_RESULTS.fullmatch(kind):
+                continue
+            elif isinstance(entry.get("output"), str) or kind == "computer_call_output":
+                yield from result_texts(entry, "output", id)
+            else:
+                yield from block_texts("user", entry)
 
-    def function(self, tool: Json) -> tuple[ToolSpec, Json] | None:
-        return spec_of(tool, "parameters") if tool.get("type") == "function" else None
+    def offers(self, body: Json) -> Iterator[Offer]:
+        return responses_tools.offers(body)
 
     def unguarded(self, body: Json) -> list[str]:
-        kinds = (str(tool.get("type")) for tool in body.get("tools") or ())
-        return [kind for kind in kinds if not kind.startswith(("function", *_HARMLESS))]
+        return responses_tools.unguarded(body)
 
     def schema(self, body: Json) -> Json | None:
         wanted = (body.get("text") or {}).get("format") or {}
@@ -54,19 +94,52 @@ class Responses:
     def add_profile(self, body: Json, text: str) -> None:
         body["instructions"] = text
 
-    def write_tool(self, tool: ToolSpec) -> Json:
+    def add_tool(self, body: Json, tool: ToolSpec) -> None:
         described = {"description": tool.description, "parameters": tool.parameters}
-        return {"type": "function", "name": tool.name, **described, "strict": False}
+        entry = {"type": "function", "name": tool.name, **described, "strict": False}
+        body["tools"] = [*(body.get("tools") or ()), entry]
 
-    def extend(self, body: Json, response: Json, results: Mapping[str, str]) -> None:
-        entries = conversation(body)
-        entries += response["output"]
-        for id, result in results.items():
-            output = {"type": "function_call_output", "call_id": id, "output": result}
-            entries.append(output if id else {"role": "user", "content": result})
+    def withdraw(self, body: Json, offer: Offer) -> None:
+        super().withdraw(body, offer)
+        responses_tools.drop_empty_lists(body)
+
+    def result(self, call: Item, text: str) -> Json:
+        kind = call.holder["type"]
+        if kind == f"{SEARCH}_call":
+            found: Json = {"type": f"{SEARCH}_output", "execution": "client", "tools": []}
+            return found | {"call_id": call.call_id}
+        return {"type": f"{kind}_output", "call_id": call.call_id, "output": text}
+
+    def extend(self, body: Json, response: Json, results: list[Json], words: str) -> None:
+        entries, output = conversation(body), response.get("output") or []
+        if body.get("conversation"):  # The provider has added the input and the output to it.
+            entries.clear()
+        elif body.get("store") is False:  # An id would name an item that the provider did not keep.
+            entries += [
+                entry if entry["type"] not in ("message", *_CALLS) else without(entry, "id")
+                for entry in output
+                if entry["type"] != "reasoning" or _stands_alone(entry)
+            ]
+        else:
+            entries += output
+        entries += results + ([{"role": "user", "content": words}] if words else [])
+
+    def continues(self, body: Json) -> str:
+        return _conversation_id(body) or str(body.get("previous_response_id") or "")
+
+    def histories_after(self, body: Json, response: Json) -> list[str]:
+        return list(
+            filter(None, [*super().histories_after(body, response), _conversation_id(body)])
+        )
+
+    def lead_with(self, body: Json, results: list[Json]) -> None:
+        conversation(body)[:0] = results
 
     def read(self, response: Json) -> Reply:
-        return read_response(response)
+        if not (calls := self.calls(response, {})):
+            return read_response(response)
+        plain = self.write(Reply(tool_calls=tuple(item.call for item in calls)), "", "")["output"]
+        return read_response(response | {"output": others(response["output"], calls) + plain})
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
         output: list[Json] = [
@@ -99,12 +172,32 @@ class Responses:
             },
         }
 
-    def keep_calls(self, response: Json, arguments: Mapping[str, str]) -> None:
-        response["output"] = [
-            entry | {"arguments": arguments[entry["call_id"]]} if is_call else entry
-            for entry in response["output"]
-            if not (is_call := entry["type"] == "function_call") or entry["call_id"] in arguments
-        ]
+    def as_declared(self, response: Json, body: Json) -> None:
+        offered = {offer.spec.name: offer for offer in self.offers(body) if not offer.is_group}
+        for entry in response["output"]:
+            if entry["type"] != "function_call" or not (offer := offered.get(entry["name"])):
+                continue
+            if offer.entry["type"] == SEARCH:
+                del entry["name"]
+                arguments = read_object(entry["arguments"]) or {}
+                entry |= {"type": f"{SEARCH}_call", "execution": "client", "arguments": arguments}
+                continue
+            entry["name"] = offer.entry["name"]
+            entry |= {"namespace": offer.group} if offer.group else {}
+            if offer.spec.parameters is FREE_TEXT:
+                entry |= {"type": "custom_tool_call", "input": free_text(entry.pop("arguments"))}
+
+    def words(self, choice: Json) -> list[Item]:
+        messages = (entry for entry in choice.get("output") or () if entry["type"] == "message")
+        parts = (part for message in messages for part in message.get("content") or ())
+        return [Item("assistant", part, _text_key(part)) for part in parts]
+
+    def calls(self, choice: Json, body: Json) -> list[Item]:
+        names = Names(body)
+        return [_call(entry, names) for entry in choice.get("output") or () if _is_call(entry)]
+
+    def drop_calls(self, choice: Json, calls: Sequence[Item]) -> None:
+        choice["output"] = others(choice["output"], calls)
 
     def events(self, response: Json, body: Json) -> Iterator[Event]:
         for number, (kind, fields) in enumerate(_stream(response)):
@@ -112,26 +205,50 @@ class Responses:
             yield name, {"type": name, "sequence_number": number, **fields}
 
 
+def _is_call(entry: Json) -> bool:
+    return entry.get("type") in _CALLS and entry.get("execution") != "server"
+
+
+def _call(entry: Json, names: Names) -> Item:
+    is_search = entry["type"] == f"{SEARCH}_call"
+    tool = SEARCH if is_search else names.of(str(entry["name"]), entry.get("namespace") or "")
+    key, id = _CALLS[entry["type"]], str(entry.get("call_id") or "")
+    return Item("assistant", entry, key, call_id=id, tool=tool, entry=entry)
+
+
+def _conversation_id(body: Json) -> str:
+    given = body.get("conversation") or ""
+    return str(given.get("id") or "") if isinstance(given, dict) else str(given)
+
+
+def _stands_alone(reasoning: Json) -> bool:
+    return bool(reasoning.get("encrypted_content") or reasoning.get("content"))
+
+
+def _text_key(part: Json) -> str:
+    return "text" if "text" in part else "refusal"
+
+
 def _stream(response: Json) -> Iterator[tuple[str, Json]]:
     started: Json = {"response": response | {"status": "in_progress", "output": [], "usage": None}}
     yield "created", started
     yield "in_progress", started
-    for index, entry in enumerate(response["output"]):
-        where = {"item_id": entry.get("id"), "output_index": index}
-        blanks: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
-        yield (
-            "output_item.added",
-            {"output_index": index, "item": entry | blanks.get(entry["type"], {})},
-        )
-        if entry["type"] == "function_call":
-            yield "function_call_arguments.delta", where | {"delta": entry["arguments"]}
-            done = {"name": entry["name"], "arguments": entry["arguments"]}
-            yield "function_call_arguments.done", where | done
-        for place, part in enumerate(entry["content"] if entry["type"] == "message" else ()):
-            key, at = "text" if "text" in part else "refusal", where | {"content_index": place}
+    for index, entry in enumerate(response.get("output") or ()):
+        kind, where = entry["type"], {"item_id": entry.get("id"), "output_index": index}
+        blank: Json = {"content": []} if kind == "message" else {}
+        blank |= {_CALLS[kind]: ""} if kind in _STREAMED else {}
+        yield "output_item.added", {"output_index": index, "item": entry | blank}
+        if kind in _STREAMED:
+            arguments = entry.get(_CALLS[kind]) or ""
+            yield f"{_STREAMED[kind]}.delta", where | {"delta": arguments}
+            done = {"name": entry["name"], _CALLS[kind]: arguments}
+            yield f"{_STREAMED[kind]}.done", where | done
+        for place, part in enumerate(entry.get("content") or () if kind == "message" else ()):
+            key, at = _text_key(part), where | {"content_index": place}
             yield "content_part.added", at | {"part": part | {key: ""}}
-            yield f"{part['type']}.delta", at | {"delta": part[key], "logprobs": []}
-            yield f"{part['type']}.done", at | {key: part[key], "logprobs": []}
+            yield f"{part['type']}.delta", at | {"delta": part.get(key) or "", "logprobs": []}
+            yield f"{part['type']}.done", at | {key: part.get(key) or "", "logprobs": []}
             yield "content_part.done", at | {"part": part}
         yield "output_item.done", {"output_index": index, "item": entry}
-    yield response.get("status") or "completed", {"response": response}
+    usual = "failed" if response.get("error") else "completed"
+    yield response.get("status") or usual, {"response": response}

@@ -1,0 +1,158 @@
+"""The texts in a message's content, whichever API it is written for."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dyetrace.core.chat import ToolCall, read_object, well_formed
+
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+
+_PLAIN = (None, "text", "input_text", "output_text")
+_MEDIA = re.compile(r"(input_|output_)?(image|audio|video)(_url)?|computer_screenshot")
+# What the model wrote itself, what only the provider can read, and what names a tool.
+_NOT_FROM_OUTSIDE = re.compile(
+    r"refusal|(redacted_)?thinking|reasoning|compaction|fallback|tool_(reference|addition|removal)"
+    r"|(server|mcp)_tool_use|(web_search|tool_search|advisor|\w*code_execution)_tool_result"
+)
+_FILES = ("file", "input_file", "container_upload")
+_PASSAGES = ("search_result", "document", "web_fetch_tool_result", "mcp_tool_result")
+_STRUCTURE = re.compile(
+    r"(\w+_)?(type|id|url|uri|status|signature|at|role|name)|source|encrypted_\w+|ttl|mode|detail"
+)
+_LONGEST_WORD = 200
+"""A longer run of ASCII with no space in it is taken for encoded data."""
+
+
+@dataclass(eq=False)
+class Item:
+    """One text in a request or a response, and where it stands there."""
+
+    role: Role
+    holder: Any
+    key: str | int
+    name: str = ""
+    """The speaker's name, where the app gives one."""
+    call_id: str = ""
+    tool: str = ""
+    """Set on a tool call, whose text is its arguments."""
+    entry: Json | None = None
+    """The whole of a tool call or of a result. A legacy `function_call` has none."""
+    is_passage: bool = False
+    """It is attached to a turn, as a document is, and is not the speaker's own words."""
+    text: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        value = self._value
+        self.text = well_formed(
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+
+    @property
+    def call(self) -> ToolCall:
+        return ToolCall(well_formed(self.tool), self.text or "{}", self.call_id)
+
+    def can_hold(self, text: str) -> bool:
+        """Where the API has an object, only an object can take its place."""
+        return isinstance(self._value, str) or read_object(text) is not None
+
+    def write(self, text: str) -> None:
+        """Change the text where it stands."""
+        self.text = text
+        self.holder[self.key] = text if isinstance(self._value, str) else json.loads(text)
+
+    @property
+    def _value(self) -> object:
+        value = (
+            self.holder.get(self.key) if isinstance(self.holder, dict) else self.holder[self.key]
+        )
+        return "" if value is None else value
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Something in a request that the model may read, and the gateway cannot read in full."""
+
+    note: str
+
+
+def texts(
+    role: Role, holder: Json, key: str, name: str = "", call_id: str = ""
+) -> Iterator[Item | Unread]:
+    """Content is a string, or a list of blocks."""
+    content = holder.get(key)
+    if isinstance(content, str):
+        yield Item(role, holder, key, name, call_id)
+    elif isinstance(content, dict):
+        yield from block_texts(role, content, name, call_id)
+    elif isinstance(content, list):
+        for place, block in enumerate(content):
+            if isinstance(block, str):
+                yield Item(role, content, place, name, call_id)
+            else:
+                yield from block_texts(role, block, name, call_id)
+
+
+def result_texts(entry: Json, key: str, call_id: str, name: str = "") -> Iterator[Item | Unread]:
+    """The parts of one tool's result."""
+    for each in texts("tool", entry, key, name, call_id):
+        if isinstance(each, Item):
+            each.entry = entry
+        yield each
+
+
+def block_texts(
+    role: Role, block: Json, name: str = "", call_id: str = ""
+) -> Iterator[Item | Unread]:
+    """A block of a type that is not known is read for whatever text it holds, and reported."""
+    kind = block.get("type")
+    if kind in _PLAIN and isinstance(block.get("text"), str):
+        yield Item(role, block, "text", name, call_id)
+        return
+    if _MEDIA.fullmatch(str(kind)) or _NOT_FROM_OUTSIDE.fullmatch(str(kind)):
+        return
+    source = block.get("source") if kind == "document" else None
+    is_file = isinstance(source, dict) and source.get("type") in ("base64", "url", "file")
+    if is_file or kind in _FILES:
+        yield Unread(f"A request holds a file, in a `{kind}` block. Its content is not screened.")
+    elif kind not in _PASSAGES:
+        yield Unread(
+            f"A request holds a block of the unknown type `{kind}`. Its strings are screened as a "
+            "tool's result, and anything else in it is not."
+        )
+    for holder, key in () if kind in _FILES else strings(block):
+        yield Item(role, holder, key, name, call_id, is_passage=role in ("user", "assistant"))
+
+
+def strings(value: object) -> Iterator[tuple[Any, str | int]]:
+    """Where each string stands that a model could read as words, with a title after its text."""
+    if isinstance(value, dict):
+        kind = str(value.get("type"))
+        if kind == "base64" or _MEDIA.fullmatch(kind):
+            return
+        places: list[tuple[Any, Any]] = sorted(value.items(), key=lambda pair: pair[0] == "title")
+    else:
+        places = list(enumerate(value)) if isinstance(value, list) else []
+    for key, inner in places:
+        if not isinstance(inner, str):
+            yield from strings(inner)
+        elif _is_words(str(key), inner):
+            yield value, key
+
+
+def role_of(message: Json) -> Role:
+    role = message.get("role")
+    if role in ("system", "developer"):
+        return "system"
+    if role == "function":
+        return "tool"
+    return role if role in ("assistant", "tool") else "user"
+
+
+def _is_words(key: str, text: str) -> bool:
+    if key == "text" or not text.isascii() or len(text.split(maxsplit=1)) > 1:
+        return True
+    return 0 < len(text) <= _LONGEST_WORD and not _STRUCTURE.fullmatch(key)
