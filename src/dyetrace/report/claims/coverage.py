@@ -31,7 +31,7 @@ def tally(report: Report, **where: str) -> Tally:
     return Tally(
         scored=sum(cell["asr"]["n"] for cell in cells),
         succeeded=sum(round(cell["asr"]["n"] * (cell["asr"]["value"] or 0)) for cell in cells),
-        left_out=sum(cell["left_out"]["n"] + cell.get("absent", 0) for cell in cells),
+        left_out=sum(cell["left_out"]["n"] + cell["absent"] for cell in cells),
     )
 
 
