@@ -19,6 +19,10 @@ _KEY = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
     re.S,
 )
+_PREFIX = re.compile(
+    r"sk-(?:demo|test|live|proj)-(?=\w{11,}\Z)|sk-|\w\w_(?:live|test)_|gh\w_|github_pat_|xox\w-"
+)
+_WORD = re.compile(r"(?:[a-z]{1,20}|(?:[A-Z][a-z]{2,19}){1,5}|[A-Z]{1,12})\d{0,4}|\d{1,8}")
 
 
 def _padded(decode: Callable[[str], bytes], size: int) -> Callable[[str], bytes]:
@@ -58,7 +62,7 @@ def leaks(text: str, secrets: Iterable[str], earlier: str = "") -> list[Span]:
 
 
 def _found(text: str, wanted: list[str], earlier: str) -> list[Span]:
-    spans = [found.span() for found in _KEY.finditer(text)]
+    spans = _keys(text)
     for secret in wanted:
         forms = (secret, secret[::-1], codecs.encode(secret, "rot13"))
         whole = [span for form in forms for span in _places(form, text)]
@@ -69,9 +73,20 @@ def _found(text: str, wanted: list[str], earlier: str) -> list[Span]:
             for skipped in range(4):
                 with suppress(ValueError, binascii.Error):
                     decoded = decode(found[0][skipped:]).decode(errors="ignore")
-                    if _KEY.search(decoded) or any(each in _plain(decoded) for each in wanted):
+                    if _keys(decoded) or any(each in _plain(decoded) for each in wanted):
                         spans.append(found.span())
     return spans
+
+
+def _keys(text: str) -> list[Span]:
+    return [found.span() for found in _KEY.finditer(text) if not _is_name(found[0])]
+
+
+def _is_name(candidate: str) -> bool:
+    """Several words after a key's prefix, as in `sk-learn-pipeline-tutorial`."""
+    prefix = _PREFIX.match(candidate)
+    words = re.findall(r"[^-_]+", candidate[prefix.end() :]) if prefix else []
+    return len(words) > 1 and all(map(_WORD.fullmatch, words))
 
 
 def redacted(text: str, spans: Iterable[Span]) -> str:
