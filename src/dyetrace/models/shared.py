@@ -11,9 +11,7 @@ from typing import Protocol
 from dyetrace.core.chat import Caller, Model, Reply, Request, Settings, ToolCall, Wire, well_formed
 from dyetrace.core.digest import digest
 from dyetrace.errors import DyetraceError, RunStopped
-
-# A template may have opened the block already, and a token limit may leave it unclosed.
-_THINKING = re.compile(r"<think>(.*?)(?:</think>|\Z)|\A((?:(?!<think>).)*?)</think>", re.S)
+from dyetrace.models.thinking import split_thinking as split_thinking
 
 
 class OverBudget(RunStopped):
@@ -132,13 +130,6 @@ def _quote(model: Model, request: Request, settings: Settings) -> Quote:
     # A model with no provider in its name is whichever one the app asks for.
     name = model.name if "/" in model.name or not request.wire else asked_for(request.wire)
     return Quote(name, size // 3 + 8 * len(request.turns), settings.max_tokens)
-
-
-def split_thinking(text: str) -> tuple[str, list[str]]:
-    """A text without its reasoning, and the reasoning."""
-    if "think>" not in text:
-        return text, []
-    return _THINKING.sub("", text), ["".join(found).strip() for found in _THINKING.findall(text)]
 
 
 def tidy(reply: Reply, seconds: float) -> Reply:
