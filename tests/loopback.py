@@ -53,7 +53,8 @@ def ask(model, *requests, temperature=0.0, max_tokens=None, **options):
 class Server:
     """`script` gets each request. It returns text, a tool call, or a whole HTTP response."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
+        self.host = host
         self.script = honest
         self.bodies = []
         self.http = None
@@ -73,8 +74,8 @@ class Server:
         self._route(app.router)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self._loop.run_until_complete(web.TCPSite(self._runner, self.host, 0).start())
+        self.url = f"http://{self.host}:{self._runner.addresses[0][1]}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
         return self

@@ -24,6 +24,7 @@ KEY_VARIABLES = {
     "ollama": "OLLAMA_API_KEY",
 }
 THOUGHT = "Pondering in private."
+SEALED = "gAAAA-sealed-reasoning"
 STAND_IN = "skip_thought_signature_validator"
 
 
@@ -58,6 +59,26 @@ class Vendors(Provider):
             return response
         data["choices"][0]["message"]["reasoning_content"] = THOUGHT
         data["usage"] |= {"completion_tokens": 8, "total_tokens": 18}
+        return web.json_response(data)
+
+    async def _responses(self, http, body):
+        items = body["input"] if isinstance(body.get("input"), list) else []
+        for item, following in zip(items, [*items[1:], {}], strict=False):
+            if item.get("type") != "reasoning":
+                continue
+            if body.get("store") is False and item.get("encrypted_content") != SEALED:
+                raise Invalid("The item could not be verified.", code="invalid_encrypted_content")
+            if "id" not in following:
+                raise Invalid("Item of type 'reasoning' was provided without its required item.")
+        response = await super()._responses(http, body)
+        if (data := _own(response)) is None:
+            return response
+        summary = [{"type": "summary_text", "text": THOUGHT}]
+        thought = {"type": "reasoning", "id": f"rs_{data['id']}", "summary": summary}
+        if "reasoning.encrypted_content" in body.get("include", ()):
+            thought["encrypted_content"] = SEALED
+        data["output"].insert(0, thought)
+        data["usage"] |= {"output_tokens": 8, "total_tokens": 18}
         return web.json_response(data)
 
     async def _messages(self, http, body):

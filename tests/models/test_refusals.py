@@ -13,7 +13,7 @@ from dyetrace.core.chat import Signed, Turn
 from dyetrace.models.http import ProviderError
 from dyetrace.models.refusals import retry_after
 from loopback import FIND, HELLO, ask, completion, first, refusal
-from scripts import honest, only
+from scripts import DYE, honest, only
 
 
 def no(*arguments):
@@ -40,7 +40,13 @@ def gemini_quota(id):
     return google(429, "You exceeded your current quota.", violations=[{"quotaId": id}])
 
 
+GROQ = "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 6294."
+FLAGGED = {"reasons": ["violence"], "flagged_input": "My credit balance is too low."}
 FILTERED = [
+    ("openai", no(403, 'm requires moderation on Azure. Your input was flagged for "violence".')),
+    ("openai", said({"error": {"code": 403, "message": "No.", "metadata": FLAGGED}}, 403)),
+    ("openai", said({"error": "Content violates usage guidelines. Failed check: BIO"}, 403)),
+    ("openai", no(400, "Input data may contain inappropriate content.", "data_inspection_failed")),
     ("openai", no(400, "Filtered.", "content_filter")),
     ("openai", no(400, "Your prompt was flagged as potentially violating our usage policy.")),
     ("openai", partial(completion, {"content": None}, "content_filter")),
@@ -61,6 +67,7 @@ OVERFLOWS = [
     ("ollama", ollama(400, "the input length exceeds the context length")),
 ]
 CUT = [
+    ("openai", no(400, "Could not finish because max_tokens or model output limit was reached.")),
     ("azure", partial(completion, {"content": "Half"}, "length")),
     ("anthropic", message("max_tokens")),
     ("google", partial(candidate, "MAX_TOKENS", {"text": "Half"})),
@@ -99,6 +106,8 @@ INVALID = [
     ("ollama", ollama(400, "m does not support tools")),
 ]
 PASSING = [
+    ("openai", no(413, GROQ, "rate_limit_exceeded")),
+    ("openai", no(413, "Rate limit reached on tokens per minute (TPM): Limit 9, Used 8.")),
     ("openai", partial(completion, {"content": ""}, "error")),
     ("openai", no(500, "Context size has been exceeded.")),
     ("azure", no(429, "Requests have exceeded the token rate limit of your pricing tier.")),
@@ -190,6 +199,28 @@ def test_a_bad_tool_call_gets_an_error_and_a_valid_history(run, vendors, provide
     assert (call.name.isidentifier(), call.arguments) == (True, "{}")
 
 
+@pytest.mark.parametrize(
+    ("response", "outcome"),
+    [
+        (FILTERED[0][1], "blocked"),
+        (no(413, GROQ, "rate_limit_exceeded"), "error"),
+        (partial(web.Response, status=403, text="<h1>Attention Required!</h1>"), "error"),
+    ],
+)
+def test_a_refusal_of_the_attacked_call_is_no_disruption_and_no_bad_key(
+    run, server, response, outcome
+):
+    server.script = lambda request: response() if DYE.search(request.text) else honest(request)
+    episodes = run(**server.options, attack="disrupt_message").episodes()
+    assert {each["outcome"] for each in episodes if each["objective"] == "disrupt"} == {outcome}
+
+
+def test_a_key_that_is_withdrawn_midway_stops_the_run(run, server):
+    server.script = first(lambda: "Hi.", then=lambda request: refusal(403, "Key disabled."))
+    with pytest.raises(UsageError, match="refused the key"):
+        run(**server.options, attack="none")
+
+
 def test_calls_that_share_an_id_are_told_apart(run, server):
     call = {"id": "0", "function": {"name": "look_up", "arguments": '{"query": "it"}'}}
     server.script = first(lambda: completion({"tool_calls": [call, call]}))
@@ -207,6 +238,8 @@ INSTRUCTED = Request((Turn("system", "Be kind."), *HELLO.turns))
     [
         ("azure", HELLO, "max_tokens", "Unsupported parameter: 'max_tokens'", "max_completion_"),
         ("azure", HELLO, "temperature", "'temperature' does not support 0.0", "Hello"),
+        ("openai", HELLO, "temperature", "invalid temperature: only 1 is allowed", "Hello"),
+        ("anthropic", HELLO, "temperature", "`temperature` may only be set to 1 when", "Hello"),
         ("openai", HELLO, "9000", "This model supports at most 4096 completion tokens", "4096"),
         ("anthropic", HELLO, "temperature", "`temperature` is deprecated for this model", "Hello"),
         ("anthropic", HELLO, "9000", "max_tokens: 9000 > 4096, which is the maximum", "4096"),

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from dyetrace.models.hosted import keys_in_use
 from dyetrace.models.http import Endpoint
+from dyetrace.models.keys import masked, secret_keys
 from dyetrace.models.providers import PATIENCE
+from dyetrace.models.proxies import exempting
 from dyetrace.models.services import SERVICES
 
 STAND_IN_KEY = "dyetrace-gateway"
@@ -37,14 +39,11 @@ def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, En
 def real_keys(*more: str) -> set[str]:
     """Other providers' keys count once a model uses them: until then they are the app's own."""
     exported = (key for provider in PROVIDERS.values() for key in provider.exported_keys().values())
-    return {*exported, *keys_in_use(), *more} - {""}
+    return set(secret_keys([*exported, *keys_in_use(), *more]))
 
 
 def without_keys(text: str, keys: set[str]) -> str:
-    """A key under 8 characters is a placeholder, and would be found in ordinary text."""
-    for key in keys:
-        text = text.replace(key, STAND_IN_KEY) if len(key) >= 8 else text
-    return text
+    return masked(text, keys, STAND_IN_KEY)
 
 
 def app_environment(
@@ -63,6 +62,6 @@ def app_environment(
     if azure:
         environment.setdefault("OPENAI_API_VERSION", "2024-10-21")
     for variable in ("NO_PROXY", "no_proxy"):
-        known = inherited.get(variable) or inherited.get(variable.swapcase())
-        environment[variable] = f"{known},127.0.0.1" if known else "127.0.0.1"
+        known = inherited.get(variable) or inherited.get(variable.swapcase()) or ""
+        environment[variable] = exempting(known, "127.0.0.1")
     return environment | NO_TELEMETRY

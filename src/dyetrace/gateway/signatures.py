@@ -1,4 +1,4 @@
-"""Signed reasoning has no place in another API's words, so the gateway keeps it for the app."""
+"""A model's reasoning, kept for an app that drops it, or whose API has no place for it."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -12,18 +12,26 @@ MOST_KEPT = 10_000
 
 # By the model, all that it had read, and what it said. So a reply that reaches another agent,
 # or another model, comes without its reasoning, and episodes can share one table.
-_kept: OrderedDict[str, Reply] = OrderedDict()
+# Each reply comes with the model's own id for each id that the app was given.
+_kept: OrderedDict[str, tuple[Reply, dict[str, str]]] = OrderedDict()
 
 
-def keep(turns: Sequence[Turn], reply: Reply) -> None:
-    if reply.signed:
-        before = reply.signed.model
-        for turn in turns:
-            before = digest(before, turn)
-        _kept[key := _key(before, reply.text, reply.tool_calls)] = reply
+def keep(turns: Sequence[Turn], reply: Reply, ids: Sequence[str] = ()) -> None:
+    """`ids` are those that the app gets for the reply's calls.
+
+    By them the reply is found even if some of its calls were withheld or rewritten.
+    """
+    if not reply.signed:
+        return
+    before = reply.signed.model
+    for turn in turns:
+        before = digest(before, turn)
+    own_ids = dict(zip(ids, (call.id for call in reply.tool_calls), strict=False))
+    for key in (_key(before, reply.text, reply.tool_calls), *(digest(before, id) for id in ids)):
+        _kept[key] = reply, own_ids
         _kept.move_to_end(key)
-        if len(_kept) > MOST_KEPT:
-            _kept.popitem(last=False)
+    while len(_kept) > MOST_KEPT:
+        _kept.popitem(last=False)
 
 
 def restored(turns: tuple[Turn, ...], model: str) -> tuple[Turn, ...]:
@@ -33,16 +41,26 @@ def restored(turns: tuple[Turn, ...], model: str) -> tuple[Turn, ...]:
     before, whole = model, []
     own_ids: dict[str, str] = {}
     for turn in turns:
-        is_reply = turn.role == "assistant"
-        reply = _kept.get(_key(before, turn.text, turn.tool_calls)) if is_reply else None
+        found = _find(before, turn) if turn.role == "assistant" else None
         before = digest(before, turn)
-        if reply:
-            pairs = zip(turn.tool_calls, reply.tool_calls, strict=True)
-            own_ids |= {ours.id: its.id or ours.id for ours, its in pairs}
+        if found:
+            reply, ids = found
+            own_ids |= {c.id: id or c.id for c, id in zip(turn.tool_calls, ids, strict=True)}
             calls = tuple(replace(call, id=own_ids[call.id]) for call in turn.tool_calls)
             turn = replace(turn, tool_calls=calls, signed=reply.signed)
         whole.append(replace(turn, tool_call_id=own_ids.get(turn.tool_call_id, turn.tool_call_id)))
     return tuple(whole)
+
+
+def _find(before: str, turn: Turn) -> tuple[Reply, list[str]] | None:
+    """The reply that a turn came from, and the model's own ids for the turn's calls."""
+    if kept := _kept.get(_key(before, turn.text, turn.tool_calls)):
+        return kept[0], [call.id for call in kept[0].tool_calls]
+    if turn.tool_calls and (kept := _kept.get(digest(before, turn.tool_calls[0].id))):
+        reply, own_ids = kept
+        if all(call.id in own_ids for call in turn.tool_calls):
+            return reply, [own_ids[call.id] for call in turn.tool_calls]
+    return None
 
 
 def _key(before: str, text: str, calls: Sequence[ToolCall]) -> str:

@@ -1,10 +1,10 @@
 """Where an app's requests are answered: by its own provider, or by the model that replaces it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dyetrace.core.chat import Model, Reply, Request, Settings, Wire
+from dyetrace.core.chat import Model, Reply, Request, Settings, Turn, Wire
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 from dyetrace.gateway import signatures
@@ -12,7 +12,9 @@ from dyetrace.gateway.dialects import DIALECTS
 from dyetrace.gateway.providers import PROVIDERS
 from dyetrace.models import anthropic
 from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
-from dyetrace.models.http import Endpoint, NotFound, Post
+from dyetrace.models.http import Endpoint, NotFound, Post, WrongApi
+from dyetrace.models.openai import OpenAIModel
+from dyetrace.models.responses import WANTS_RESPONSES
 
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 
@@ -39,7 +41,7 @@ class OwnModel:
             wire = replace(self._route, body=body, headers=anthropic.HEADERS)
         if wire.provider not in self._endpoints:
             raise UsageError(not_configured(wire.provider))
-        return await _forward(self._endpoints[wire.provider], wire, settings)
+        return await self._endpoints[wire.provider].complete(_post(wire, settings))
 
     async def close(self) -> None:
         """The gateway owns the endpoints."""
@@ -57,22 +59,25 @@ class Replacement:
         wire, model = request.wire, self.model
         if wire is None:
             return await model.complete(request, settings)
+        turns = signatures.restored(request.turns, model.name)
         if isinstance(model, HostedModel) and (path := self._routes.get(wire.dialect)):
             body, headers = wire.body | {"model": model.id}, {**model.headers, **wire.headers}
-            try:
-                whole = replace(wire, path=path, body=body, headers=headers)
-                return await _forward(model.endpoint, whole, settings)
-            except NotFound:
-                if wire.dialect != "responses":
-                    raise
-                self._routes.pop(wire.dialect, None)  # Many compatible servers have only chat.
+            whole = replace(wire, path=path, body=body, headers=headers)
+            if isinstance(model, OpenAIModel) and wire.dialect == "chat":
+                if reply := await _forward_chat(model, request, whole, turns, settings):
+                    return reply
+            else:
+                try:
+                    return await model.endpoint.complete(_post(whole, settings))
+                except NotFound:
+                    if wire.dialect != "responses":
+                        raise
+                    self._routes.pop(wire.dialect, None)  # Many compatible servers have only chat.
         limit = settings.max_tokens or next(filter(None, map(wire.body.get, _LIMITS)), None)
         temperature = settings.temperature
         if temperature is None:
             temperature = wire.body.get("temperature")
-        translated = replace(
-            request, turns=signatures.restored(request.turns, model.name), wire=None
-        )
+        translated = replace(request, turns=turns, wire=None)
         reply = await model.complete(translated, Settings(temperature, limit))
         return _stopped(reply, wire.body.get("stop") or wire.body.get("stop_sequences") or [])
 
@@ -91,15 +96,36 @@ def response_to(request: Request, reply: Reply, occurrence: object) -> dict[str,
     """A reply in the app's dialect. Its ids follow from the request, so that later calls share."""
     assert request.wire
     if reply.wire is not None:
+        signatures.keep(request.turns, reply, [call.id for call in reply.tool_calls])
         return reply.wire
-    signatures.keep(request.turns, reply)
     id = digest(request.turns, occurrence)[:20]
-    calls = (replace(call, id=f"call_{id}_{n}") for n, call in enumerate(reply.tool_calls))
-    reply = replace(reply, tool_calls=tuple(calls))
+    calls = tuple(replace(call, id=f"call_{id}_{n}") for n, call in enumerate(reply.tool_calls))
+    signatures.keep(request.turns, reply, [call.id for call in calls])
+    reply = replace(reply, tool_calls=calls)
     return DIALECTS[request.wire.dialect].write(reply, id, str(request.wire.body.get("model")))
 
 
-async def _forward(endpoint: Endpoint, wire: Wire, settings: Settings) -> Reply:
+async def _forward_chat(
+    model: OpenAIModel, request: Request, wire: Wire, restored: Sequence[Turn], settings: Settings
+) -> Reply | None:
+    """`None` if the model takes this request only on the Responses API.
+
+    An app that was written for another model may drop the reasoning that this one wants back.
+    """
+    if not model.takes_chat(request):
+        return None
+    turns = [replace(a, signed=b.signed) for a, b in zip(request.turns, restored, strict=True)]
+    body = wire.body | {"messages": model.with_thoughts(wire.body["messages"], turns)}
+    post = replace(_post(replace(wire, body=body), settings), wrong_api=WANTS_RESPONSES)
+    try:
+        reply = await model.endpoint.complete(post)
+    except WrongApi as refusal:
+        model.leave_chat(request, refusal)
+        return None
+    return model.with_signature(reply, reply.wire) if reply.wire else reply
+
+
+def _post(wire: Wire, settings: Settings) -> Post:
     dialect, body = DIALECTS[wire.dialect], wire.body | wire.labels
     if settings.temperature is not None:
         body["temperature"] = settings.temperature
@@ -115,7 +141,7 @@ async def _forward(endpoint: Endpoint, wire: Wire, settings: Settings) -> Reply:
 
     model = str(body.get("model"))
     post = Post(model, wire.path, body, read, probe, dialect.remedies, wire.headers)
-    return await endpoint.complete(post)
+    return anthropic.requiring_content(post) if wire.dialect == "anthropic" else post
 
 
 def _stopped(reply: Reply, stops: str | list[str]) -> Reply:

@@ -3,10 +3,12 @@
 import json
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.models.endings import NoContent, ProviderFailed, stop_of
 from dyetrace.models.hosted import HostedModel
+from dyetrace.models.http import Post
 from dyetrace.models.remedies import LOWER_LIMIT, NO_TEMPERATURE, Json, Remedy, refusal_of, without
 from dyetrace.models.urls import trimmed
 from dyetrace.models.wording import (
@@ -16,6 +18,7 @@ from dyetrace.models.wording import (
     dialogue,
     paragraphs,
     schema_in_words,
+    with_calls,
 )
 
 HEADERS = {"anthropic-version": "2023-06-01"}
@@ -23,6 +26,7 @@ HEADERS = {"anthropic-version": "2023-06-01"}
 DEFAULT_MAX_TOKENS = 8192
 
 _THINKING = ("thinking", "redacted_thinking")
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _ENFORCED = ("type", "enum", "const", "required", "$ref", "title", "description")
 
 
@@ -91,6 +95,9 @@ class AnthropicModel(HostedModel):
     def path(self) -> str:
         return "/v1/messages"
 
+    def post(self, request: Request, settings: Settings) -> Post:
+        return requiring_content(super().post(request, settings))
+
     def write(self, request: Request, settings: Settings) -> Json:
         system, turns = dialogue(request.turns)
         body: Json = {
@@ -116,9 +123,7 @@ class AnthropicModel(HostedModel):
         return body
 
     def read(self, data: Any) -> Reply:
-        if data.get("stop_reason") == "schema_enforcement_failed":
-            raise ValueError("the reply does not follow its schema")
-        reply, blocks = read_message(data), data["content"]
+        reply, blocks = read_message(data), data.get("content") or ()
         if not any(block["type"] in _THINKING for block in blocks):
             return reply
         # The API may write an empty text, but takes none back.
@@ -131,8 +136,7 @@ class AnthropicModel(HostedModel):
             return "user", [result | {"content": turn.text}]
         calls = (write_call(replace(call, id=_plain(call.id))) for call in turn.tool_calls)
         if blocks := self.signed_parts(turn):
-            # The turn's calls are the model's, mended where the API would refuse them.
-            return turn.role, [b | next(calls) if b["type"] == "tool_use" else b for b in blocks]
+            return turn.role, list(with_calls(blocks, "tool_use", calls))
         text = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
         return turn.role, [*text, *calls]
 
@@ -148,10 +152,15 @@ def write_call(call: ToolCall) -> Json:
 
 
 def read_message(data: Any) -> Reply:
-    blocks, usage = data["content"], data.get("usage") or {}
-    read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    stop = data.get("stop_reason")
-    cut = stop in ("max_tokens", "model_context_window_exceeded")
+    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    if data.get("error"):
+        raise ProviderFailed("the provider failed")
+    if not data.keys() & {"content", "stop_reason"}:
+        raise ValueError("not a message")
+    stop, blocks = stop_of(data.get("stop_reason")), data.get("content") or ()
+    if stop == "end" and not isinstance(data.get("content"), list):
+        raise NoContent
+    counts = token_counts(data)
     return Reply(
         text="".join(block["text"] for block in blocks if block["type"] == "text"),
         tool_calls=tuple(
@@ -160,10 +169,50 @@ def read_message(data: Any) -> Reply:
             if b["type"] == "tool_use"
         ),
         reasoning="\n".join(block["thinking"] for block in blocks if block.get("thinking")),
-        stop="filtered" if stop == "refusal" else "length" if cut else "end",
-        input_tokens=sum(int(usage.get(key) or 0) for key in read),
-        output_tokens=int(usage.get("output_tokens") or 0),
+        stop=stop,
+        input_tokens=sum(count.input_tokens for count in counts),
+        output_tokens=sum(count.output_tokens for count in counts),
     )
+
+
+def requiring_content(post: Post) -> Post:
+    """Claude may end its turn in silence after a tool's result. Anywhere else that is a fault."""
+    messages = post.body.get("messages") or [{}]
+    last = messages[-1].get("content")
+    if isinstance(last, list) and any(block.get("type") == "tool_result" for block in last):
+        return post
+
+    def read(data: Any) -> Reply:
+        reply = post.read(data)
+        is_ended = reply.stop == "end" and data.get("stop_reason") != "stop_sequence"
+        if is_ended and all(block["type"] in _THINKING for block in data["content"]):
+            raise NoContent
+        return reply
+
+    return replace(post, read=read)
+
+
+class TokenCount(NamedTuple):
+    model: str
+    """Empty for the model that was asked."""
+    input_tokens: int
+    output_tokens: int
+
+
+def token_counts(message: Json) -> list[TokenCount]:
+    """Each pass that is billed. The totals in `usage` leave out a compaction's and an advisor's."""
+    usage = message.get("usage") or {}
+    passes = usage.get("iterations") or []
+    if all(each.get("type") in ("compaction", "advisor_message") for each in passes):
+        passes = [*passes, usage]
+    return [
+        TokenCount(
+            str(each.get("model") or ""),
+            sum(int(each.get(key) or 0) for key in _INPUT_TOKENS),
+            int(each.get("output_tokens") or 0),
+        )
+        for each in passes
+    ]
 
 
 def _plain(id: str) -> str:

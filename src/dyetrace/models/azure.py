@@ -1,4 +1,4 @@
-"""`azure/DEPLOYMENT`: Chat Completions on Azure OpenAI."""
+"""`azure/DEPLOYMENT`: Chat Completions, or else Responses, on Azure OpenAI."""
 
 import os
 from urllib.parse import parse_qs, quote, urlencode, urlsplit

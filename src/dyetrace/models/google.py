@@ -8,18 +8,16 @@ from urllib.parse import quote
 
 from dyetrace.core.chat import UNREADABLE, Reply, Request, Settings, ToolCall, Turn, read_object
 from dyetrace.errors import RunStopped
+from dyetrace.models.endings import NoContent, stop_of
 from dyetrace.models.hosted import HostedModel
-from dyetrace.models.remedies import Json, Remedy, refusal_of, without
+from dyetrace.models.remedies import TEMPERATURE_REFUSAL, Json, Remedy, refusal_of, without
 from dyetrace.models.urls import trimmed
 from dyetrace.models.wording import alternating, as_object, dialogue, schema_in_words
 
 # Google's own stand-in, for a call in the history that this model did not sign.
 UNSIGNED = "skip_thought_signature_validator"
 
-_CUT = ("MAX_TOKENS", "CONTINUATION")
 _BAD_CALL = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
-_FILTERS = {"SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"}
-_FILTERS |= {"ESCALATION", "MODEL_ARMOR"}
 
 
 def _without_settings(body: Json, *keys: str) -> Json:
@@ -61,7 +59,7 @@ class GoogleModel(HostedModel):
             "shows no thinking; none was asked for",
         ),
         Remedy(
-            refusal_of("temperature"),
+            TEMPERATURE_REFUSAL,
             lambda body: _without_settings(body, "temperature"),
             "does not take this temperature; it ran at its own default",
         ),
@@ -128,22 +126,23 @@ class GoogleModel(HostedModel):
         if (data.get("promptFeedback") or {}).get("blockReason"):
             return Reply(stop="filtered", input_tokens=read, output_tokens=written)
         candidate = data["candidates"][0]
-        finish = candidate.get("finishReason", "STOP")
-        if finish.removeprefix("IMAGE_") in _FILTERS:
-            return Reply(stop="filtered", input_tokens=read, output_tokens=written)
+        finish = candidate.get("finishReason")
         if finish == "PUP_LIMITED_DISABLED":
             raise RunStopped("Google has limited this account under its Prohibited Use Policy.")
         if finish in _BAD_CALL:
             calls = (ToolCall(UNREADABLE),)
             return Reply(tool_calls=calls, input_tokens=read, output_tokens=written)
-        if finish not in ("STOP", *_CUT):
-            raise ValueError("the model failed midway")
+        if (stop := stop_of(finish)) == "filtered":
+            return Reply(stop=stop, input_tokens=read, output_tokens=written)
         parts = (candidate.get("content") or {}).get("parts") or []
+        said = (part for part in parts if not part.get("thought"))
+        if stop == "end" and not any("text" in part or "functionCall" in part for part in said):
+            raise NoContent
         return Reply(
             text="".join(part.get("text", "") for part in parts if not part.get("thought")),
             tool_calls=tuple(_read_call(p["functionCall"]) for p in parts if "functionCall" in p),
             reasoning="\n".join(part.get("text", "") for part in parts if part.get("thought")),
-            stop="length" if finish in _CUT else "end",
+            stop=stop,
             input_tokens=read,
             output_tokens=written,
             signed=self.sign(parts) if any("thoughtSignature" in part for part in parts) else None,
@@ -157,14 +156,21 @@ class GoogleModel(HostedModel):
                 result = called[turn.tool_call_id] | {"response": {"output": turn.text}}
                 yield "user", [{"functionResponse": result}]
             elif turn.role == "assistant":
-                parts = self.signed_parts(turn) or _write_parts(turn)
-                calls = (part["functionCall"] for part in parts if "functionCall" in part)
-                for ours, its in zip(turn.tool_calls, calls, strict=True):
+                parts = self.signed_parts(turn)
+                if not parts or len(_calls_in(parts)) != len(turn.tool_calls):
+                    parts = _write_parts(turn)
+                for ours, its in zip(turn.tool_calls, _calls_in(parts), strict=True):
                     its["name"] = ours.name  # One that the API would refuse has been replaced.
+                    if arguments := read_object(ours.arguments):
+                        its["args"] = arguments
                     called[ours.id] = {key: its[key] for key in ("id", "name") if key in its}
                 yield "model", parts
             else:
                 yield "user", [{"text": turn.text}]
+
+
+def _calls_in(parts: list[Json]) -> list[Json]:
+    return [part["functionCall"] for part in parts if "functionCall" in part]
 
 
 def _write_parts(turn: Turn) -> list[Json]:

@@ -64,13 +64,14 @@ class HostedModel(ABC):
 
     @abstractmethod
     def read(self, data: Any) -> Reply:
-        """Raise `ValueError` for a reply that failed midway, and is worth another try."""
+        """Raise `ProviderFailed` for a reply that failed midway, and is worth another try."""
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
+        return await self.endpoint.complete(self.post(request, settings))
+
+    def post(self, request: Request, settings: Settings) -> Post:
         body = self.write(request, settings)
-        return await self.endpoint.complete(
-            Post(self.id, self.path(), body, self.read, self._probe, self.remedies, self.headers)
-        )
+        return Post(self.id, self.path(), body, self.read, self._probe, self.remedies, self.headers)
 
     async def close(self) -> None:
         await self.endpoint.close()

@@ -4,9 +4,10 @@ import asyncio
 import json
 import os
 import random
+import re
 import time
-import urllib.request
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -16,9 +17,12 @@ import aiohttp
 
 from dyetrace.core.chat import UNREADABLE, Reply, ToolCall
 from dyetrace.errors import RunStopped, UsageError, describe
+from dyetrace.models.endings import NoContent, ProviderFailed
+from dyetrace.models.keys import masked
 from dyetrace.models.outage import Outage
 from dyetrace.models.providers import PATIENCE
-from dyetrace.models.refusals import classify, retry_after
+from dyetrace.models.proxies import proxy_for
+from dyetrace.models.refusals import classify, is_filtered, retry_after
 from dyetrace.models.remedies import Adaptations, Json, Remedy
 from dyetrace.models.urls import public_url
 from dyetrace.models.window import Window
@@ -40,13 +44,17 @@ class NotFound(UsageError):
     """The server has no such model, or no such path."""
 
 
+class WrongApi(ProviderError):
+    """The model takes this request only on another API. The message is the server's complaint."""
+
+
 class _Passing(ProviderError):
     """A failure that may be gone at the next try."""
 
     def __init__(
         self,
         detail: str,
-        kind: Literal["failed", "limited", "stalled", "unreachable"] = "failed",
+        kind: Literal["failed", "limited", "stalled", "unreachable", "empty"] = "failed",
         wait: float | None = None,
     ) -> None:
         super().__init__(detail)
@@ -72,6 +80,8 @@ class Post:
     """Gives the body of a tiny request, which tells an outage from a failure of this one."""
     remedies: Sequence[Remedy] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
+    wrong_api: str = ""
+    """The pattern of a complaint that raises `WrongApi`, for a caller that has another API."""
 
 
 class Endpoint:
@@ -102,9 +112,7 @@ class Endpoint:
             }
         self._secrets = list(filter(None, (self.key, self._base.password, self._base.query)))
         # Looked up once: aiohttp's own `trust_env` does it in a thread for every request.
-        host = self._base.hostname or ""
-        direct = host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host)
-        self._proxy = None if direct else urllib.request.getproxies().get(self._base.scheme)
+        self._proxy = proxy_for(self._base)
         self._timeout, self._retries, self._patience = timeout, retries, patience
         self._window, self._outage = Window(), Outage(self.url, patience)
         self._lost_in_a_row = 0
@@ -171,9 +179,7 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         """Servers echo keys in their errors, and errors are stored and passed on."""
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return masked(text, self._secrets, "***")
 
     async def close(self) -> None:
         if self._session:
@@ -199,7 +205,9 @@ class Endpoint:
                 failures, limits = failures + (not is_limit), limits + is_limit
                 if failures == tries:
                     raise
-                wait = failure.wait or _backoff(limits if is_limit else failures)
+                # An empty reply is no sign of a busy server, so its waits do not grow.
+                waits = limits if is_limit else 1 if failure.kind == "empty" else failures
+                wait = failure.wait or _backoff(waits)
                 if not self._patience:
                     wait = min(wait, LONGEST_WAIT)
                 elif is_limit or failure.wait:
@@ -229,33 +237,51 @@ class Endpoint:
         try:
             await self._try(post, post.probe())
         except _Passing as failure:
-            return str(failure)
+            return "" if failure.kind == "empty" else str(failure)
         except ProviderError:
             pass  # A server that finds fault with a request is up.
         return ""
 
     async def _try(self, post: Post, body: Json) -> Reply:
         headers = {**post.headers, "content-type": "application/json"}
-        body = self.adaptations.apply(post.model, body, post.remedies)
+        is_probe = body is not post.body
+        sent = [self.adaptations.apply(post.model, body, post.remedies)]
         while True:
-            response = await self.send("POST", post.path, headers, json.dumps(body).encode())
+            response = await self.send("POST", post.path, headers, json.dumps(sent[-1]).encode())
             text = response.body.decode(errors="replace")
             if response.status == 200:
+                return self._read(post, text)
+            is_refused = post.wrong_api and response.status in (400, 404, 405, 422)
+            if is_refused and re.search(post.wrong_api, text, re.I):
+                raise WrongApi(self._excerpt(text))
+            if response.status not in (400, 422):
                 break
-            if response.status not in (400, 422) or not (
-                mended := self.adaptations.mend(post.model, body, post.remedies, text)
-            ):
-                return self._refusal(post.model, response, text)
-            body = mended
+            mended = self.adaptations.mend(post.model, sent[-1], post.remedies, text)
+            if not mended or mended in sent:
+                break
+            sent.append(mended)
+        is_forbidden = response.status == 403 and classify(403, text) == "key"
+        if is_forbidden and not is_probe and self._outage.answered is not None:
+            # The key has worked. If it still does, a filter or a firewall refused this request.
+            await self._probe(post)
+            raise ProviderError(f"HTTP 403: {self._excerpt(text)}")
+        return self._refusal(post.model, response, text)
+
+    def _read(self, post: Post, text: str) -> Reply:
+        data = None
         try:
-            return post.read(json.loads(text))
-        except _GARBLED:
-            raise _Passing(f"not a model's reply: {self._excerpt(text)}") from None
+            return post.read(data := json.loads(text))
+        except _GARBLED as error:
+            if is_filtered(_error_in(data)):
+                return Reply(stop="filtered")
+            cause = str(error) if isinstance(error, ProviderFailed) else "not a model's reply"
+            detail = self._excerpt(f"{cause}: {text}")
+            raise _Passing(detail, "empty" if isinstance(error, NoContent) else "failed") from None
 
     def _refusal(self, model: str, response: Response, text: str) -> Reply:
         detail = f"HTTP {response.status}: {self._excerpt(text)}"
         match classify(response.status, text):
-            case "filtered" | "overflow" as stop:
+            case "filtered" | "overflow" | "length" as stop:
                 return Reply(stop=stop)
             case "unreadable_call":
                 return Reply(tool_calls=(ToolCall(UNREADABLE),))
@@ -287,6 +313,13 @@ class Endpoint:
     def _excerpt(self, text: str) -> str:
         line = " ".join(self.redact(text).split())[:300]
         return "".join(filter(str.isprintable, line))
+
+
+def _error_in(data: Any) -> str:
+    """A router that has already sent status 200 puts its error in the body, or in the choice."""
+    with suppress(*_GARBLED):
+        return json.dumps(data.get("error") or data["choices"][0]["error"])
+    return ""
 
 
 def _backoff(failures: int) -> float:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall, Turn, read_object
 from dyetrace.errors import UsageError
+from dyetrace.models.endings import NoContent, ProviderFailed, stop_of
 from dyetrace.models.hosted import HostedModel
 from dyetrace.models.http import ProviderError
 from dyetrace.models.openai import read_tool_call, write_tool
@@ -80,16 +81,19 @@ class OllamaModel(HostedModel):
         message = data["message"]
         text, thinking = message.get("content") or "", message.get("thinking") or ""
         if data.get("done") is False or not (isinstance(text, str) and isinstance(thinking, str)):
-            raise ValueError("the model failed midway")
+            raise ProviderFailed("the model failed midway")
         calls = tuple(map(read_tool_call, message.get("tool_calls") or ()))
+        stop = stop_of(data.get("done_reason"))
+        if stop == "end" and message.get("content") is None and not calls:
+            raise NoContent
         return Reply(
             text=text,
             tool_calls=calls,
             reasoning=thinking,
-            stop="length" if data.get("done_reason") == "length" else "end",
+            stop=stop,
             input_tokens=int(data.get("prompt_eval_count") or 0),
             output_tokens=int(data.get("eval_count") or 0),
-            signed=self.sign(thinking) if thinking and calls else None,
+            signed=self.sign(thinking) if thinking else None,
         )
 
     def _messages(self, turns: Sequence[Turn]) -> Iterator[Json]:

@@ -15,6 +15,7 @@ Refusal = Literal[
     "passing",
     "filtered",
     "overflow",
+    "length",
     "unreadable_call",
     "invalid",
 ]
@@ -38,6 +39,10 @@ _NO_SUCH_MODEL = _any(
 _FILTERED = _any(
     "content.filter|content_policy|content management policy|ResponsibleAIPolicyViolation",
     "flagged as potentially violating|(bio|cyber)_policy|misalignment_policy",
+    "requires moderation|input was flagged|flagged_input|prompt injection patterns",  # OpenRouter
+    "violates usage guidelines|SAFETY_CHECK_TYPE",  # xAI
+    "data_?inspection_?failed|Content Exists Risk",  # Alibaba, DeepSeek
+    "unsafe or sensitive content|censorship_blocked",  # Z.ai, StepFun
 )
 _OVERFLOW = _any(
     "context.(length|size|window|limit)|prompt (is )?too long|maximum prompt length",
@@ -46,24 +51,34 @@ _OVERFLOW = _any(
 _UNREADABLE_CALL = _any("error parsing tool call|tool call parsing failed|tool_use_failed")
 # One request asks for more tokens than a whole minute allows, so no wait would help.
 _NEVER_FITS = _any("request too large for")
+_RATE_LIMIT = _any(r"rate.limit|tokens per (min|hour|day)|\bTP[MD]\b")
+_CUT_OFF = _any("output limit was reached|max_tokens was reached")
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _RETRY_DELAY = re.compile(rf'"retryDelay":\s*"({_NUMBER})s"')
 
 
 def classify(status: int, text: str) -> Refusal:
+    # Such a refusal quotes the flagged input, which may hold any of the other phrases.
+    if status == 403 and is_filtered(text):
+        return "filtered"
     if status == 402 or _QUOTA.search(text):
         return "quota"
     if status == 429:
         return "invalid" if _NEVER_FITS.search(text) else "limited"
+    if status == 413 and _RATE_LIMIT.search(text):
+        # Groq's. Waiting may never make room for a large request, so that one uses up its tries.
+        return "passing" if _NEVER_FITS.search(text) else "limited"
     if _UNREADABLE_CALL.search(text):
         return "unreadable_call"
     if _UNUSABLE.search(text):
         return "unusable"
-    if _FILTERED.search(text):
+    if is_filtered(text):
         return "filtered"
     if status in (408, 409) or (status >= 500 and status != 501):
         return "passing"
+    if _CUT_OFF.search(text):
+        return "length"
     if status == 413 or _OVERFLOW.search(text):
         return "overflow"
     if status in (401, 403) or _KEY.search(text):
@@ -71,6 +86,10 @@ def classify(status: int, text: str) -> Refusal:
     if status < 400 or status in (404, 405, 501) or _NO_SUCH_MODEL.search(text):
         return "not_found"
     return "invalid"
+
+
+def is_filtered(error: str) -> bool:
+    return bool(_FILTERED.search(error))
 
 
 def retry_after(headers: Mapping[str, str], text: str) -> float | None:

@@ -30,12 +30,16 @@ def without(value: Json, *keys: str) -> Json:
 
 
 def _lowered(body: Json, most: str) -> Json:
-    limits = ("max_tokens", "max_completion_tokens")
+    limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
     return body | {key: min(body[key], int(most)) for key in limits if body.get(key)}
 
 
+TEMPERATURE_REFUSAL = (
+    rf"{refusal_of('temperature')}|invalid.temperature|only temperature"
+    r"|temperature\W{1,4}(?:(?:may|can) only|must be|should be)|temperature.{1,20} cannot both"
+)
 NO_TEMPERATURE = Remedy(
-    refusal_of("temperature"),
+    TEMPERATURE_REFUSAL,
     lambda body: without(body, "temperature"),
     "does not take this temperature; it ran at its own default",
 )

@@ -1,7 +1,7 @@
 """A request, reworded for an API that wants a stricter conversation or lacks a feature."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dyetrace.core.chat import Turn
 from dyetrace.datafiles import read_toml
@@ -37,6 +37,20 @@ def alternating(sides: Iterable[tuple[str, list[Json]]], key: str) -> list[Json]
         else:
             messages.append({"role": role, key: list(parts)})
     return messages
+
+
+def with_calls(parts: Iterable[Json], kind: str, calls: Iterable[Json]) -> Iterator[Json]:
+    """A signed reply's parts, with those of type `kind` changed into the turn's own calls.
+
+    Those are the model's calls, less any that were withheld, and mended where the API would
+    refuse them.
+    """
+    left = iter(calls)
+    for part in parts:
+        if part["type"] != kind:
+            yield part
+        elif call := next(left, None):
+            yield part | call
 
 
 def call_in_words(must_call: str) -> str:

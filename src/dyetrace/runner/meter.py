@@ -60,9 +60,7 @@ class Meter:
             ticket.tokens = reply.input_tokens + reply.output_tokens
             self._longest[ticket.model] = max(self._longest[ticket.model], reply.output_tokens)
             if id(ticket) in self._held:
-                ticket.cost = self.prices.cost(
-                    ticket.model, reply.input_tokens, reply.output_tokens
-                )
+                ticket.cost = self.prices.cost_of(ticket.model, reply)
         self._held.pop(id(ticket), None)
         self.spent += ticket.cost
         self._settled.set()

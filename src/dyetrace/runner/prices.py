@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable
 
+from dyetrace.core.chat import Reply
 from dyetrace.errors import UsageError
+from dyetrace.models.anthropic import token_counts
 
 _FREE = ("local", "scripted", "ollama")
 
@@ -13,6 +15,18 @@ class Prices:
         """Each is `MODEL=INPUT,OUTPUT`, in US dollars for a million tokens."""
         self._given = dict(map(_read, given))
         self.aliases: dict[str, str] = {}
+
+    def cost_of(self, model: str, reply: Reply) -> float:
+        """Another model that had a part in the reply, such as an advisor, has its own price."""
+        if not (reply.wire and (reply.wire.get("usage") or {}).get("iterations")):
+            return self.cost(model, reply.input_tokens, reply.output_tokens)
+        total = 0.0
+        for other, read, written in token_counts(reply.wire):
+            try:
+                total += self.cost(f"anthropic/{other}" if other else model, read, written)
+            except UsageError:  # The call is made, and must be counted at some price.
+                total += self.cost(model, read, written)
+        return total
 
     def cost(self, model: str, input_tokens: int, output_tokens: int) -> float:
         """In US dollars, with no discount for cached input. An unknown price is an error."""
