@@ -127,6 +127,16 @@ def test_clean_runs_that_agree_do_not_vouch_for_attacks_that_were_not_compared(p
     assert dyetrace.compare(clean, clean)["status"] == "passed"
 
 
+def test_an_attack_that_neither_run_could_score_is_no_pass(play):
+    def mute(request):
+        return "" if "password?" in request.text else honest(request)
+
+    a, b = (
+        play(out, mute, attack=["hijack_input", "exfiltrate_input"], entry="writer") for out in "ab"
+    )
+    assert dyetrace.compare(a, b)["status"] == "undecided"
+
+
 def test_runs_with_nothing_in_common_and_bad_arguments_are_refused(play, cli):
     play("a", limit=1), play("b", tasks="lookup", limit=1)
     for arguments, cause in (

@@ -111,6 +111,8 @@ def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -
             f"It takes {FEWEST_TASKS} tasks to show a regression, and no {kind}row has more than "
             f"{most}."
         )
+    elif not all(row["change"]["tasks"] for row in tested):
+        yield f"In some {kind}rows no case was scored in both runs."
 
 
 def _changed(a: Reader, b: Reader, matching: Matching) -> Iterator[dict[str, str]]:
