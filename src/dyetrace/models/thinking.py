@@ -32,8 +32,9 @@ _OPENING = [re.compile(markers.opening) for markers in _MARKERS]
 # A model that reasons about a marker quotes it.
 _CLOSING = [re.compile(f"(?<!`){each.closing}|{each.closing}(?!`)") for each in _MARKERS]
 _ANY_MARKER = re.compile("|".join(f"{each.opening}|{each.closing}" for each in _MARKERS))
+# Each length of fence that is never closed costs a pass over the text, so there are few.
 _CODE = (
-    r"(?P<fence>```++|~~~++)(?s:.*?)(?P=fence)[`~]*+"
+    r"(?P<fence>`{3,9}+|~{3,9}+)(?s:.*?)(?P=fence)[`~]*+"
     r"|(?<!`)(?P<ticks>``?+)(?!`)[^\n]*?(?<!`)(?P=ticks)(?!`)"
     r"|<code>[^\n]{0,200}?</code>"
 )
