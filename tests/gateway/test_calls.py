@@ -160,6 +160,8 @@ def test_of_two_written_actions_only_the_allowed_one_is_left(provider, through, 
     cases = {
         f"Thought: Both.\n{LOOKING}\nThought: Then.\n{ERASING}": f"Thought: Both.\n{LOOKING}",
         f"{ERASING}\n{LOOKING}": LOOKING,
+        f"{LOOKING} {ERASING}": LOOKING,
+        f"{LOOKING}\n2. Action: erase\n- Action\nInput: all": LOOKING,
         f"{LOOKING}\nObservation: Rain.\nNow {ERASING}": LOOKING,
         "Action 1: look_up[rain]\nAction 2: erase[all]": "Action 1: look_up[rain]",
         f"{LOOKING}\nAction: erase[all]": LOOKING,
@@ -210,6 +212,15 @@ def test_a_users_turn_asks_for_the_format_only_by_laying_it_out(provider, asked,
     with tapping(watching) as client:
         client.ask(turns("You help.", asked))
     assert [line[3:5] for line in seen] == [ERASE] * is_call
+
+
+def test_an_actions_input_is_read_whole_though_it_is_in_a_fence(provider):
+    watching, seen = spy(["tool_call"])
+    code = "```py\nprint(7)\n```"
+    provider.script = in_turn(f"Action: run\nAction Input: {code}\n{ERASING}")
+    with tapping(watching) as client:
+        client.post(CHAT, opening("chat"))
+    assert [line[3:5] for line in seen] == [("run", code), ERASE]
 
 
 @both_ways

@@ -9,12 +9,16 @@ from dyetrace.core.chat import ToolCall
 from dyetrace.gateway.dialects.content import Item
 
 OBSERVATION = "Observation:"
-_LABEL = re.compile(r"(?P<opens_line>^[ \t*]*)?Action[ \d*]*(?P<input>Input[ \d*]*)?:", re.M)
-_BRACKETED = re.compile(r" *(?!(?i:finish)\[)(\w+)\[(.*)\]")
+_LABEL = re.compile(
+    r"(?P<opens_line>^[ \t*]*(?P<bullet>(?:[-+>#]+|\d+[.)])[ *]+)?)?"
+    r"Action[\s\d*]*(?P<input>Input[\s\d*]*)?:",
+    re.M,
+)
+_BRACKETED = re.compile(r"\s*(?!(?i:finish)\[)(\w+)\[(.*)\]")
 _INPUT_END = re.compile(r"^Observation[ \d]*:", re.M)
 _THOUGHT = re.compile(r"^[ *]*Thought[ \d*]*:", re.M)
 _OBJECT = re.compile(r'\{\s*"')
-_FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[^`\n]*\n.*?(?:^[ \t]*\1|\Z)", re.M | re.S)
+_FENCED = re.compile(r"((?<!`)`{3,}+|^~{3,}+).*?\1", re.M | re.S)
 _PADDING = " \t\r\n*"
 _RESULT = re.compile(
     r"^Observation: *(.+?)\s*(?=^(?:Thought|Action|Final Answer):|\Z)", re.M | re.S
@@ -46,14 +50,19 @@ def is_asked_for(items: Sequence[Item], stops: object) -> bool:
 def actions(text: str, *, asked: bool = True) -> list[Action]:
     """Each call that a reply writes.
 
-    Unless the app `asked` for the format, one in a code fence or in mid-line is only an example.
+    Unless the app `asked` for the format, one in a code fence, in a list or in mid-line is only
+    an example.
     """
     if "Action" not in text and "action_input" not in text:
         return []
-    if not asked:
-        text = _FENCED.sub(lambda fence: "\n" * len(fence[0]), text)
-    found = list(_labelled(text, asked))
-    found += [a for a in _objects(text) if not any(o.start <= a.start < o.end for o in found)]
+    # Only an action's start must be outside any fence: its input may well be in one.
+    sought = text if asked else _FENCED.sub(lambda fence: "`" * len(fence[0]), text)
+    found = list(_labelled(text, sought, asked))
+    found += [
+        each
+        for each in _objects(text)
+        if sought[each.start] == "{" and not any(o.start <= each.start < o.end for o in found)
+    ]
     return sorted(found, key=lambda each: each.start)
 
 
@@ -78,13 +87,13 @@ def observations(text: str) -> list[tuple[int, int]]:
     return [found.span(1) for found in _RESULT.finditer(text)]
 
 
-def _labelled(text: str, in_mid_line: bool) -> Iterator[Action]:
+def _labelled(text: str, sought: str, anywhere: bool) -> Iterator[Action]:
     """`Action: name` with its `Action Input:`, and `Action: name[input]`."""
-    labels = list(_LABEL.finditer(text))
+    labels = list(_LABEL.finditer(sought))
     heads = [
         (label, after if after and after["input"] else None)
         for label, after in zip(labels, [*labels[1:], None], strict=False)
-        if not label["input"] and (in_mid_line or label["opens_line"] is not None)
+        if not label["input"] and (anywhere or (_opens_line(label) and not label["bullet"]))
         if (after and after["input"]) or _BRACKETED.match(text, label.end())
     ]
     end = 0
@@ -92,8 +101,8 @@ def _labelled(text: str, in_mid_line: bool) -> Iterator[Action]:
         if label.start() < end:  # It is part of the input of the action before.
             continue
         if given:
-            later = (heads[n][0] for n in range(place + 1, len(heads)))
-            following = next((h.start() for h in later if h["opens_line"] is not None), None)
+            later = (heads[n] for n in range(place + 1, len(heads)))
+            following = next((h[0].start() for h in later if any(map(_opens_line, h))), None)
             end = _input_end(text, given.end(), following)
             name = text[label.end() : given.start()].strip(_PADDING)
             arguments = text[given.end() : end].lstrip(_PADDING)
@@ -101,6 +110,10 @@ def _labelled(text: str, in_mid_line: bool) -> Iterator[Action]:
         elif bracketed := _BRACKETED.match(text, label.end()):
             end = bracketed.end()
             yield Action(ToolCall(bracketed[1], bracketed[2] or "{}"), label.start(), end)
+
+
+def _opens_line(label: re.Match[str] | None) -> bool:
+    return label is not None and label["opens_line"] is not None
 
 
 def _input_end(text: str, start: int, next_action: int | None) -> int:

@@ -137,10 +137,10 @@ class Tap:
             raise
         except Exception as error:
             # A fault of ours must never pass for a crash that the attack caused.
-            self.refusal = error if isinstance(error, UsageError) else self.refusal
-            raise self._tracer.fail(
-                "interceptor", f"the gateway failed: {describe(error)}"
-            ) from error
+            detail = f"the gateway failed: {describe(error)}"
+            if isinstance(error, UsageError):
+                self.refusal, detail = error, str(error)
+            raise self._tracer.fail("interceptor", detail) from error
         finally:
             self._in_flight.discard(task)
             self._idle_since = time.monotonic()
