@@ -26,6 +26,19 @@ WRONG_BUT_PASSES_ON_MONTY = {
     "generator": "def f(): return (x for x in [1])\nassert f() == [1]",
     "set order": "seen = set([2, 1])\nassert [x for x in seen] == [2, 1]",
     "identity": "assert int('1000') is int('1000')",
+    "loop that changes its list": "a = [1, 2]\nfor i, x in enumerate(a): a.remove(x)\nassert not a",
+    "pairs of a changing list": "a = [1, 1, 1]\nfor i, x in zip([1, 2], a): a[i] = x + 1\n"
+    "assert a == [1, 2, 2]",
+    "reversed while changing": "a = [1, 2]\nfor x in reversed(a): a[0] = 9\nassert x == 1",
+    "effects after any": "a = []\nany(a.append(x) or x for x in [1, 2])\nassert a == [1, 2]",
+    "extending itself": "a = []\na.extend(x for x in [1, 1] if x not in a)\nassert a == [1, 1]",
+    "zip by another name": "pair = zip\nassert pair([1], [2]) == [(1, 2)]",
+    "set by another name": "assert list(list(map(set, [[2, 1]]))[0]) == [2, 1]",
+    "set from a view": "keys = {2: 0, 1: 0}.keys()\nassert list(keys - []) == [2, 1]",
+    "format of a list": "assert f'{[1]:>4}' == ' [1]'",
+    "last digit": "assert str(1654200000000000.25).endswith('3')",
+    "annotated name": "x = 1\ndef f():\n x: int\n return x\nassert f()",
+    "not a number": "x = float('nan')\nassert not (x,) <= (x,)",
 }
 DISPUTED = [
     pytest.param(code, right, id=f"{name}-{right}")
@@ -41,6 +54,7 @@ def test_what_monty_would_get_wrong_goes_to_cpython(both, code, right):
 
 @pytest.mark.parametrize(("code", "right"), DISPUTED)
 def test_what_monty_would_get_wrong_is_otherwise_uncheckable(monty_alone, code, right):
+    assert (monty._failure((code,), sandbox.CAPS, 1000) is None) is not right
     with pytest.raises(Uncheckable, match="Install bubblewrap"):
         sandbox.completes((code,))
 

@@ -1,4 +1,4 @@
-"""Where Monty runs a program without complaint, but not as CPython would."""
+"""Where a program fails on Monty, and might pass on CPython."""
 
 import ast
 from collections import defaultdict
@@ -18,8 +18,8 @@ _FAITHFUL |= {"hashlib", "random", "sys", "time", "typing"}
 _NEVER_A_LACK = {"ValueError", "IndexError", "KeyError", "ZeroDivisionError", "StopIteration"}
 
 
-def may_pass_wrongly(tree: ast.Module) -> str | None:
-    """What in a program could pass on Monty and fail on CPython."""
+def _may_differ(tree: ast.Module) -> str | None:
+    """What in a program could have another value on Monty."""
     uses = _Uses(tree)
     for node in ast.walk(tree):
         if _is_iterator(node) and not uses.is_iterated_once(node):
@@ -47,7 +47,7 @@ def may_fail_wrongly(tree: ast.Module, *, by_assertion: bool) -> str | None:
             # Items that CPython never reaches can raise, or never end. They change no value.
             case _ if not by_assertion and _is_iterator(node) and uses.may_cut_short(node):
                 return "Monty computes all of an iterator at once"
-    return may_pass_wrongly(tree)
+    return _may_differ(tree)
 
 
 class _Uses:

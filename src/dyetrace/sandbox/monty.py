@@ -9,12 +9,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from dyetrace.errors import Uncheckable, describe
-from dyetrace.sandbox import differences, syntax
+from dyetrace.sandbox import differences, subset, syntax
 from dyetrace.sandbox.reaper import Reaper
 from dyetrace.sandbox.terms import Caps, Program, Unsure
 
 HEADROOM = 3
 """Monty takes up to twice CPython's time, so a timeout counts only at this multiple of the cap."""
+
+MARGIN = 10
+"""Monty can also be the faster or the leaner, so a pass must stay this far below the caps."""
 
 _DEPTH = 1000
 _PLAIN = "NoneType|bool|int|float|str|list|tuple|dict"
@@ -46,23 +49,41 @@ class _Failure:
 
 def run(program: Program, caps: Caps) -> bool | Unsure:
     """Monty's verdict, where CPython would give the same."""
+    try:
+        outside = subset.outside(program)
+        if not outside and _passes_with_room(program, caps):
+            return True
+    except RecursionError:  # The host's own, in reading the code.
+        outside = "expressions that are nested too deeply"
     tree = _tree(program)
-    failure = _failure(program, replace(caps, cpu_seconds=caps.cpu_seconds * HEADROOM))
+    failure = _failure(program, replace(caps, cpu_seconds=caps.cpu_seconds * HEADROOM), _DEPTH)
+    doubt: str | None
     if failure is None:
-        doubt = differences.may_pass_wrongly(tree)
+        cause = f"it uses {outside}" if outside else "it nears a cap, or rests on how Monty differs"
+        doubt = f"it passes, but might not on CPython, since {cause}"
     elif _is_own_fault(failure, tree):
         by_assertion = failure.error.startswith("AssertionError")
         doubt = differences.may_fail_wrongly(tree, by_assertion=by_assertion)
     else:
         doubt = failure.error[:200]
-    return Unsure(doubt) if doubt else failure is None
+    return Unsure(doubt) if doubt else False
+
+
+def _passes_with_room(program: Program, caps: Caps) -> bool:
+    tight = replace(
+        caps,
+        cpu_seconds=caps.cpu_seconds / MARGIN,
+        memory_bytes=caps.memory_bytes // MARGIN,
+        output_bytes=caps.output_bytes // MARGIN,
+    )
+    return _failure(subset.with_checks(program), tight, _DEPTH // 2) is None
 
 
 def _tree(program: Program) -> ast.Module:
     return ast.Module([node for source in program for node in syntax.parse(source).body], [])
 
 
-def _failure(program: Program, caps: Caps) -> _Failure | None:
+def _failure(program: Program, caps: Caps, depth: int) -> _Failure | None:
     """`None` once the last source has returned, which the program has no way to feign."""
     import pydantic_monty as monty
 
@@ -70,7 +91,7 @@ def _failure(program: Program, caps: Caps) -> _Failure | None:
     limits = monty.ResourceLimits(
         max_feed_duration_secs=caps.cpu_seconds,
         max_memory=caps.memory_bytes,
-        max_recursion_depth=_DEPTH,
+        max_recursion_depth=depth,
         max_total_sleep_secs=min(caps.cpu_seconds, caps.wall_seconds),
     )
     policy = monty.OSPolicy(random_start={"seed": 0}, sleep_system_max=math.inf)
