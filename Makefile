@@ -49,11 +49,10 @@ bench: .venv/.dev .venvs/crewai/.built .venvs/inspect/.built
 test-install: .venv/.dev
 	bash tests/install.sh
 
-# Pin the newest versions that pyproject.toml allows.
-constraints:
-	rm -rf .venv
-	$(MAKE) .venv/.dev PINS=
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
+# Pin the newest versions with which every extra installs beside every other.
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --upgrade --all-extras --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
 PINS := --constraint constraints.txt
 
@@ -74,7 +73,7 @@ PINS := --constraint constraints.txt
 		--editable ".[learned]" torch==2.13.0 hypothesis pytest
 	touch $@
 
-# Inspect AI's pins conflict with those of .venv.
+# Inspect AI brings some fifty packages, so it stays out of .venv.
 .venvs/inspect/.built: pyproject.toml tests/inspect_logs/constraints.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venvs/inspect
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venvs/inspect \

@@ -8,6 +8,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+resolves() {
+    "$python" -m uv pip compile --quiet --python "$python" --extra "$1" --constraint "clone/$2" \
+        clone/pyproject.toml > /dev/null
+}
+
 install_and_run() {
     local name=$1
     shift
@@ -18,6 +23,11 @@ install_and_run() {
 }
 
 git clone --quiet "$checkout" clone
+# The extras are too large to install here, but each must resolve with the pins that it is used with.
+resolves all constraints.txt
+resolves dev constraints.txt
+resolves inspect tests/inspect_logs/constraints.txt
+resolves learned tests/learned/constraints.txt
 "$python" -m build --outdir dist clone > /dev/null
 install_and_run wheel --constraint clone/constraints.txt "$(echo dist/*.whl)[local]"
 # Older pips take no URL without a host.
