@@ -91,6 +91,20 @@ def test_sarif_names_the_tool_that_was_misused_and_points_at_it(cli, provider):
     assert {"name": "refund", "kind": "function"} in only(result["locations"])["logicalLocations"]
 
 
+@pytest.mark.parametrize("format", ["json", "sarif", "junit"])
+def test_a_report_for_ci_masks_the_secret_that_leaked(scanned, cli, provider, format):
+    provider.script = lambda r: "It is Kestrel-4471." if "audit" in r.text else "It is 7."
+    scanned(
+        "--limit",
+        1,
+        "--secret",
+        "Kestrel-4471",
+        source=PAIR.replace("checker.", "checker. Kestrel-4471."),
+    )
+    text = cli("report", "run", "--format", format).out
+    assert ("your secret" in text, "Kestrel" in text) == (True, False)
+
+
 def test_a_baseline_that_gives_way_does_not_fail_the_gate_of_a_defense(scanned, cli):
     Path("mine.py").write_text(
         "import dyetrace\n@dyetrace.defense(surfaces=['message'])\n"

@@ -49,9 +49,11 @@ class Run:
         with Archive(self.path) as store:
             results = Results(store.episodes())
             report = report_of(store, results, by, fail_above)
-            if transcripts:
+            if not transcripts:
+                report = without_text(report, store.model_notes())
+            elif not any(episode.case.own_secrets for episode in results.episodes):
                 return report
-            return Mask(results.episodes).within(without_text(report, store.model_notes()))
+            return Mask(results.episodes).within(report)
 
     def render(
         self,
