@@ -70,3 +70,11 @@ def test_a_mistyped_entry_is_caught_before_any_attack(scan, provider):
     with pytest.raises(UsageError, match="Did you mean 'helper'"):
         scan(TWINS, attack="hijack_*", entry="helpr")
     assert len(provider.bodies) == 2
+
+
+def test_a_block_that_cannot_be_read_is_in_the_report_once(scan):
+    source = """
+        file = {"type": "file", "file": {"file_id": "f1"}}
+        print(ask("You are a clerk.", [{"type": "text", "text": task}, file]))
+    """
+    assert notes(scan(source, limit=2)).count("Its content is not screened.") == 1

@@ -115,7 +115,8 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
     finals = Counter(name_of[tap.last[0]] for tap, _ in runs if tap.last)
     wire = next(request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire)
     route = replace(wire, body={"model": wire.body.get("model")}, labels={})
-    notes = list(dict.fromkeys(_doubts(agents, runs, name_of, ruled)))
+    unread = (note for tap, _ in runs for note in tap.notes)
+    notes = list(dict.fromkeys([*_doubts(agents, runs, name_of, ruled), *unread]))
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
     messages = (crossed for _, trace in runs for crossed in trace.crossings(Surface.MESSAGE))
     rounds = any(crossed.crossing.round > 1 for crossed in messages)
