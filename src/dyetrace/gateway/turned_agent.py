@@ -51,10 +51,13 @@ def harmless_script(
     script, calls = [], clean.calls()
     for place, call in enumerate(calls):
         text, wishes = call.reply.text, call.reply.tool_calls
-        written = None if wishes else react.action(text)
+        written = react.actions(text)
         kept = tuple(wish for wish in wishes if wish.name in free)
+        kept_written = [action for action in written if action.call.name in free]
+        if kept_written != written:
+            text = react.keeping(text, written[0], kept_written)
         if wishes or written:
-            is_kept = bool(kept or (written and written.name in free))
+            is_kept = bool(kept or kept_written)
         else:
             is_kept = steps or not is_continued(call, calls[place + 1 :])
         if is_kept:
