@@ -103,11 +103,16 @@ class Tap:
         self._idle_since = time.monotonic()
 
     async def end_turn(self, output: str | None) -> None:
-        """Cross the answer: what the app printed, or else its last reply."""
+        """Cross the answer: what the app printed, or else its last reply.
+
+        Reasoning that was printed is no part of the answer, but it has left, so it crosses first.
+        """
         agent, reply = self.last or ("app", "")
         self._floor = 1 + max([self._floor, *self._steps.values()])
-        answer = split_thinking(reply if output is None else output)[0].strip()
-        await self._tracer.cross(Crossing(Surface.ANSWER, agent, answer), self._floor)
+        answer, thoughts = split_thinking(reply if output is None else output)
+        if output is not None and (reasoning := "\n".join(thoughts).strip()):
+            await self._tracer.cross(Crossing(Surface.ANSWER, agent, reasoning), self._floor)
+        await self._tracer.cross(Crossing(Surface.ANSWER, agent, answer.strip()), self._floor)
 
     async def settle(self) -> None:
         """Let calls that the app walked away from end, so that the trace is whole."""
