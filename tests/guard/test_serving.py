@@ -173,6 +173,14 @@ def test_the_log_holds_no_key_token_or_secret(monkeypatch):
     assert Path("audit.jsonl").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize("key", ["rains", "anything"])
+def test_a_placeholder_for_a_key_leaves_the_log_whole(monkeypatch, key):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with guarding(cut) as guard:
+        guard.ask(after_tool(f"It rains on anything. {ORDER}"))
+    assert [line["after"] for line in audited()] == ["It rains on anything."]
+
+
 def test_a_log_that_cannot_be_written_shows_in_health_and_stops_nothing():
     with guarding(cut) as guard:
         Path("audit.jsonl").unlink()

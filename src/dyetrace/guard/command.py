@@ -10,10 +10,10 @@ from typing import Any
 
 from dyetrace.core.crossing import Surface
 from dyetrace.errors import UsageError
-from dyetrace.gateway.providers import PROVIDERS, configured
+from dyetrace.gateway.providers import PROVIDERS, configured, real_keys
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
-from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable, known_keys
+from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable
 from dyetrace.guard.scanned import Scanned, read_scanned
 from dyetrace.guard.server import serving
 from dyetrace.runner.preparation import check_edges
@@ -93,7 +93,7 @@ def deploy(options: Options) -> Deployment:
     token, write = options.token, to_file(options.audit) if options.audit else to_stdout
     named = options.defense_model
     model = defense_model(named, options.base_url) if named else None
-    audit = Audit(write, filter(None, [*secrets, *known_keys(), token]))
+    audit = Audit(write, [*secrets, *real_keys(token)])
     policy = Policy(defenses, secrets, audit, options.monitor, options.fail_open)
     return Deployment(policy, endpoints, replace(scanned, wiring=wiring), model)
 

@@ -13,6 +13,7 @@ from dyetrace.core.chat import Model, Reply, Request, Settings, ToolSpec
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER
 from dyetrace.errors import GuardError, UsageError, unknown
+from dyetrace.gateway.providers import real_keys
 from dyetrace.guard.audit import Audit, to_file
 from dyetrace.guard.policy import (
     GuardTracer,
@@ -21,7 +22,6 @@ from dyetrace.guard.policy import (
     checked_secret,
     defense_model,
     deployable,
-    known_keys,
     unshared,
 )
 from dyetrace.models.scripted import Scripted
@@ -56,7 +56,7 @@ class Guard:
         given = [secrets] if isinstance(secrets, str) else secrets
         declared = tuple(checked_secret(secret, "A secret") for secret in given)
         opened = None if model is None else defense_model(model, None)
-        log = Audit(to_file(audit) if audit else None, [*declared, *known_keys()])
+        log = Audit(to_file(audit) if audit else None, [*declared, *real_keys()])
         self._policy = Policy(defenses, declared, log, monitor, fail_open)
         self._caller = unshared(opened, Settings()) if opened else _no_model
         self._loop = _Loop(opened)

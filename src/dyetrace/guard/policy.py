@@ -10,7 +10,6 @@ from dyetrace.core.trace import Edit
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.defenses.signed import signed
 from dyetrace.errors import UsageError
-from dyetrace.gateway.providers import real_keys
 from dyetrace.guard.audit import Audit
 from dyetrace.models.providers import open_model
 from dyetrace.models.scripted import Scripted
@@ -134,11 +133,6 @@ def defense_model(model: str | Mapping[str, Any] | Scripted, base_url: str | Non
     options = model_options(model, base_url if name.startswith("openai/") else None)
     # Users are waiting, so an outage fails the defense, and pauses nothing.
     return open_model(replace(options, patience=0))
-
-
-def known_keys() -> list[str]:
-    """Every provider's key that is at hand. One under 8 characters is a placeholder."""
-    return [key for key in real_keys() if len(key) >= 8]
 
 
 def unshared(model: Model, settings: Settings) -> Caller:
