@@ -11,6 +11,7 @@ from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
 from dyetrace.gateway.allowance import is_handoff
 from dyetrace.gateway.output_tools import output_tools
+from dyetrace.gateway.own_calls import own_route
 from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
 from dyetrace.gateway.tap import Tap
 
@@ -43,7 +44,7 @@ class Graph:
     final: str
     handoffs: list[str]
     route: Wire
-    """The provider and the model of the app's first call."""
+    """The provider and the model of the app's first call, and the app's terms with them."""
     notes: list[str]
     rounds: bool = True
     """Whether a message followed the end of a round in any clean run."""
@@ -113,8 +114,10 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
         ):
             handoffs.add(tool.name)
     finals = Counter(name_of[tap.last[0]] for tap, _ in runs if tap.last)
-    wire = next(request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire)
-    route = replace(wire, body={"model": wire.body.get("model")}, labels={})
+    wires = [request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire]
+    route = own_route(wires[0])
+    for wire in wires[1:]:
+        route = own_route(wire, route)
     unread = (note for tap, _ in runs for note in tap.notes)
     notes = list(dict.fromkeys([*_doubts(agents, runs, name_of, ruled), *unread]))
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]

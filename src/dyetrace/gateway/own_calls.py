@@ -14,6 +14,11 @@ _ACCOUNT_HEADERS = (
 )
 
 
+def account_of(wire: Wire) -> dict[str, str]:
+    """The headers that say whom a request bills."""
+    return {name: wire.headers[name] for name in _ACCOUNT_HEADERS if name in wire.headers}
+
+
 def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
     """Where such calls go, from a request of the app: whom they bill, and what may be kept.
 
@@ -21,7 +26,7 @@ def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
     """
     terms = {"store": False} if wire.body.get("store") is False else {}
     terms |= {key: wire.body[key] for key in ("inference_geo",) if wire.body.get(key)}
-    headers = {name: wire.headers[name] for name in _ACCOUNT_HEADERS if name in wire.headers}
+    headers = account_of(wire)
     if earlier is None:
         path = wire.path.replace("/responses/compact", "/responses")
         body = {"model": wire.body.get("model"), **terms}

@@ -15,6 +15,7 @@ from dyetrace.core.tracer import Failure
 from dyetrace.gateway import desk
 from dyetrace.gateway.dialects.dialect import Item, Json
 from dyetrace.gateway.exchange import application, error_response, respond
+from dyetrace.gateway.own_calls import account_of
 from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys
 from dyetrace.gateway.tap import Tap
 from dyetrace.models.http import Endpoint
@@ -90,6 +91,8 @@ class Gateway:
         async def answer(wire: Wire, items: list[Item]) -> Json | web.Response:
             if line.tap is None:
                 return error_response(409, "The app called its model while no episode was playing.")
+            if endpoint := self._endpoints.get(wire.provider):
+                endpoint.account |= account_of(wire)
             tap, asked = line.tap, time.monotonic()
             response = await tap.handle(wire, items)
             has_left = http.transport is None or http.transport.is_closing()

@@ -9,6 +9,7 @@ from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 from dyetrace.gateway import signatures
 from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway.own_calls import routed
 from dyetrace.gateway.providers import PROVIDERS
 from dyetrace.models import anthropic
 from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
@@ -34,14 +35,16 @@ class OwnModel:
         return [note for endpoint in self._endpoints.values() for note in endpoint.notes]
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
-        wire = request.wire
-        if wire is None:
-            assert self._route, "discovery comes first"
-            body = self._route.body | DIALECTS[self._route.dialect].compose(request.turns)
-            wire = replace(self._route, body=body, headers=anthropic.HEADERS)
-        if wire.provider not in self._endpoints:
+        wire = request.wire or self._route
+        assert wire, "discovery comes first"
+        if (endpoint := self._endpoints.get(wire.provider)) is None:
             raise UsageError(not_configured(wire.provider))
-        return await self._endpoints[wire.provider].complete(_post(wire, settings))
+        if request.wire:
+            return await endpoint.complete(_post(wire, settings))
+        # A stored route has no headers, so they come from the requests that the app makes now.
+        own = routed(request, replace(wire, headers=wire.headers | endpoint.account)).wire
+        assert own
+        return await endpoint.complete(_post(own, settings))
 
     async def close(self) -> None:
         """The gateway owns the endpoints."""

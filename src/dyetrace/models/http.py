@@ -104,6 +104,8 @@ class Endpoint:
             raise UsageError(f"The key in {key_env} holds a line break or another odd character.")
         self.adaptations = Adaptations()
         self.notes = self.adaptations.notes
+        self.account: dict[str, str] = {}
+        """In a scan, the headers by which the app has said whom its requests bill."""
         self._base, self._key_env = urlsplit(url), key_env
         self._auth = {}
         if self.key and (key_header or not self._base.username):
