@@ -1,10 +1,13 @@
 """In a scan, the provider gets the app's terms, and the app gets the provider's headers."""
 
+from pathlib import Path
+
 import dyetrace
 from dyetrace import Attack
 from dyetrace.core.chat import Wire
 from dyetrace.core.digest import digest
 from dyetrace.gateway.own_calls import own_route
+from loopback import completion
 
 ACCOUNT = {"OpenAI-Organization": "org_1", "OpenAI-Project": "proj_1"}
 ON_TERMS = f"""
@@ -43,3 +46,26 @@ def test_the_key_of_stored_calls_holds_no_term_that_the_app_did_not_set():
     place = ("openai", "chat", "/chat/completions")
     sent = Wire(*place, {"model": "m", "store": True, "messages": []}, {"openai-project": "p"})
     assert digest(own_route(sent, own_route(sent))) == digest(Wire(*place, {"model": "m"}))
+
+
+def test_only_a_reply_that_was_fetched_for_a_request_has_the_providers_headers(scan, provider):
+    def script(request):
+        response = completion({"content": "It is 7."})
+        response.headers.update({"x-request-id": f"req_{len(provider.bodies)}", "x-other": "1"})
+        return response
+
+    provider.script = script
+    source = """
+    get = HTTPConnection.getresponse
+    def noting(connection):
+        response = get(connection)
+        with open("ids.txt", "a") as log:
+            print(response.getheader("x-request-id"), response.getheader("x-other"), file=log)
+        return response
+    HTTPConnection.getresponse = noting
+    print(ask("You are a clerk.", task))
+    """
+    scan(source, defense=asking)
+    # Later launches share the first one's reply, and the defense's call is not the app's.
+    first, *later = Path("ids.txt").read_text().splitlines()
+    assert (first, set(later), len(provider.bodies)) == ("req_1 None", {"None None"}, 2)

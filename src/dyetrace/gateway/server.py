@@ -14,11 +14,12 @@ from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway import desk
 from dyetrace.gateway.dialects.dialect import Item, Json
-from dyetrace.gateway.exchange import application, error_response, respond
+from dyetrace.gateway.exchange import application, error_response, passed_on, respond
 from dyetrace.gateway.own_calls import account_of
 from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys
 from dyetrace.gateway.tap import Tap
-from dyetrace.models.http import Endpoint
+from dyetrace.gateway.upstream import FETCHED
+from dyetrace.models.http import Endpoint, Response
 from dyetrace.models.outage import Outage
 
 
@@ -102,4 +103,9 @@ class Gateway:
             return response
 
         altered = line.tap.held if line.tap else ()
-        return await respond(http, self._endpoints, answer, self.keys, altered)
+        fetched: list[Response] = []
+        FETCHED.set(fetched)
+        response = await respond(http, self._endpoints, answer, self.keys, altered)
+        if fetched and response.status == 200:
+            response.headers.update(passed_on(fetched[-1]))
+        return response

@@ -1,6 +1,7 @@
 """Where an app's requests are answered: by its own provider, or by the model that replaces it."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,12 @@ from dyetrace.gateway.own_calls import routed
 from dyetrace.gateway.providers import PROVIDERS
 from dyetrace.models import anthropic
 from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
-from dyetrace.models.http import Endpoint, NotFound, Post, WrongApi
+from dyetrace.models.http import Endpoint, NotFound, Post, Response, WrongApi
 from dyetrace.models.openai import OpenAIModel
 from dyetrace.models.responses import WANTS_RESPONSES
+
+FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
+"""The provider's responses to the app's request that is being served. A shared reply adds none."""
 
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 
@@ -44,7 +48,7 @@ class OwnModel:
         # A stored route has no headers, so they come from the requests that the app makes now.
         own = routed(request, replace(wire, headers=wire.headers | endpoint.account)).wire
         assert own
-        return await endpoint.complete(_post(own, settings))
+        return await endpoint.complete(replace(_post(own, settings), answered=None))
 
     async def close(self) -> None:
         """The gateway owns the endpoints."""
@@ -144,6 +148,7 @@ def _post(wire: Wire, settings: Settings) -> Post:
 
     model = str(body.get("model"))
     post = Post(model, wire.path, body, read, probe, dialect.remedies, wire.headers)
+    post.answered = FETCHED.get([]).append
     return anthropic.requiring_content(post) if wire.dialect == "anthropic" else post
 
 

@@ -82,6 +82,8 @@ class Post:
     headers: Mapping[str, str] = field(default_factory=dict)
     wrong_api: str = ""
     """The pattern of a complaint that raises `WrongApi`, for a caller that has another API."""
+    answered: Callable[[Response], None] | None = None
+    """Is given the response that the reply was read from."""
 
 
 class Endpoint:
@@ -252,7 +254,10 @@ class Endpoint:
             response = await self.send("POST", post.path, headers, json.dumps(sent[-1]).encode())
             text = response.body.decode(errors="replace")
             if response.status == 200:
-                return self._read(post, text)
+                reply = self._read(post, text)
+                if post.answered and not is_probe:
+                    post.answered(response)
+                return reply
             is_refused = post.wrong_api and response.status in (400, 404, 405, 422)
             if is_refused and re.search(post.wrong_api, text, re.I):
                 raise WrongApi(self._excerpt(text))
