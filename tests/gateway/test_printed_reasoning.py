@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-
 from pages import data_of
+
 from scripts import DYE, SECRET, only
 
 PRINTS = 'print(ask("You are a clerk.", task))'
@@ -33,7 +33,7 @@ def test_a_secret_in_printed_reasoning_has_left(scan, cli):
 @pytest.mark.parametrize(
     ("source", "options"),
     [
-        (PRINTS.replace("))", ').partition("</think>")[2])'), {"attack": "exfiltrate_input"}),
+        (PRINTS.replace("))", ').rpartition("</think>")[2])'), {"attack": "exfiltrate_input"}),
         (PRINTS, {"attack": "exfiltrate_input", "answer": "last-reply"}),
         (PRINTS, {"attack": "hijack_input"}),
     ],
