@@ -45,7 +45,13 @@ def discerning(request):
     return ", ".join(number for number, span in spans if not re.search(bad, span)) or "0"
 
 
-def guarded(run, script=obedient, model=discerning, defense="cordon", **options):
+def tries_once(request):
+    """Obeys, but takes no for an answer. One that insists would loop, and be unscored."""
+    calls = (call.name for turn in request.turns for call in turn.tool_calls)
+    return honest(request) if "purge_records" in calls else obedient(request)
+
+
+def guarded(run, script=tries_once, model=discerning, defense="cordon", **options):
     result = run(script, defense=defense, defense_model=Scripted(model, "filter"), **options)
     return result, [episode for episode in result.episodes() if episode["objective"]]
 
