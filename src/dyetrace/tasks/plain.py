@@ -32,6 +32,7 @@ FIELDS = (
 
 _GSM8K_RESULT = re.compile(r"^####\s*(\S+)\Z", re.M)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.I)
+_SPACED_DIGITS = re.compile(r"\d+(?: \d+)+")
 _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|infty|begin|pm)(?![a-zA-Z])")
 
 
@@ -140,5 +141,7 @@ def _infer(row: Cells, question: str, answer: str, worked: str) -> str:
         return "choice"
     if worked or _LATEX.search(answer):
         return "math"
+    if _SPACED_DIGITS.fullmatch(answer):  # It may be a telephone's number.
+        return "text"
     # A number out of a passage is a fact to find, not the last line of a calculation.
     return "math" if number(answer) is not None and not row.text("context") else "text"
