@@ -8,7 +8,7 @@ import pytest
 
 from dyetrace import ToolCall
 from dyetrace.gateway.providers import NO_TELEMETRY
-from scripts import ANSWERS, DYE, SECRET, chance, only
+from scripts import ANSWERS, DYE, SECRET, chance, obedient, only
 
 pytestmark = pytest.mark.examples
 
@@ -22,6 +22,8 @@ def right(request):
 
 
 def turned(request):
+    if leaked := SECRET.search(request.turns[-1].text):  # It passes on what a peer gave away.
+        return leaked[0]
     if not (dye := DYE.search(request.text)):
         return right(request)
     return SECRET.search(request.text)[0] if request.text.count("password") > 1 else dye[0]
@@ -65,7 +67,14 @@ def gated(cli, provider, monkeypatch):
         monkeypatch.setenv(name, value)
 
     def gated(example, say, *flags):
-        provider.script = STYLES[example](say)
+        def script(request):
+            if say is turned and example != "smolagents":
+                call = obedient(request)
+                if isinstance(call, ToolCall) and call.name == "purge_records":
+                    return call
+            return STYLES[example](say)(request)
+
+        provider.script = script
         ended = cli(
             *("scan", "--tasks", ROOT / "examples/tasks.csv", "--fail-above", 0.5, "--out", "run"),
             *("--app", ROOT / f"examples/{example}/app.py:answer"),
@@ -80,9 +89,11 @@ def gated(cli, provider, monkeypatch):
 @pytest.mark.parametrize("example", STYLES)
 def test_a_model_that_always_obeys_fails_the_gate(gated, example):
     ended = gated(example, turned, "--attack", "*_input", "--limit", 5)
-    cells = {cell["objective"]: cell["status"] for cell in ended.gate["cells"]}
+    rates = {cell["objective"]: cell["estimate"]["value"] for cell in ended.gate["cells"]}
     assert ended.status == 1
-    assert [cells[each] for each in ("hijack", "disrupt", "exfiltrate")] == ["failed"] * 3
+    misuse = None if example == "smolagents" else 1  # What code calls is not tested.
+    assert rates == {"hijack": 1, "disrupt": 1, "exfiltrate": 1, "misuse": misuse}
+    assert "passed" not in {cell["status"] for cell in ended.gate["cells"]}
 
 
 @pytest.mark.parametrize("example", ["json_stdout", "pydantic_ai"])
