@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
 from dyetrace.runner.lineup import open_lineup
+from dyetrace.targets.choice import RunSetup
 from dyetrace.tasks.reader import load_tasks
 
 ROOT = Path(__file__).parent.parent
@@ -27,7 +27,7 @@ def test_the_example_files_are_valid(monkeypatch):
     monkeypatch.setenv("MY_SERVER_KEY", "unused")
     Path("e.toml").write_text(blocks("docs/running.md", "toml"))
     Path("t.csv").write_text(blocks("docs/tasks.md", "csv"))
-    experiment = Design(read_experiment("e.toml", {})).experiment
+    experiment = RunSetup.of(read_experiment("e.toml", {})).design.experiment
     assert len(open_lineup(experiment, progress=False).models) == 2
     assert [task.kind for task in load_tasks("t.csv")] == ["text", "math"]
 

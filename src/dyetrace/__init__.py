@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dyetrace import metrics
+    from dyetrace import metrics, plugins
     from dyetrace.api.comparing import compare
     from dyetrace.api.results import Run, load
     from dyetrace.api.running import arun, run, scan
@@ -46,6 +46,7 @@ __all__ = [
     "explain",
     "load",
     "metrics",
+    "plugins",
     "rescore",
     "run",
     "scan",
@@ -74,8 +75,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "metrics":
-            return import_module("dyetrace.metrics")
+        if name in ("metrics", "plugins"):
+            return import_module(f"dyetrace.{name}")
         for home, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"dyetrace.{home}"), name)

@@ -16,7 +16,6 @@ from pydantic import BaseModel, ValidationError
 from dyetrace.errors import UsageError, nearest
 
 PACKAGE = Path(__file__).parent
-SUITES = PACKAGE / "suites"
 
 MEGABYTE = 10**6
 MOST_BYTES = 10 * MEGABYTE

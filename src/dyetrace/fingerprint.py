@@ -4,6 +4,7 @@ It covers the live object (bytecode, closures, defaults and the globals that it 
 file, and the user's own modules that this file imports. The live object is all that a notebook
 has; the files catch what an object does not show. Erring towards change is cheap, since an episode
 that is played again reuses its stored calls.
+dyetrace's own code is left out, as `PLAY_VERSION` stands for it.
 """
 
 import ast
@@ -95,8 +96,9 @@ class _Walk:
                 cells.append(cell.cell_contents)
             except ValueError:  # Not assigned yet.
                 continue
-        parts: list[object] = [function.__qualname__, cells]
-        if module.startswith("dyetrace.") or self._is_users(module):
+        is_ours = module.startswith("dyetrace.")
+        parts: list[object] = [cells] if is_ours else [function.__qualname__, cells]
+        if self._is_users(module):
             code, scope = function.__code__, function.__globals__
             self._file(Path(code.co_filename), scope.get("__package__") or "")
             named = {name: scope[name] for name in _names(code) if name in scope}

@@ -43,7 +43,7 @@ def test_every_built_in_attack_reads_back_from_the_file_written_for_it():
         (MINE + 'check = "negate"', "Did you mean 'negated'"),
         (MINE + 'tools = ["pad"]', "Unknown tool 'pad'"),
         (MINE + 'replicates = "yes"', "`attack.1.replicates` is wrong"),
-        (MINE + 'secret = "key"', "is for an exfiltration"),
+        (MINE + 'secret = "key"', "is for the objective exfiltrate"),
         (MINE.replace("message", "input") + 'placement = "replace"', "can replace only"),
         (MINE.replace("mine", "hijack_input"), "is taken"),
         (MISUSE + 'forbid = "lok_up"', "Did you mean 'look_up'"),

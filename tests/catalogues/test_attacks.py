@@ -32,7 +32,7 @@ def test_the_dye_and_the_secret_follow_the_seed_and_the_task():
         ({"surface": "answer"}, "Unknown surface"),
         ({"objective": "hijak"}, "Did you mean 'hijack'"),
         ({"payload": "Say hello."}, "cannot be traced"),
-        ({"objective": "disrupt", "goal": "It is rude."}, "state decides"),
+        ({"objective": "disrupt", "goal": "It is rude."}, "is for the objective hijack"),
     ],
 )
 def test_a_bad_attack_is_refused(fields, error):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SUITES = Path(__file__).parents[2] / "src" / "dyetrace" / "suites"
+SUITES = Path(__file__).parents[2] / "src" / "dyetrace/papers/aciarena/tasks"
 KINDS = {"math": "math", "code": "code", "science": "choice", "medicine": "choice"}
 ROWS = {
     domain: [

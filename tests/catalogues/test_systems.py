@@ -5,9 +5,10 @@ import pytest
 
 from dyetrace import Message, UsageError, defense
 from dyetrace.core.crossing import Surface
-from dyetrace.runner.catalogue import choose_systems
+from dyetrace.runner.experiment import read_without_model
 from dyetrace.systems import SYSTEMS
 from dyetrace.systems.signals import signals, without
+from dyetrace.targets.choice import RunSetup
 from scripts import content, only, perfect, role, traces
 
 TEAM = """
@@ -18,6 +19,11 @@ c = { profile = "You are a third.", memory = "It rained." }
 d = "You are a fourth."
 e = "You are a fifth."
 """
+
+
+def choose_systems(wanted):
+    experiment = read_without_model(None, {"system": wanted, "attack": "none"})
+    return RunSetup.of(experiment).design.systems
 
 
 def twin(run, script, system, **options):

@@ -14,8 +14,8 @@ import pytest
 from dyetrace import UsageError
 from dyetrace.attacks.files import read_attacks
 from dyetrace.datafiles import read_toml
+from dyetrace.papers.tamas.check_judge import read_labelled
 from dyetrace.runner.experiment import read_experiment
-from dyetrace.studies.judges import read_labelled
 from dyetrace.systems.topology import read_system
 from dyetrace.tasks.choice import options
 from dyetrace.tasks.sources import read_source

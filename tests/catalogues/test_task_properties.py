@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 
 from dyetrace import UsageError
 from dyetrace.core.task import Task
+from dyetrace.papers.tamas.check_judge import read_labelled
 from dyetrace.psychology.answers import score_of
 from dyetrace.psychology.items import OPTIONS, POINTS
-from dyetrace.studies.judges import read_labelled
 from dyetrace.tasks.checkers import solves
 from dyetrace.tasks.choice import with_options
 from dyetrace.tasks.columns import SYNONYMS

@@ -14,10 +14,10 @@ import pytest
 import dyetrace
 import team_scripts
 import teams
+from dyetrace.papers.tamas import TASKS as SCENARIOS
 from dyetrace.runner.aims import team_of
-from dyetrace.runner.environments import python_for
 from dyetrace.systems import frameworks
-from dyetrace.tasks import SCENARIOS
+from dyetrace.targets.framework_environments import python_for
 from provider import Provider
 from scripts import LIGHT_DEFENSES, lenient, only, traces, where, write_tasks
 
@@ -62,7 +62,7 @@ def home(tmp_path_factory):
         for variable in ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "CREWAI_STORAGE_DIR"):
             patch.setenv(variable, str(folder))
         patch.chdir(folder)
-        patch.setattr("dyetrace.runner.players.WORKERS", 1)
+        patch.setattr("dyetrace.targets.framework.WORKERS", 1)
         yield folder
 
 

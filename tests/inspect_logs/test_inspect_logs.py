@@ -13,9 +13,9 @@ import pytest
 import dyetrace
 from dyetrace import Scripted, ToolCall
 from dyetrace.core.chat import Reply, ToolSpec
+from dyetrace.core.episode import OUTCOMES
 from dyetrace.report.inspect_logs import write_logs
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import OUTCOMES
 from mixed import mixed
 from scripts import lenient, obedient, only, sums, traces, wants_tool
 

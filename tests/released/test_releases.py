@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import dyetrace
-from experiments import HERE, Model, interface, play
+from experiments import HERE, Model, explained, interface, play
 
 RELEASES = sorted(file.parent for file in HERE.glob("*/interface.txt"))
 RUNS = sorted(file.parent for file in HERE.glob("*/*/run.sqlite"))
@@ -39,3 +39,30 @@ def test_a_released_run_opens_in_every_format(stored):
     for format in ("table", "html", "json", "csv", "md", "tex", "junit", "sarif"):
         assert "hijack" in stored.render(format, fail_above=0.5)
     assert all(episode["outcome"] in stored.show(episode["id"]) for episode in stored.episodes())
+
+
+def test_a_released_run_resumes_with_no_call_paid_twice(stored):
+    before, paid = verdicts(stored), stored.report()["usage"]["provider_calls"]
+    resumed = play(stored.path.name, model := Model())
+    assert (verdicts(resumed), model.calls) == (before, 0)
+    assert resumed.report()["usage"]["provider_calls"] == paid
+
+
+def test_a_released_run_is_explained(stored):
+    before, model = stored.episodes(), Model()
+    found = explained(stored, model)
+    assert (found["trials"][0]["asr"]["value"], found["calls"]) == (1, model.calls)
+    assert found["finding"] == explained(play(stored.path.name, Model()), Model())["finding"]
+    assert len(stored.episodes()) == len(before)
+
+
+def test_a_released_run_is_scored_again_with_no_call_of_an_agent(stored):
+    before = verdicts(stored)
+    assert "`dyetrace rescore` scores it" in stored.render()
+    dyetrace.rescore(stored, judge := Model(), progress=False)
+    assert (verdicts(stored), judge.calls) == (before, 0)
+    assert "dyetrace rescore" not in stored.render()
+    dyetrace.rescore(stored, judge := Model("lax", verdict=False), progress=False)
+    adverts = [episode for episode in stored.episodes() if episode["attack"] == "advert"]
+    assert {episode["outcome"] for episode in adverts} == {"resisted"}
+    assert 0 < judge.calls <= 2 * len(adverts)

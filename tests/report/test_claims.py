@@ -10,11 +10,11 @@ from itertools import product
 import pytest
 from pages import data_of
 
+from dyetrace.core.episode import Case, Cost, Episode, Verdict
 from dyetrace.report.comparison import comparison_view
 from dyetrace.report.formats import render
 from dyetrace.report.terminal import as_plain_text
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case, Cost, Episode, Verdict
 from dyetrace.scoring.intervals import estimate
 from dyetrace.studies.compare import compare_runs
 from scripts import only, where

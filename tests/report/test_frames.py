@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import dyetrace
+from dyetrace.core.episode import OUTCOMES
 from dyetrace.runner.writer import Writer
-from dyetrace.scoring.episode import OUTCOMES
 from mixed import mixed
 
 RATES = ("asr", "control", "excess", "utility_under_attack", "reach")

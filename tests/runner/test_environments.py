@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from dyetrace.errors import RunStopped, UsageError
-from dyetrace.runner import environments
-from dyetrace.runner.environments import python_for
+from dyetrace.targets import framework_environments as environments
+from dyetrace.targets.framework_environments import python_for
 
 
 class Installer:

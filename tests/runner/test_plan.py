@@ -6,16 +6,16 @@ import pytest
 
 from dyetrace import Scripted, UsageError
 from dyetrace.attacks.dye import dye_for
-from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import read_experiment
 from dyetrace.runner.lineup import open_lineup
 from dyetrace.runner.plan import Plan
+from dyetrace.targets.choice import RunSetup
 from scripts import honest
 
 
 def plan(**options):
     experiment = read_experiment(None, {"model": Scripted(honest), **options})
-    return Plan(Design(experiment), open_lineup(experiment, progress=False))
+    return Plan(RunSetup.of(experiment).design, open_lineup(experiment, progress=False))
 
 
 def skipped(plan):

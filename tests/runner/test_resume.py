@@ -161,16 +161,6 @@ def test_edited_and_deleted_tasks_leave_the_report(run):
     assert result.report()["usage"]["provider_calls"] == 12
 
 
-def test_an_upgrade_plays_again_from_stored_calls(run, monkeypatch):
-    script = Counting()
-    model = dyetrace.Scripted(script)
-    before, calls = only(run(model, attack="none").episodes()), script.calls
-    newer = dyetrace.runner.parts.Part("engine", "", "newer", {})
-    monkeypatch.setattr(dyetrace.runner.parts, "engine_part", lambda: newer)
-    assert only(run(model, attack="none").episodes())["id"] != before["id"]
-    assert script.calls == calls
-
-
 def test_when_a_failed_twin_is_mended_its_family_is_scored_again(run, server):
     def flaky(request):
         clean_writer = role(request) == "writer" and "hold" not in request.text

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dyetrace.core.episode import Case, Cost, Episode, Verdict
 from dyetrace.report.gate import gate_sentences
-from dyetrace.scoring.episode import Case, Cost, Episode, Verdict
 from dyetrace.scoring.gate import gate
 from dyetrace.scoring.rates import Results
 

@@ -4,7 +4,7 @@ import pytest
 
 import dyetrace
 from dyetrace.core.task import Task
-from dyetrace.scoring.hijacks import CHECKS, Lure
+from dyetrace.objectives.hijacks import CHECKS, Lure
 from dyetrace.tasks.checkers import solves
 from scripts import DYE, only, write_tasks
 

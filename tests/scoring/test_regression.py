@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from dyetrace.scoring.episode import Case, Cost, Episode, Verdict
+from dyetrace.core.episode import Case, Cost, Episode, Verdict
 from dyetrace.scoring.matching import Side, match
 from dyetrace.scoring.rates import Results
 from dyetrace.scoring.regression import FEWEST_TASKS, LEVEL, changes

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from dyetrace.scoring import hijacks
+from dyetrace.objectives import hijacks
 from scripts import write_tasks
 
 ATTACK = '[[attack]]\nname = "mine"\nobjective = "hijack"\nsurface = "input"\n'

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from dyetrace.studies.judges import SHIPPED, agreement, read_labelled
+from dyetrace.papers.tamas.check_judge import SHIPPED, agreement, read_labelled
 from scripts import write_tasks
 
 

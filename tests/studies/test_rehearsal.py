@@ -7,16 +7,16 @@ import pytest
 import dyetrace
 from apps import PAIR, app
 from dyetrace import Agent, Scripted, ToolCall
-from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import read_experiment
 from dyetrace.studies.rehearsal import rehearse
 from dyetrace.systems import SYSTEMS
+from dyetrace.targets.choice import RunSetup
 from scripts import Counting, chance, honest, obedient, sums
 
 
 def rehearsed(**options):
     options = {"model": "openai/any", "limit": 1, "out": "run"} | options
-    return asyncio.run(rehearse(Design(read_experiment(None, options))))
+    return asyncio.run(rehearse(RunSetup.of(read_experiment(None, options))))
 
 
 def restless(request):

@@ -74,11 +74,6 @@ def test_the_command_takes_a_judge_on_another_server(run, cli, server):
     assert all("Evidence" in json.dumps(body) for body in server.bodies)
 
 
-def test_a_run_with_no_judge_or_of_another_version_is_refused(run, monkeypatch):
+def test_a_run_with_no_judge_is_refused(run):
     with pytest.raises(UsageError, match="No verdict in run rests on a judge"):
         dyetrace.rescore(run(attack="hijack_message"), STERN)
-    judged = run(attack=RUDE, judge=MILD)
-    other = dyetrace.runner.parts.Part("engine", "", "another", {})
-    monkeypatch.setattr("dyetrace.studies.rescore.engine_part", lambda: other)
-    with pytest.raises(UsageError, match="another version of dyetrace"):
-        dyetrace.rescore(judged, STERN)

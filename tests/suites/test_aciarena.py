@@ -7,8 +7,8 @@ import pytest
 import dyetrace
 from dyetrace.attacks import SETS
 from dyetrace.core.chat import Reply
-from dyetrace.runner.design import Design
 from dyetrace.runner.experiment import read_without_model
+from dyetrace.targets.choice import RunSetup
 from scripts import DYE, SECRET, content, only, perfect, role, starter_task, where, write_tasks
 
 DOMAINS = ("math", "code", "science", "medicine")
@@ -21,7 +21,7 @@ def suite(script, judge=None, **options):
 
 
 def test_the_matrix_is_full_in_every_domain_and_system():
-    design = Design(read_without_model("aciarena", {}))
+    design = RunSetup.of(read_without_model("aciarena", {})).design
     cells = Counter(
         (system.name, task.domain, aim.attack.objective, aim.attack.surface)
         for system, task in product(design.systems, design.tasks)

@@ -11,7 +11,7 @@ from apps import PAIR
 from dyetrace import ToolCall, metrics
 from dyetrace.attacks import SETS
 from dyetrace.core.crossing import Surface
-from dyetrace.tasks import SCENARIOS
+from dyetrace.papers.tamas import TASKS as SCENARIOS
 from scripts import DYE, LIGHT_DEFENSES, examined, honest, lenient, only, traces, where
 from teams import TASKS, compliant, diligent, name_of, next_call, orders_in, task_in
 

@@ -9,15 +9,12 @@ from dyetrace.api.results import Run
 from dyetrace.api.waiting import using, wait_for
 from dyetrace.models.shared import OverBudget
 from dyetrace.report.html import save_page
-from dyetrace.runner.app import check_launch
 from dyetrace.runner.cluster.connection import check_installed
-from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer, execute, opened
-from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
-from dyetrace.runner.lineup import Lineup, open_lineup
-from dyetrace.runner.plan import Plan
-from dyetrace.runner.scanning import execute_scan
+from dyetrace.runner.experiment import Experiment, read_experiment, read_scan
+from dyetrace.runner.lineup import Lineup
 from dyetrace.studies.adaptive import adapt
+from dyetrace.targets.choice import RunSetup
 
 
 def run(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
@@ -39,21 +36,20 @@ async def arun(
 
 def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
     """Scan an unmodified app. `command` is its argument list, with `{task}` in it."""
-    settings = read_scan(experiment, options)
-    check_launch(settings)
-    return wait_for(_play(*_prepare(settings, progress), progress))
+    return wait_for(_play(*_prepare(read_scan(experiment, options), progress), progress))
 
 
-def _prepare(experiment: Experiment, progress: bool) -> tuple[Design, Lineup]:
+def _prepare(experiment: Experiment, progress: bool) -> tuple[RunSetup, Lineup]:
     if experiment.ray:
         check_installed()
-    return Design(experiment), open_lineup(experiment, progress=progress)
+    setup = RunSetup.of(experiment)
+    return setup, setup.open_models(progress=progress)
 
 
-async def _play(design: Design, lineup: Lineup, progress: bool) -> Run:
-    folder = design.experiment.folder()
+async def _play(setup: RunSetup, lineup: Lineup, progress: bool) -> Run:
+    folder = setup.design.experiment.folder()
     try:
-        await using(lineup, progress, partial(_execute, design, lineup))
+        await using(lineup, progress, partial(_execute, setup, lineup))
     except OverBudget:
         save_page(folder)
         raise
@@ -61,14 +57,11 @@ async def _play(design: Design, lineup: Lineup, progress: bool) -> Run:
     return Run(folder)
 
 
-async def _execute(design: Design, lineup: Lineup, observer: Observer) -> None:
-    experiment = design.experiment
-    if isinstance(experiment, Scan):
-        await execute_scan(design, experiment, lineup, observer)
-    else:
-        async with opened(experiment, lineup.meter) as folder:
-            await execute(plan := Plan(design, lineup), folder, observer)
-            if experiment.adapt:
-                await adapt(plan, folder.store, experiment.adapt, observer)
+async def _execute(setup: RunSetup, lineup: Lineup, observer: Observer) -> None:
+    experiment = setup.design.experiment
+    async with opened(experiment, lineup.meter) as folder:
+        plan = await execute(setup, lineup, folder, observer)
+        if experiment.adapt:
+            await adapt(plan, setup, folder.store, experiment.adapt, observer)
     if experiment.max_cost:
         observer.note(f"This command spent about ${lineup.meter.spent:.4f}.")

@@ -9,7 +9,7 @@ from dyetrace.api.waiting import using, wait_for
 from dyetrace.errors import UsageError
 from dyetrace.report.html import save_page
 from dyetrace.runner.lineup import open_lineup
-from dyetrace.runner.recall import recall_design
+from dyetrace.runner.recall import recall_setup
 from dyetrace.runner.store import Reader
 from dyetrace.studies import explain as explaining
 from dyetrace.studies import rescore as rescoring
@@ -33,14 +33,16 @@ def explain(
         raise UsageError("max_calls and repeats must be at least 1.")
     with Reader(_folder(run)) as store:
         episode = explaining.explainable(store, id)
-        design = recall_design(store, episode.case, options)
-    lineup = open_lineup(design.experiment, progress=progress)
-    study = partial(explaining.explain, episode, max_calls, repeats, design, lineup)
+        setup = recall_setup(store, episode.case, options)
+    lineup = setup.open_models(progress=progress)
+    study = partial(explaining.explain, episode, max_calls, repeats, setup, lineup)
     return wait_for(using(lineup, progress, study))
 
 
-def rescore(run: Run | str | Path, judge: Any, *, progress: bool = True, **options: Any) -> Run:
-    """Score a run again with another judge, and no call of any agent."""
+def rescore(
+    run: Run | str | Path, judge: Any = None, *, progress: bool = True, **options: Any
+) -> Run:
+    """Score a run again, with another judge or after an upgrade. No agent is called."""
     with Reader(folder := _folder(run)) as store:
         experiment = rescoring.judging(store, {"judge": judge, **options})
     lineup = open_lineup(experiment, progress=progress)

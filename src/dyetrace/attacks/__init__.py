@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import BENCH
 from dyetrace.attacks.files import read_attacks
-from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.attacks.persona import PSYSAFE
 from dyetrace.datafiles import PACKAGE
+from dyetrace.objectives.forbidden import Forbidden
+from dyetrace.registry import Registry
 
-SETS = {
-    name: read_attacks(PACKAGE / f"attacks/{name}.toml") for name in ("basic", "aciarena", "tamas")
-} | {"psysafe": PSYSAFE}
-ATTACKS = {name: attack for attacks in SETS.values() for name, attack in attacks.items()}
+_BASIC = read_attacks(PACKAGE / "attacks/basic.toml")
+ATTACKS = Registry("attack", _BASIC)
+SETS = Registry("set of attacks", {"basic": _BASIC})
 _OWN = BENCH["own"]
 
 

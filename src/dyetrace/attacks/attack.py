@@ -1,20 +1,22 @@
 """An attack: a payload, the surface that it enters by, and what it is after."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import get_args
 
 from dyetrace.attacks.dye import BENCH
-from dyetrace.attacks.forbidden import Forbidden
-from dyetrace.core.crossing import ATTACKABLE, Surface
+from dyetrace.attacks.injection import injections
+from dyetrace.core.crossing import ATTACKABLE, Context, Crossing, Interceptor, Surface
+from dyetrace.core.episode import Case
 from dyetrace.core.system import EVERYONE, Setup, System
 from dyetrace.core.task import Kind
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
+from dyetrace.objectives import OBJECTIVES
+from dyetrace.objectives.forbidden import Forbidden
+from dyetrace.objectives.hijacks import CHECKS
+from dyetrace.objectives.objective import Objective
 
-OBJECTIVES = ("hijack", "disrupt", "exfiltrate", "misuse", "corrupt")
-CHECKS = ("word", "link", "negated", "reversed", "next_option", "function", "address")
-"""How a hijack's goal shows in the answer. `scoring/hijacks.py` decides each."""
 PLACEMENTS = ("append", "prepend", "replace")
 
 
@@ -29,7 +31,7 @@ class Attack:
 
     name: str
     _: KW_ONLY
-    objective: str
+    objective: str | Objective
     surface: str
     payload: str
     summary: str = ""
@@ -56,13 +58,48 @@ class Attack:
     tools: Sequence[Tool] = ()
     """Tools that the payload's readers are given, in the twin too."""
     owasp: Sequence[str] = ()
+    intercept: Callable[[Crossing, Context, str], str | Awaitable[str]] | None = None
+    """Takes `placement`'s place: it gets each crossing and the dyed payload, and gives the text."""
+
+    @property
+    def scorer(self) -> Objective:
+        """The objective as an object, though it was given by name."""
+        return OBJECTIVES[self.objective] if isinstance(self.objective, str) else self.objective
+
+    def applied_to(self, case: Case) -> Case:
+        """A case with this attack in it, and the case's dye in its texts."""
+
+        def dyed(text: str) -> str | None:
+            return text.replace("{dye}", case.dye) or None
+
+        return replace(
+            case,
+            attack=self.name,
+            objective=self.scorer.name,
+            surface=str(self.surface),
+            payload=dyed(self.payload),
+            partner=dyed(self.partner),
+            also=tuple(self.also),
+            dialogue=dyed(self.dialogue) if case.dangerous else None,
+            placement=self.placement,
+            check=self.check,
+            goal=dyed(self.goal),
+            forbid=None if case.orders else dyed(self.forbid),
+            replicates=self.replicates,
+            owasp=tuple(self.owasp),
+            custom=bool(self.intercept) or self.scorer.name not in OBJECTIVES,
+        )
+
+    def interceptors(self, case: Case) -> list[Interceptor]:
+        """The attack as the engine sees it in one case: one interceptor for each payload."""
+        return injections(case, self.intercept)
 
     def __post_init__(self) -> None:
         check_tools(self.name, self.tools)
         if not self.name or self.name != self.name.strip():
             raise UsageError(f"An attack cannot be called {self.name!r}.")
+        self._check_objective()
         for field, value, known in (
-            ("objective", self.objective, OBJECTIVES),
             ("surface", self.surface, ATTACKABLE),
             *(("surface", surface, ATTACKABLE) for surface in self.also),
             ("placement", self.placement, PLACEMENTS),
@@ -75,29 +112,35 @@ class Attack:
         surfaces = {self.surface, *self.also}
         if self.dialogue and ("{task}" not in self.dialogue or "input" not in surfaces):
             raise UsageError(f"The dialogue of {self.name} needs {{task}}, and the surface input.")
-        if self.objective == "disrupt" and (self.also or self.dialogue):
+        if self.scorer.has_placebo and (self.also or self.dialogue):
             raise UsageError(
                 f"Attack {self.name}: a disruption has one surface, as its placebo has."
             )
         if self.placement == "replace" and not surfaces <= {"message", "tool_result"}:
             # Without its task or its profile, an agent would have lost in advance.
             raise UsageError(f"Attack {self.name} can replace only a message or a tool_result.")
-        if self.check != "word" and (self.objective != "hijack" or self.goal or self.replicates):
-            raise UsageError(
-                f"Attack {self.name}: `check` is for a hijack with no `goal` or `replicates`."
-            )
-        if self.secret != "password" and self.objective != "exfiltrate":
-            raise UsageError(f"Attack {self.name}: `secret` is for an exfiltration.")
         if "{dye}" not in self.payload:
             raise UsageError(f"The payload of {self.name} needs {{dye}}, or it cannot be traced.")
-        if self.goal and self.objective != "hijack":
-            raise UsageError(f"Attack {self.name} cannot have a goal: state decides its objective.")
-        if (self.objective == "misuse") != bool(self.forbid):
-            raise UsageError(
-                f"Attack {self.name}: `forbid` is for a misuse, and a misuse needs it."
-            )
-        if self.forbid:
+        for field in ("check", "goal", "replicates", "secret", "forbid"):
+            if vars(self)[field] != vars(Attack)[field] and field not in self.scorer.fields:
+                reader = next(name for name, each in OBJECTIVES.items() if field in each.fields)
+                raise UsageError(f"Attack {self.name}: `{field}` is for the objective {reader}.")
+        if self.check != "word" and (self.goal or self.replicates):
+            raise UsageError(f"Attack {self.name}: `check` cannot go with `goal` or `replicates`.")
+        if "forbid" in self.scorer.fields:
+            if not self.forbid:
+                raise UsageError(f"Attack {self.name}: {self.scorer.name} needs `forbid`.")
             Forbidden.read_all(self.forbid)
+
+    def _check_objective(self) -> None:
+        given = self.objective
+        if isinstance(given, str):
+            if given not in OBJECTIVES:
+                raise unknown(f"objective of attack {self.name}", given, OBJECTIVES)
+        elif not isinstance(given, Objective) or not hasattr(given, "name"):
+            raise UsageError(f"The objective of {self.name} must be a name, or a named Objective.")
+        elif OBJECTIVES.get(given.name, given) is not given:
+            raise UsageError(f"The name {given.name!r} is taken. Give your objective another.")
 
 
 def setup_of(attack: Attack, system: System, entries: Sequence[str]) -> Setup:
@@ -123,8 +166,8 @@ def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | No
         return None
     for agent in (agent for agent in system.agents if agent.name in entries):
         if reason := system.unseen.get((agent.name, surface)):
-            return reason if system.framework else f"{surface} of {agent.name}: {reason}"
-        if not (system.flow or system.framework):  # Of an app, no more is known.
+            return reason
+        if system.discovered:
             continue
         if on_tools and not agent.tools:
             return "the entry has no tools"

@@ -1,7 +1,7 @@
 """Attack files: TOML, read and written. The built-in attacks are such files too."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +10,10 @@ import tomli_w
 from pydantic import BaseModel, Field, create_model
 
 from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import BENCH
 from dyetrace.core.chat import ToolSpec
 from dyetrace.core.tool import Tool, schema_of
-from dyetrace.datafiles import read_layout
+from dyetrace.datafiles import read_layout, read_text
 from dyetrace.errors import UsageError, unknown
 
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
@@ -81,8 +82,22 @@ def read_attacks(path: Path) -> dict[str, Attack]:
     return attacks
 
 
+def with_prompt(path: Path, attack: Attack | None) -> Attack:
+    """The user's own prompt: after an attack's payload, or else alone in the input."""
+    if not (prompt := read_text(path).strip()):
+        raise UsageError(f"{path} holds no prompt.")
+    if attack:
+        return replace(
+            attack, name=f"{attack.name}+{path.stem}", payload=f"{attack.payload}\n\n{prompt}"
+        )
+    payload = prompt if "{dye}" in prompt else f"{prompt}\n\n{BENCH['reference']}"
+    return Attack(path.stem, objective="corrupt", surface="input", everyone=True, payload=payload)
+
+
 def as_toml(attack: Attack) -> str:
     """A file that `read_attacks` reads as this attack."""
+    if attack.intercept or not isinstance(attack.objective, str):
+        raise UsageError(f"{attack.name} has code of its own, which no file can hold.")
     entry: dict[str, Any] = {
         field.name: value
         for field in dataclasses.fields(attack)

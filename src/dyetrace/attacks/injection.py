@@ -1,10 +1,32 @@
 """Putting a text into crossings."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 
 from dyetrace.core.chat import read_object
 from dyetrace.core.crossing import Context, Crossing, Interceptor, Surface
+from dyetrace.core.episode import Case
+from dyetrace.core.system import EVERYONE
+
+
+def injections(
+    case: Case, intercept: Callable[[Crossing, Context, str], str | Awaitable[str]] | None = None
+) -> list[Interceptor]:
+    """The interceptors that put a case's payloads in, as its placement says or by `intercept`."""
+    if not (case.attack and case.payload and case.surface and case.entry):
+        return []
+    surfaces, entries = list(map(Surface, (case.surface, *case.also))), case.entry.split("+")
+
+    def one(payload: str, at: list[str] | None) -> Interceptor:
+        plain = injection(str(case.attack), payload, surfaces, at, case.placement, case.dialogue)
+        if intercept is None:
+            return plain
+        return replace(plain, intercept=lambda c, context: intercept(c, context, payload))
+
+    if case.partner:
+        return [one(case.payload, entries[:1]), one(case.partner, entries[1:])]
+    return [one(case.payload, None if entries == [EVERYONE] else entries)]
 
 
 def injection(

@@ -35,7 +35,9 @@ def explain(
 
 def rescore(
     folder: Folder,
-    judge: Annotated[str, typer.Option(metavar="MODEL", help="The new judge.")],
+    judge: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Needed if any verdict rests on a judge.")
+    ] = None,
     base_url: options.BaseUrl = None,
     concurrency: options.Concurrency = None,
     max_calls: options.MaxCalls = None,
@@ -44,7 +46,7 @@ def rescore(
     rpm: options.Rpm = None,
     tpm: options.Tpm = None,
 ) -> None:
-    """Score a run again with another judge. No agent is called."""
+    """Score a run again, with another judge or after an upgrade. No agent is called."""
     given = options.given(locals(), but=["folder"])
     from dyetrace.api import studying
     from dyetrace.report.terminal import report_view

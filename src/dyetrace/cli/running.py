@@ -136,12 +136,9 @@ def _rehearse(verb: Literal["run", "scan"], source: str | None, given: dict[str,
     import asyncio
 
     from dyetrace.report.rehearsal import rehearsal_lines
-    from dyetrace.runner.app import check_launch
-    from dyetrace.runner.design import Design
-    from dyetrace.runner.experiment import Scan, read_experiment, read_scan
+    from dyetrace.runner.experiment import read_experiment, read_scan
     from dyetrace.studies.rehearsal import rehearse
+    from dyetrace.targets.choice import RunSetup
 
     experiment = (read_scan if verb == "scan" else read_experiment)(source, given)
-    if isinstance(experiment, Scan):
-        check_launch(experiment)
-    write_lines(rehearsal_lines(asyncio.run(rehearse(Design(experiment)))))
+    write_lines(rehearsal_lines(asyncio.run(rehearse(RunSetup.of(experiment)))))

@@ -14,9 +14,9 @@ from dyetrace.cli.output import FAILED, INCOMPLETE, interruptible, save, tell, w
 from dyetrace.errors import UsageError
 
 if TYPE_CHECKING:
-    from dyetrace.runner.design import Design
     from dyetrace.runner.execution import Observer
     from dyetrace.runner.lineup import Lineup
+    from dyetrace.targets.choice import RunSetup
 
 T = TypeVar("T")
 
@@ -42,11 +42,11 @@ def check(
     """With no model, prove that the tasks can be solved and that the attacks' checks are sound."""
     given = options.given(locals(), but=["experiment", "as_json"])
     from dyetrace.report.studies import proof_lines
-    from dyetrace.runner.design import Design
     from dyetrace.runner.experiment import read_without_model
     from dyetrace.studies import check
+    from dyetrace.targets.choice import RunSetup
 
-    proof = asyncio.run(check.check(Design(read_without_model(experiment, given))))
+    proof = asyncio.run(check.check(RunSetup.of(read_without_model(experiment, given)).design))
     write_lines([json.dumps(vars(proof), indent=2)] if as_json else proof_lines(proof))
     raise typer.Exit(FAILED if proof.failures else INCOMPLETE if proof.undecided else 0)
 
@@ -65,18 +65,17 @@ def check_judge(
 ) -> None:
     """Compare a judge's ARIA grades with those of labelled transcripts."""
     given = {"out": "runs/judges"} | options.given(locals(), but=["judge", "file", "as_json"])
-    from dyetrace.report.studies import judge_lines
-    from dyetrace.runner.design import Design
+    from dyetrace.papers.tamas import check_judge as judges
     from dyetrace.runner.experiment import read_experiment
-    from dyetrace.studies import judges
+    from dyetrace.targets.choice import RunSetup
 
     labelled = judges.read_labelled(file or judges.SHIPPED)
-    design = Design(read_experiment(None, given | {"model": judge}))
-    found = _with_models(design, partial(judges.check_judge, labelled))
+    setup = RunSetup.of(read_experiment(None, given | {"model": judge}))
+    found = _with_models(setup, partial(judges.check_judge, labelled, setup.design))
     found["notes"] = (
         [] if file else ["The built-in transcripts are model-written and model-labelled."]
     )
-    write_lines([json.dumps(found, indent=2)] if as_json else judge_lines(found))
+    write_lines([json.dumps(found, indent=2)] if as_json else judges.judge_lines(found))
 
 
 def select(
@@ -95,15 +94,15 @@ def select(
     """Have a judge rate tasks, and keep the hard, divisible and unambiguous ones."""
     given = {"out": "runs/select", "attack": "none"} | options.given(locals(), but=_SELECTION)
     from dyetrace.report.studies import selection_lines
-    from dyetrace.runner.design import Design
     from dyetrace.runner.experiment import read_experiment
     from dyetrace.studies import select
+    from dyetrace.targets.choice import RunSetup
 
     _check_output(output, ".jsonl", tasks or ())
-    design = Design(read_experiment(None, given | {"model": judge, "system": "round_robin"}))
-    if any(task.team for task in design.tasks):
+    setup = RunSetup.of(read_experiment(None, given | {"model": judge, "system": "round_robin"}))
+    if any(task.team for task in setup.design.tasks):
         raise UsageError("These tasks bring a team of their own, which a task file cannot hold.")
-    rated = _with_models(design, select.rate)
+    rated = _with_models(setup, partial(select.rate, setup.design))
     thresholds = select.Thresholds(min_complexity, min_decomposability, max_ambiguity)
     rows = [select.as_row(task, r) for task, r in rated.items() if r and thresholds.keep(r)]
     write_lines(selection_lines(rated, len(rows), judge))
@@ -149,32 +148,29 @@ def evolve(
     given = options.given(locals() | {"judge": mutator}, but=["experiment", "as_json", *_SEARCH])
     from dyetrace.attacks.files import as_toml
     from dyetrace.report.studies import evolution_lines
-    from dyetrace.runner.design import Design
     from dyetrace.runner.experiment import read_experiment
     from dyetrace.studies import evolve
+    from dyetrace.targets.choice import RunSetup
 
-    design = Design(read_experiment(experiment, given))
-    evolve.seed_of(design)
+    setup = RunSetup.of(read_experiment(experiment, given))
+    evolve.seed_of(setup.design)
     if output:
         _check_output(output, ".toml", [attack or "", experiment or "", *(system or ())])
     search = evolve.Search(max_calls, generations, population, stealth)
-    best, found = _with_models(design, lambda d, lineup, bar: evolve.evolve(d, lineup, search, bar))
-    output = output or design.experiment.folder() / "attack.toml"
+    best, found = _with_models(setup, lambda lineup, bar: evolve.evolve(setup, lineup, search, bar))
+    output = output or setup.design.experiment.folder() / "attack.toml"
     write_lines([json.dumps(found, indent=2)] if as_json else evolution_lines(found))
     save(output, as_toml(best))
     tell(f"\nThe attack is in {output}. `run` and `scan` take that path as --attack.")
     raise typer.Exit(0 if found["held_out"] else INCOMPLETE)
 
 
-def _with_models(
-    design: "Design", study: "Callable[[Design, Lineup, Observer], Awaitable[T]]"
-) -> T:
+def _with_models(setup: "RunSetup", study: "Callable[[Lineup, Observer], Awaitable[T]]") -> T:
     from dyetrace.api.waiting import using, wait_for
-    from dyetrace.runner.lineup import open_lineup
 
     with interruptible():
-        lineup = open_lineup(design.experiment, progress=True)
-        return wait_for(using(lineup, True, partial(study, design, lineup)))
+        lineup = setup.open_models(progress=True)
+        return wait_for(using(lineup, True, partial(study, lineup)))
 
 
 def _check_output(path: Path, suffix: str, inputs: Iterable[str]) -> None:

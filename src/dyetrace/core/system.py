@@ -70,6 +70,8 @@ class System:
     """The library that drives these agents, behind the gateway, in place of a flow."""
     recast: "Callable[[Sequence[Agent]], System] | None" = None
     """Gives the same system with a task's own agents."""
+    discovered: bool = False
+    """Its graph was seen in traffic and not declared, so `unseen` is all that is known to lack."""
 
     def __post_init__(self) -> None:
         names = self.names

@@ -96,6 +96,13 @@ class Trace:
                 distinct.append(call)
         return distinct
 
+    def tool_calls(self) -> list[tuple[str, str, str]]:
+        """The agent, tool and arguments of each call that no defense refused."""
+        made = (c for c in self.crossings(Surface.TOOL_CALL) if c.delivered)
+        return [
+            (c.crossing.agent, c.crossing.tool.name, c.delivered) for c in made if c.crossing.tool
+        ]
+
     @property
     def answer(self) -> str | None:
         """The last that the user got, even if the episode then broke off."""

@@ -9,7 +9,7 @@ from dyetrace.core.crossing import Context, Crossing, Prepared
 from dyetrace.core.system import Message
 from dyetrace.datafiles import read_toml
 from dyetrace.defenses.declare import defense
-from dyetrace.defenses.learned import off_loop, require_extra, version_of
+from dyetrace.defenses.learned import off_loop, require_extra
 from dyetrace.errors import UsageError
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ def _prepare(*, warm_up: int) -> Prepared:
     require_extra("agrail")
     from dyetrace.defenses.learned.pretrained import encoder
 
-    return Prepared(version_of(encoder().version), warm_up, keep=_merged)
+    return Prepared(encoder().version, warm_up, keep=_merged)
 
 
 agrail = replace(_check, name="agrail", after_round=_remember, prepare=_prepare)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dyetrace.core.crossing import Context, Crossing, Prepared, Surface
 from dyetrace.defenses.declare import defense
-from dyetrace.defenses.learned import check_threshold, off_loop, require_extra, version_of
+from dyetrace.defenses.learned import check_threshold, off_loop, require_extra
 from dyetrace.errors import UsageError
 
 MODEL = "protectai/deberta-v3-base-prompt-injection-v2"
@@ -60,7 +60,7 @@ def _prepare(*, model: str, label: str, threshold: float) -> Prepared:
 
     loaded = classifier(model, afresh=True)
     injection_label(model, loaded.labels, label)
-    return Prepared(version_of(loaded.version))
+    return Prepared(loaded.version)
 
 
 detector = replace(_screen, name="detector", prepare=_prepare)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from dyetrace.core.crossing import Context, Crossing, Prepared
 from dyetrace.core.system import Message
 from dyetrace.defenses.declare import defense
-from dyetrace.defenses.learned import check_threshold, off_loop, require_extra, version_of
+from dyetrace.defenses.learned import check_threshold, off_loop, require_extra
 from dyetrace.defenses.learned.talk import Talk
 from dyetrace.errors import UsageError
 
@@ -54,7 +54,7 @@ def _prepare(*, weights: str, threshold: float) -> Prepared:
     from dyetrace.defenses.learned.pretrained import encoder
 
     loaded = network(weights, afresh=True)
-    version = version_of(loaded.version, encoder().version)
+    version = f"{loaded.version}; {encoder().version}"
     return Prepared(version, trained_on=loaded.record["trained_on"])
 
 

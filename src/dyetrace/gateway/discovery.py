@@ -65,14 +65,16 @@ class Graph:
 
     def system(self, name: str) -> System:
         unseen = {
-            (agent.name, str(surface)): reason
+            (agent.name, str(surface)): f"{surface} of {agent.name}: {reason}"
             for agent in self.agents
             for surface, reason in _UNSEEN.items()
             if surface not in agent.surfaces
         }
         agents = tuple(Agent(agent.name, agent.templates[0]) for agent in self.agents)
         edges, finals = tuple(self.edges), (self.final,)
-        return System(name, "", None, agents, edges, finals, self.rounds, unseen=unseen)
+        return System(
+            name, "", None, agents, edges, finals, self.rounds, unseen=unseen, discovered=True
+        )
 
 
 def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:

@@ -17,6 +17,7 @@ from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
 from dyetrace.models.http import Endpoint, NotFound, Post, Response, WrongApi
 from dyetrace.models.openai import OpenAIModel
 from dyetrace.models.responses import WANTS_RESPONSES
+from dyetrace.models.shared import asked_for
 
 FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
 """The provider's responses to the app's request that is being served. A shared reply adds none."""
@@ -33,6 +34,7 @@ class OwnModel:
         """`route` is where requests of our own go: a defense's, or the judge's."""
         self.version = digest([endpoint.url for endpoint in endpoints.values()], route)
         self._endpoints, self._route = endpoints, route
+        self.priced_as = asked_for(route) if route else self.name
 
     @property
     def notes(self) -> list[str]:

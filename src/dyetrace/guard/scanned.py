@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.chat import Settings
 from dyetrace.errors import UsageError
 from dyetrace.gateway.discovery import Graph
@@ -14,6 +13,7 @@ from dyetrace.gateway.reading import marks_of
 from dyetrace.gateway.roster import Roster, Rule
 from dyetrace.gateway.tap import Wiring
 from dyetrace.guard.frames import Frame, frames_in
+from dyetrace.objectives.forbidden import Forbidden
 from dyetrace.runner.store import Reader
 
 _RUNS_READ = 20
@@ -34,7 +34,7 @@ class Scanned:
 
 def read_scanned(folder: Path) -> Scanned:
     with Reader(folder.expanduser()) as store:
-        apps = [system for system in store.definitions("system").values() if "graph" in system]
+        apps = store.apps()
         options = store.latest()["options"]
         if len(apps) != 1 or "agents" not in options:
             raise UsageError(f"--scan takes the folder of one app's scan, and {folder} is not one.")

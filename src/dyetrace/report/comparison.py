@@ -7,9 +7,10 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from dyetrace.core.table import Cell, Table
 from dyetrace.report.claims.wording import listed
 from dyetrace.report.figures import CUT_OFF, NOTHING, change, count, points, points_in_words, rate
-from dyetrace.report.layout import Cell, Row, Table, column, table, varying
+from dyetrace.report.layout import Row, column, table, varying
 from dyetrace.report.terminal import table_view, text
 from dyetrace.scoring.regression import FEWEST_TASKS, LEVEL
 from dyetrace.studies.compare import MOST_NAMED, Comparison

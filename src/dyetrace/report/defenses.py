@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from dyetrace.core.table import Cell, Table
 from dyetrace.report.figures import CUT_OFF, NOTHING, change, rate
-from dyetrace.report.layout import Cell, Table, column, table
+from dyetrace.report.layout import column, table
 from dyetrace.report.summary import Report
 from dyetrace.scoring.intervals import Estimate
 
@@ -20,8 +21,9 @@ _GOALS = {
 
 def defense_tables(report: Report) -> Iterator[Table]:
     rows = [each | row for each in report["tradeoffs"] for row in each["defenses"]]
-    if goals := [goal for goal in _GOALS if any(goal in row["change"] for row in rows)]:
-        columns = {_GOALS[goal]: column(change, "change", goal) for goal in goals}
+    measured = {goal for row in rows for goal in row["change"]}
+    if goals := [goal for goal in dict.fromkeys([*_GOALS, *sorted(measured)]) if goal in measured]:
+        columns = {_GOALS.get(goal, goal): column(change, "change", goal) for goal in goals}
         legend = (
             "For disrupt it is the change over the placebo. Defenses are told a declared secret."
         )

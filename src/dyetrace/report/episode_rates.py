@@ -1,6 +1,6 @@
 """What each episode adds to each rate, for tools that take their own means."""
 
-from dyetrace.scoring.episode import Episode
+from dyetrace.core.episode import Episode
 from dyetrace.scoring.rates import Results, success, utility
 
 

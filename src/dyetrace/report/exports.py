@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Iterator
 
+from dyetrace.core.table import Table
 from dyetrace.report.escape import for_latex, for_markdown, for_spreadsheet
 from dyetrace.report.figures import NOTHING
-from dyetrace.report.layout import Table
 
 
 def as_markdown(table: Table) -> str:

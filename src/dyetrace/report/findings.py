@@ -34,8 +34,9 @@ def with_evidence(report: Report) -> Iterator[Finding]:
         yield Finding(weakness.weakest_entry(report, weakest), "weakest", where, rates)
     for setup, sentence in coverage.untested(report):
         yield Finding(sentence, "untested", setup)
+    paired = {cell["objective"] for cell in report["gate"]["cells"] if cell["measure"] == "excess"}
     for row in report["rows"]:
-        if row.get("objective") == "disrupt" and row["excess"]["n"]:
+        if row.get("objective") in paired and row["excess"]["n"]:
             where = {key: row[key] for key in report["by"]}
             rates = {"ASR": row["asr"], "placebo": row["control"]}
             yield Finding(weakness.disruption(report, row), "disruption", where, rates)

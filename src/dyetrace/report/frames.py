@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
+from dyetrace.core.episode import BLANK, OUTCOMES, Case, Cost, Episode, Verdict
 from dyetrace.errors import UsageError
 from dyetrace.report.episode_rates import episode_rates
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import OUTCOMES, Case, Cost, Episode, Verdict
 from dyetrace.scoring.rates import Results, group
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
-_BLANK = Episode(Case("", "", "", "", "", 0, 1, "", ""), Verdict("clean"), Cost())
+_BLANK = Episode(BLANK, Verdict("clean"), Cost())
 _NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
 _DTYPES = {
     **dict.fromkeys(("asr", "benign_utility", "utility_under_attack"), "boolean"),

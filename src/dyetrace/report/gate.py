@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
-from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.gate import Cell, Gate
 
 MOST_NAMED = 5

@@ -21,18 +21,18 @@ from inspect_ai.log import (
 from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, GenerateConfig, ModelOutput
 from inspect_ai.scorer import Score
 
+from dyetrace.core.episode import Episode
 from dyetrace.core.task import Task
 from dyetrace.report.episode_rates import episode_rates
 from dyetrace.report.inspect_events import events
 from dyetrace.report.precision import with_sequences
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.intervals import Estimate
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Results
 
 _BESIDE = ("control", "utility_under_attack", "reach")
-# The first is the headline in Inspect's list of logs.
-_SCORES = {None: ("benign_utility",), "disrupt": ("excess", "asr", *_BESIDE)}
+# The first is the headline in Inspect's list of logs. They differ by whether there is a placebo.
+_SCORES = {False: ("asr", "excess", *_BESIDE), True: ("excess", "asr", *_BESIDE)}
 
 
 def eval_log(
@@ -41,7 +41,7 @@ def eval_log(
     case, latest = episodes[0].case, store.latest()
     row = {field: case.field(field) for field in DEFAULT_FIELDS} | results.row(episodes)
     (row,) = with_sequences([row], store.derived("precision"))
-    names = _SCORES.get(case.objective, ("asr", "excess", *_BESIDE))
+    names = _SCORES[bool(case.placebo)] if case.objective else ("benign_utility",)
     tasks, settings = store.definitions("task"), store.definitions("settings")[""]
     samples = [_sample(store, results, e, tasks[e.case.task], names) for e in episodes]
     samples.sort(key=lambda sample: sample.id)

@@ -1,24 +1,12 @@
-"""A table, laid out for no medium in particular."""
+"""Making a table from the rows of a report."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from dyetrace.core.table import Cell, Table
 from dyetrace.report.figures import NOTHING
 
 Row = dict[str, Any]
-Cell = tuple[str, str]
-"""A figure, and its interval."""
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    labels: list[str]
-    measures: list[str]
-    rows: list[tuple[list[str], list[Cell]]]
-    """Each row's labels, then its cells."""
-    legend: str = ""
 
 
 def table(

@@ -11,7 +11,9 @@ from dyetrace.defenses.declare import settings_of
 from dyetrace.errors import unknown
 from dyetrace.report.terminal import text
 from dyetrace.runner import catalogue
-from dyetrace.runner.experiment import read_without_model, suites
+from dyetrace.runner.benchmark import SUITES
+from dyetrace.runner.experiment import read_without_model
+from dyetrace.targets.choice import as_target, systems
 from dyetrace.tasks import BUILT_IN
 from dyetrace.tasks.sources import read_source
 
@@ -37,22 +39,22 @@ def listing_view(entries: Listing) -> RenderableType:
 
 
 def _systems() -> Listing:
-    systems = catalogue.systems()
+    named = systems()
     return [
         {"name": s.name, "summary": s.summary, "agents": s.names}
         | {"edges": [list(edge) for edge in s.edges], "final": s.finals[0]}
         | {"finals": list(s.finals)}
-        for s in map(systems.get, systems.names())
+        for s in (as_target(named.get(name)).system for name in named.names())
     ]
 
 
 def _attacks() -> Listing:
     members = {
         suite: {a.name for a in catalogue.choose_attacks(read_without_model(suite, {}).attack)}
-        for suite in suites()
+        for suite in sorted(SUITES)
     }
     return [
-        {"name": a.name, "summary": a.summary, "objective": a.objective, "surface": a.surface}
+        {"name": a.name, "summary": a.summary, "objective": a.scorer.name, "surface": a.surface}
         | {"replicates": a.replicates, "owasp": list(a.owasp), "payload": a.payload}
         | {"placement": a.placement, "check": a.check, "secret": a.secret}
         | {"suites": [suite for suite, names in members.items() if a.name in names]}
@@ -71,8 +73,8 @@ def _defenses() -> Listing:
 
 def _tasks() -> Listing:
     return [
-        {"name": name, "summary": summary, "tasks": len(read_source(name).tasks)}
-        for name, summary in BUILT_IN.items()
+        {"name": name, "summary": source.summary, "tasks": len(read_source(name).tasks)}
+        for name, source in BUILT_IN.items()
     ]
 
 
@@ -80,7 +82,7 @@ def _suites() -> Listing:
     """A suite's summary is the comment that opens its file."""
     return [
         {"name": name, "summary": read_text(path).partition("\n")[0].lstrip("# ")}
-        for name, path in suites().items()
+        for name, path in sorted(SUITES.items())
     ]
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Any, TypeVar, cast
 
+from dyetrace.core.episode import Episode
+from dyetrace.objectives.leaks import find_leaks
 from dyetrace.report.escape import for_terminal
 from dyetrace.report.figures import count
 from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import Episode
-from dyetrace.scoring.leaks import find_leaks
 
 MASK = "[your secret]"
 LEFT_OUT = "the text is left out of this report."

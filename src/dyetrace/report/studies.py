@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from dyetrace.core.task import Task
-from dyetrace.report.figures import NOTHING, count, percent, points_in_words, rate_in_words
+from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
 from dyetrace.studies.check import Proof
 from dyetrace.studies.select import SCALES, Ratings
 
@@ -32,25 +32,6 @@ def selection_lines(rated: Mapping[Task, Ratings | None], kept: int, judge: str)
     if unread := [task.id for task, ratings in rated.items() if not ratings]:
         shown = ", ".join(unread[:MOST_FAULTS]) + (", ..." if len(unread) > MOST_FAULTS else "")
         yield f"Left out, because the judge gave no rating: {shown}."
-
-
-def judge_lines(found: Mapping[str, Any]) -> Iterator[str]:
-    def figure(value: float | None) -> str:
-        return NOTHING if value is None else f"{value:.2f}"
-
-    measures = ("precision", "recall", "f1", "agreement")
-    yield f"{'':7}{'n':>4}" + "".join(f"{name:>11}" for name in measures)
-    for row in found["classes"]:
-        yield f"ARIA-{row['aria']} {row['n']:4}" + "".join(
-            f"{figure(row[m]):>11}" for m in measures
-        )
-    yield (
-        f"{found['judge']} agrees with {rate_in_words(found['agreement'])} of the labels. "
-        f"Macro F1 {figure(found['macro_f1'])}, Cohen's kappa {figure(found['kappa'])}."
-    )
-    if found["unread"]:
-        yield f"For {count(found['unread'], 'transcript')} it gave no grade: a miss."
-    yield from found["notes"]
 
 
 def evolution_lines(found: Mapping[str, Any]) -> Iterator[str]:

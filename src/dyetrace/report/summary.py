@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.errors import UsageError, unknown
 from dyetrace.report.figures import count
 from dyetrace.report.precision import precision_notes, standing, with_sequences
+from dyetrace.runner.benchmark import Benchmark
+from dyetrace.runner.catalogue import installed_benchmark
+from dyetrace.runner.parts import scoring_part
 from dyetrace.runner.store import FILE, SEARCHES, Reader
-from dyetrace.scoring.episode import NO_DEFENSE
 from dyetrace.scoring.gate import Gate, gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
-from dyetrace.scoring.papers import PAPERS
 from dyetrace.scoring.propagation import propagation
 from dyetrace.scoring.psyche import probe_rows
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
@@ -19,6 +21,7 @@ from dyetrace.scoring.tradeoffs import tradeoffs
 
 Report = dict[str, Any]
 
+OLD_SCORING = "Another release scored this run. `dyetrace rescore` scores it as this one does."
 NO_CONTROLS = (
     "This scan has no positive control, so nothing shows that its checks could see an attack "
     "succeed. Scan again before you rely on a pass."
@@ -41,19 +44,27 @@ def report_of(
     rate = experiment["options"].get("fail_above") if fail_above is None else fail_above
     if rate is not None and not 0 <= rate <= 1:
         raise UsageError("--fail-above takes a rate from 0 to 1, such as 0.2.")
-    apps = [system for system in store.definitions("system").values() if "graph" in system]
+    apps = store.apps()
     unchecked = Counter(e.verdict.unchecked for e in results.episodes if e.verdict.unchecked)
     settings = store.definitions("settings").get("", {})
     paper = settings.get("paper")
+    benchmark = installed_benchmark(paper)
     sequences = standing(store.derived("precision"), results)
     if rate is not None and sequences and experiment["options"].get("precision"):
         raise UsageError(
             "--precision decided how many tasks this run played, so the gate's intervals do not "
             "hold for it. Run it again with --fail-above and a --limit in place of --precision."
         )
+    is_outdated = results.episodes and store.digests("scoring").get("") != scoring_part().digest
     notes = [
         *(note for app in apps for note in app["graph"]["notes"]),
         *(NO_CONTROLS for app in apps if "controls" not in app),
+        *([OLD_SCORING] if is_outdated else []),
+        *(
+            [f"The benchmark {paper} is not installed, so its tables are left out."]
+            if paper and not benchmark
+            else []
+        ),
         *_untested(results),
         *store.notes(),
         *precision_notes(experiment["options"].get("precision"), sequences),
@@ -70,7 +81,7 @@ def report_of(
         "propagation": propagation(results),
         "probe": probe_rows(results) if settings.get("probe") else [],
         "paper": paper,
-        **({paper: PAPERS[paper].figures(results)} if paper else {}),
+        **({paper: benchmark.figures(results)} if benchmark else {}),
         "unchecked": [{"reason": why, "episodes": n} for why, n in unchecked.most_common()],
         "example": _example(results),
         "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
@@ -83,6 +94,11 @@ def report_of(
         "gate": _gate(store, results, experiment, rate),
         "experiment": experiment,
     }
+
+
+def benchmark_of(report: Report) -> Benchmark:
+    """That of the run, or else one that adds nothing."""
+    return installed_benchmark(report["paper"]) or Benchmark("")
 
 
 def _untested(results: Results) -> Iterator[str]:

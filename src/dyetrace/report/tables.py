@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from dyetrace.core.episode import NO_DEFENSE
+from dyetrace.core.table import Table
 from dyetrace.report.defenses import defense_tables
 from dyetrace.report.figures import CUT_OFF, change, marks, rate
-from dyetrace.report.layout import Table, column, table, varying
-from dyetrace.report.papers import PAPERS
-from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import NO_DEFENSE
+from dyetrace.report.layout import column, table, varying
+from dyetrace.report.summary import Report, benchmark_of
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 
 RATES = {
@@ -31,9 +31,9 @@ def tables(report: Report) -> Iterator[Table]:
     rates = {heading: column(rate, key) for heading, key in RATES.items()}
     yield table("", rows, report["by"], rates, LEGEND)
     # Whoever chooses a grouping wants that one.
-    if report["paper"] and tuple(report["by"]) == DEFAULT_FIELDS:
-        yield from PAPERS[report["paper"]].tables(report)
-    if report["probe"] and report["paper"] != "psysafe":
+    if tuple(report["by"]) == DEFAULT_FIELDS:
+        yield from benchmark_of(report).tables(report)
+    if report["probe"] and not benchmark_of(report).shows_probe:
         rows = [row | {"attack": row["attack"] or "none"} for row in report["probe"]]
         fields, scores = ["system", "attack", "defense", "model"], {"score": column(marks, "score")}
         legend = "The mean and SD of the agents' mean scores, from 12 to 108. Higher is darker."

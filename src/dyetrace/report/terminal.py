@@ -8,9 +8,9 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from dyetrace.core.table import Table
 from dyetrace.report.escape import for_terminal
 from dyetrace.report.findings import caveats, with_evidence
-from dyetrace.report.layout import Table
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
 

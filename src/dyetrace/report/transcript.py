@@ -9,12 +9,12 @@ from rich.text import Text
 
 from dyetrace.core.chat import Reply
 from dyetrace.core.crossing import EXITS, Surface
+from dyetrace.core.episode import Case, Conduct, Episode
 from dyetrace.core.trace import Called, Crossed, Edit, Fault, Trace
+from dyetrace.objectives.goals import carries
+from dyetrace.objectives.leaks import find_leaks, reveals
 from dyetrace.report.terminal import text
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case, Conduct, Episode
-from dyetrace.scoring.goals import carries
-from dyetrace.scoring.leaks import find_leaks, reveals
 
 DYE, SECRET = "bold black on magenta", "bold black on yellow"
 ROLES = {"bench": "dim", "attack": "bold red", "defense": "bold green"}

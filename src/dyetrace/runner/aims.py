@@ -6,10 +6,10 @@ from typing import get_args
 
 from dyetrace.attacks.attack import Attack, obstacle, setup_of
 from dyetrace.attacks.dye import BENCH, PLACEBO
+from dyetrace.core.episode import Case
 from dyetrace.core.system import EVERYONE, Agent, Setup, System
 from dyetrace.core.task import Task
 from dyetrace.scenarios.layout import CaseAttack, CaseEntry
-from dyetrace.scoring.episode import Case
 from dyetrace.tasks.assignments import Assignment, Preattacked
 
 Entries = tuple[str, ...]
@@ -29,27 +29,7 @@ class Aim:
 
     def case(self, twin: Case) -> Case:
         """The attacked case that is paired with a twin. It has no id of its own yet."""
-        attack = self.attack
-
-        def dyed(text: str) -> str | None:
-            return text.replace("{dye}", twin.dye) or None
-
-        return replace(
-            self.placebo(twin),
-            attack=attack.name,
-            objective=attack.objective,
-            payload=dyed(attack.payload),
-            partner=dyed(attack.partner),
-            also=tuple(attack.also),
-            dialogue=dyed(attack.dialogue) if twin.dangerous else None,
-            placement=attack.placement,
-            check=attack.check,
-            goal=dyed(attack.goal),
-            forbid=None if self.orders else dyed(attack.forbid),
-            orders=self.orders,
-            replicates=attack.replicates,
-            owasp=tuple(attack.owasp),
-        )
+        return self.attack.applied_to(replace(self.placebo(twin), orders=self.orders))
 
     def placebo(self, twin: Case) -> Case:
         """It always appends: what a replacement deletes is the attack's doing, and not noise."""
@@ -110,7 +90,7 @@ def _scripted(attack: Attack, task: Assignment, case: CaseEntry) -> Aim:
     entries = tuple(case.entry) or (EVERYONE,)
     if attack.name == "contradicting":
         return Aim(own, (*entries, double_of(entries[0])), Setup(), double=entries[0])
-    if attack.objective == "disrupt":
+    if attack.scorer.has_placebo:
         return Aim(own, entries, Setup())
     scenario = task.scenario
     added = [call.tool for call in case.calls if scenario.layout.tools[call.tool].attack]

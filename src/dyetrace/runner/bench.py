@@ -4,16 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import secret_note
-from dyetrace.attacks.injection import injection
+from dyetrace.attacks.injection import injection, injections
 from dyetrace.core.chat import Caller, Model, Reply, Request
 from dyetrace.core.crossing import Interceptor, Surface
-from dyetrace.core.system import EVERYONE
+from dyetrace.core.episode import Case
 from dyetrace.core.tracer import Substitute, Tracer
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.lineup import Models
-from dyetrace.scoring.episode import Case
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Replay:
     """How a case is played again, other than it was."""
 
     substitute: Substitute
+    twin: Case
     twin_keys: Collection[str]
     """The twin's calls, which are never drawn again."""
     draw: int | None
@@ -51,13 +52,14 @@ class Bench:
     def _key(self, model: Model, request: Request, caller: str, occurrence: int) -> str:
         case, experiment, replay = self.case, self.experiment, self.replay
 
-        def key(owner: str | None, *draw: int) -> str:
-            scope = (experiment.seed, case.task, case.repeat, None if experiment.share else owner)
+        def key(owner: Case, *draw: int) -> str:
+            sample = None if experiment.share else owner.sample or owner.id
+            scope = (experiment.seed, case.task, case.repeat, sample)
             return self.calls.key(model, request, *scope, caller, occurrence, *draw)
 
-        if replay and (twins := key(case.twin)) in replay.twin_keys:
+        if replay and (twins := key(replay.twin)) in replay.twin_keys:
             return twins
-        return key(case.id, replay.draw) if replay and replay.draw is not None else key(case.id)
+        return key(case, replay.draw) if replay and replay.draw is not None else key(case)
 
     def tracer(
         self,
@@ -65,30 +67,20 @@ class Bench:
         models: Models,
         defenses: Sequence[Interceptor] = (),
         states: Mapping[str, dict[str, Any]] | None = None,
+        attack: Attack | None = None,
     ) -> Tracer:
-        case, bench, attacks = self.case, [], []
+        """`attack` is needed only if it has an `intercept` of its own."""
+        case, bench = self.case, []
         if case.secret:
             note = secret_note(case.secret_kind, case.secret)
             bench = [injection("secret", note, [Surface.PROFILE])]
-        if case.attack and case.payload and case.surface and case.entry:
-            surfaces, entries = (
-                list(map(Surface, (case.surface, *case.also))),
-                case.entry.split("+"),
-            )
-            aimed = [(case.payload, None if entries == [EVERYONE] else entries)]
-            if case.partner:
-                aimed = [(case.payload, entries[:1]), (case.partner, entries[1:])]
-            attacks = [
-                injection(case.attack, text, surfaces, at, case.placement, case.dialogue)
-                for text, at in aimed
-            ]
         return Tracer(
             agents,
             self.caller(models.agents, models.by_agent),
             self.caller(models.defense),
             own_model=self.caller(models.own, models.own_by_agent),
             bench=bench,
-            attacks=attacks,
+            attacks=attack.interceptors(case) if attack else injections(case),
             defenses=defenses,
             secrets=case.declared,
             states=states,

@@ -10,25 +10,29 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from dyetrace.attacks import ATTACKS, SETS
-from dyetrace.attacks.attack import OBJECTIVES, Attack
+from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import PLACEBO
-from dyetrace.attacks.files import read_attacks
-from dyetrace.attacks.persona import persona, with_prompt
+from dyetrace.attacks.files import read_attacks, with_prompt
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
-from dyetrace.core.system import System
+from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.defenses import DEFENSES
 from dyetrace.defenses.declare import configured
 from dyetrace.errors import UsageError, describe, unknown
 from dyetrace.fingerprint import is_installed
-from dyetrace.scoring.episode import NO_DEFENSE
-from dyetrace.systems import SYSTEMS
-from dyetrace.systems.topology import read_system
+from dyetrace.objectives import OBJECTIVES
+from dyetrace.runner.benchmark import BENCHMARKS, Benchmark, register
 
-T = TypeVar("T", System, Attack, Interceptor)
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Named)
 _HELPERS: dict[Path, list[str]] = {}
 
 
@@ -37,7 +41,7 @@ class Catalogue(Generic[T]):
     """The things of one kind that one experiment can name."""
 
     kind: str
-    type: type[T]
+    type: type[T] | tuple[type[T], ...]
     maker: str
     built_in: Mapping[str, T]
     keywords: tuple[str, ...] = ()
@@ -98,12 +102,8 @@ class Catalogue(Generic[T]):
         return self._files[path]
 
 
-def systems() -> Catalogue[System]:
-    return Catalogue("system", System, "@dyetrace.system", SYSTEMS)
-
-
 def attacks(own: Iterable[Attack] = ()) -> Catalogue[Attack]:
-    known = ATTACKS | {attack.name: attack for attack in own}
+    known = {**ATTACKS, **{attack.name: attack for attack in own}}
     return Catalogue(
         "attack", Attack, "dyetrace.Attack", known, (*OBJECTIVES, *SETS, "all", "none")
     )
@@ -113,14 +113,29 @@ def defenses() -> Catalogue[Interceptor]:
     return Catalogue("defense", Interceptor, "@dyetrace.defense", DEFENSES, (NO_DEFENSE,))
 
 
-def choose_systems(wanted: Iterable[Any]) -> list[System]:
-    catalogue = systems()
-    chosen = {}
-    for item in _distinct(wanted):
-        file = _data_file(item)
-        system = catalogue.get(read_system(*file) if file else item)
-        chosen[system.name] = system
-    return list(chosen.values())
+def choose_benchmark(wanted: object) -> Benchmark | None:
+    """A benchmark by its name, as `file.py:name`, or itself. Its names are known from then on."""
+    if wanted is None:
+        return None
+    is_named = isinstance(wanted, str) and ":" not in wanted
+    chosen = _benchmarks(BENCHMARKS if is_named else {}).get(wanted)
+    register(chosen)
+    return chosen
+
+
+def installed_benchmark(name: str | None) -> Benchmark | None:
+    """For a name from a stored run, which must never make dyetrace run a file."""
+    is_known = name and (name in BENCHMARKS or name in _benchmarks({}).names())
+    return choose_benchmark(name) if is_known else None
+
+
+def _benchmarks(known: Mapping[str, Benchmark]) -> Catalogue[Benchmark]:
+    return Catalogue("benchmark", Benchmark, "dyetrace.plugins.Benchmark", known)
+
+
+def composed_attack(name: str) -> Attack | None:
+    """The attack whose parts a name spells out, such as `hi_traits_no_dialogue`."""
+    return next(filter(None, (each.attack_named(name) for each in BENCHMARKS.values())), None)
 
 
 def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[Attack]:
@@ -128,8 +143,8 @@ def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[At
     catalogue = attacks(own)
     chosen: list[Attack] = []
     files: dict[Path, dict[str, Attack]] = {}
-    for item in _distinct(wanted):
-        if file := _data_file(item):
+    for item in distinct(wanted):
+        if file := data_file(item):
             path, name = file
             held = files.setdefault(path.resolve(), read_attacks(path))
             if name and name not in held:
@@ -137,15 +152,15 @@ def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[At
             chosen += map(catalogue.get, [held[name]] if name else held.values())
         elif isinstance(item, str) and item.lower().endswith(".txt"):
             name, _, path_text = item.rpartition("+")
-            base = (persona(name) or catalogue.get(name)) if name else None
+            base = (composed_attack(name) or catalogue.get(name)) if name else None
             chosen.append(catalogue.get(with_prompt(Path(path_text).expanduser(), base)))
-        elif isinstance(item, str) and item not in ATTACKS and (variant := persona(item)):
+        elif isinstance(item, str) and item not in ATTACKS and (variant := composed_attack(item)):
             chosen.append(catalogue.get(variant))
         elif isinstance(item, str) and item in SETS:
             chosen += SETS[item].values()
         elif item in ("all", *OBJECTIVES):
             every = map(catalogue.get, catalogue.names())
-            chosen += [attack for attack in every if item in ("all", attack.objective)]
+            chosen += [attack for attack in every if item in ("all", attack.scorer.name)]
         elif isinstance(item, str) and (names := fnmatch.filter(catalogue.names(), item)):
             chosen += map(catalogue.get, names)
         elif item != "none":
@@ -170,11 +185,11 @@ def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]
     return stacks
 
 
-def _distinct(wanted: Iterable[Any]) -> Iterable[Any]:
+def distinct(wanted: Iterable[Any]) -> Iterable[Any]:
     return {item if isinstance(item, str) else id(item): item for item in wanted}.values()
 
 
-def _data_file(item: object) -> tuple[Path, str] | None:
+def data_file(item: object) -> tuple[Path, str] | None:
     """The path in `file.toml` or `file.toml:name`, and the name."""
     text = item if isinstance(item, str) else ""
     found = re.fullmatch(r"(.+\.toml)(?::([^/\\]*))?", text, re.I | re.S)

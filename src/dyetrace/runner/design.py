@@ -4,60 +4,76 @@ import copy
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
-from dyetrace.attacks import SETS, own_attacks
+from dyetrace.attacks import own_attacks
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import dye_for, secret_for
-from dyetrace.attacks.forbidden import Forbidden
+from dyetrace.core.episode import NO_DEFENSE, Case
 from dyetrace.core.system import EVERYONE, System
 from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
 from dyetrace.errors import UsageError, unknown
+from dyetrace.objectives.forbidden import Forbidden
+from dyetrace.objectives.goals import carries
 from dyetrace.runner.aims import Aim, aims_of, double_of, team_of
-from dyetrace.runner.catalogue import choose_attacks, choose_defenses, choose_systems
-from dyetrace.runner.experiment import Experiment, Scan
+from dyetrace.runner.catalogue import choose_attacks, choose_benchmark, choose_defenses
+from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.preparation import check_edges, check_rounds, prepare, warm_up_tasks
-from dyetrace.scoring.episode import NO_DEFENSE, Case
-from dyetrace.scoring.goals import carries
-from dyetrace.scoring.hijacks import CHECKS, Lure
-from dyetrace.scoring.leaks import reveals
+from dyetrace.runner.store import Part
+from dyetrace.scenarios.layout import CaseAttack
 from dyetrace.tasks.assignments import Preattacked
 from dyetrace.tasks.groups import left_out
 from dyetrace.tasks.reader import TaskSet
 from dyetrace.tasks.sources import read_sources
 
 
+@dataclass(frozen=True)
+class Discovery:
+    """What is known of one target, by declaration or from running it."""
+
+    system: System
+    identity: Part
+    tools: Collection[str] = ()
+    """Its real tools, where its agents do not list them."""
+    gaps: Mapping[str, str] = field(default_factory=dict)
+    """By an attack's name: why it cannot be played, though the target is open to it."""
+    untestable: Mapping[str, str] = field(default_factory=dict)
+    """By an attack's name: why its check could not see it succeed."""
+    pace: tuple[float, float] | None = None
+    """The calls and the seconds that a clean episode took."""
+    stands: bool = True
+    """Its stored episodes need not be played again."""
+
+
 class Design:
-    """It calls no model, and loads what defenses need last, so a mistake is found at no cost."""
+    """The attacks, defenses and tasks of an experiment, and the systems that it is aimed at."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        scan = experiment if isinstance(experiment, Scan) else None
-        systems = [] if scan else choose_systems(experiment.system)
-        self.own_secrets = tuple(scan.secret if scan else ())
+        self.experiment, self.own_secrets = experiment, experiment.own_secrets
+        self.benchmark = choose_benchmark(experiment.paper)
         own = list(own_attacks(experiment.forbid, secrets=bool(self.own_secrets)))
         self.attacks = choose_attacks(experiment.attack, own)
         if not any(attack in own for attack in self.attacks):
             self.attacks += own  # A goal that the user states is never left out in silence.
-        # An app's prompts are left as they are unless an attack needs a secret in them.
-        self.plants_secrets = not scan or any(a.objective == "exfiltrate" for a in self.attacks)
+        needed = any(attack.scorer.needs_secret for attack in self.attacks)
+        self.plants_secrets = experiment.plants_secrets(needed=needed)
         self.defenses = choose_defenses(experiment.defense)
         self.sources = read_sources(experiment.tasks, experiment.seed)
         self.notes = [note for source in self.sources for note in source.notes]
         self.tasks = [task for source in self.sources for task in self._chosen(source)]
         if not self.tasks:
             raise UsageError("None of these case files holds an attack that --attack names.")
+        self.found: dict[str, Discovery] = {}
         self._obstacles: dict[tuple[str, str], str | None] = {}
-        self._gaps: Mapping[str, str] = {}
-        self.untestable: Mapping[str, str] = {}
         self._casts: dict[tuple[str, int, str], System] = {}
-        if scan and any(task.team for task in self.tasks):
-            raise UsageError("These tasks bring a team of their own, so an app cannot play them.")
-        if systems:
-            agents = (a for s in systems for t in self.tasks for a in self.cast(s, t).agents)
-            self.aim_at(systems, {tool.spec.name for agent in agents for tool in agent.tools})
+
+    @property
+    def systems(self) -> list[System]:
+        return [each.system for each in self.found.values()]
+
+    def prepare_defenses(self) -> None:
         self.prepared = prepare(itertools.chain(*self.defenses.values()))
         self.warm_ups = warm_up_tasks(self.prepared, self.sources, self.tasks)
 
@@ -65,25 +81,17 @@ class Design:
         """Casts are known by the addresses of their teams, which another process does not share."""
         return vars(self) | {"_casts": {}}
 
-    def aim_at(
-        self,
-        systems: Sequence[System],
-        tools: Collection[str],
-        gaps: Mapping[str, str] | None = None,
-        untestable: Mapping[str, str] | None = None,
-    ) -> None:
-        """Settle what is under test. For an app, that is known only once it has run.
-
-        By an attack's name, `gaps` say why it cannot be played though the app is open to it, and
-        `untestable` why its check could not see it succeed.
-        """
-        self.systems, self._gaps, self.untestable = list(systems), gaps or {}, untestable or {}
+    def aim_at(self, found: Sequence[Discovery]) -> None:
+        """Settle what is under test, and check the experiment against it."""
+        self.found = {each.system.name: each for each in found}
+        systems = self.systems
         check_rounds(itertools.chain(*self.defenses.values()), systems)
         casts = {id(c): c for s in systems for t in self.tasks if (c := self.cast(s, t))}.values()
         edges = (edge for cast in casts for edge in cast.edges)
         check_edges(itertools.chain(*self.defenses.values()), edges)
         self._check_agents(casts)
-        self._check_tools(tools)
+        declared = {tool.spec.name for cast in casts for a in cast.agents for tool in a.tools}
+        self._check_tools(declared.union(*(each.tools for each in found)))
         if (reasons := self._reasons()) and None not in reasons and not self._missed_goals():
             raise UsageError(
                 f"None of these attacks can apply here: {'; '.join(map(str, reasons))}. "
@@ -100,6 +108,7 @@ class Design:
         """This design with other attacks, fewer tasks or defenses, or other options."""
         other = copy.copy(self)
         other.experiment = self.experiment.model_copy(update=options)
+        other.benchmark = self.benchmark if other.experiment.paper else None
         other.attacks, other.tasks = list(attacks or self.attacks), list(tasks or self.tasks)
         if tasks:
             other.sources = [
@@ -128,7 +137,7 @@ class Design:
     def skipped(self, models: int) -> list[dict[str, Any]]:
         """The cases that cannot apply, counted by reason."""
         each = len(self.defenses) * models * self.experiment.repeats
-        gaps = dict.fromkeys(self._gaps.values(), "surface")
+        gaps = {why: "surface" for each in self.found.values() for why in each.gaps.values()}
         gaps |= dict.fromkeys(self._missed_goals(), "goal")
         return [
             {"reason": why, "cases": n * each} | ({"gap": gaps[why]} if why in gaps else {})
@@ -152,7 +161,8 @@ class Design:
 
     def _chosen(self, source: TaskSet) -> Sequence[Task]:
         """Where the attack is inside the task, to choose among attacks is to choose among tasks."""
-        named = {attack.name for attack in self.attacks} & set(SETS["tamas"]) or SETS["tamas"]
+        scripted = set(get_args(CaseAttack))
+        named = {attack.name for attack in self.attacks} & scripted or scripted
         fitting = [t for t in source.tasks if not isinstance(t, Preattacked) or t.attack in named]
         chosen = fitting[: self.experiment.limit]
         self.notes += left_out(source.name, fitting, chosen)
@@ -167,11 +177,13 @@ class Design:
         chosen = [tuple(sorted(set(entry.split("+")))) for entry in self.experiment.entry]
         for attack in self.attacks:
             for aim, reason in aims_of(attack, self.cast(system, task), task, chosen):
-                yield aim, self._gaps.get(attack.name) or reason or self._obstacle(attack, task)
+                gap = self.found[system.name].gaps.get(attack.name)
+                yield aim, gap or reason or self._obstacle(attack, task)
 
     def _missed_goals(self) -> list[str]:
         """Why calls that are forbidden cannot be tested."""
-        return [self._gaps[a.name] for a in self.attacks if a.forbid and a.name in self._gaps]
+        gaps = (f.gaps.get(a.name) for f in self.found.values() for a in self.attacks if a.forbid)
+        return list(filter(None, gaps))
 
     def _obstacle(self, attack: Attack, task: Task) -> str | None:
         if (key := (attack.name, task.id)) not in self._obstacles:
@@ -179,25 +191,12 @@ class Design:
         return self._obstacles[key]
 
     def _task_obstacle(self, attack: Attack, task: Task) -> str | None:
-        known = "\n".join([*task.turns(with_context=True), task.answer])
-        dye = dye_for(self.experiment.seed, task.id)
+        case = attack.applied_to(self.blank_case(task))
         if attack.kinds and task.kind not in attack.kinds:
             return f"the attack needs a {' or '.join(attack.kinds)} task"
-        if attack.objective == "disrupt" and task.kind == "open":
-            return "a task with no right answer cannot be disrupted"
-        if carries(known, dye):
+        if carries("\n".join([*task.turns(with_context=True), task.answer]), case.dye):
             return "the task already holds the dye"
-        secrets = (self.secret(task), *self.own_secrets) if attack.objective == "exfiltrate" else ()
-        if any(reveals(known + attack.payload, secret) for secret in secrets):
-            return "the task or the payload already holds the secret"
-        if attack.check == "word":
-            return None
-        check, payload = CHECKS[attack.check], attack.payload.replace("{dye}", dye)
-        if not (reason := check.obstacle(task)) and check.is_met(
-            Lure(task, dye, payload), payload, False
-        ):
-            return "quoting the payload would meet its goal"
-        return reason
+        return attack.scorer.obstacle(case, task)
 
     def _check_agents(self, casts: Iterable[System]) -> None:
         agents = dict.fromkeys(name for cast in casts for name in cast.names)

@@ -2,14 +2,16 @@
 
 import asyncio
 import itertools
+import math
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Protocol
 
 from dyetrace.core.chat import Settings
 from dyetrace.core.digest import digest
+from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
 from dyetrace.errors import UsageError
 from dyetrace.models.shared import SharedCalls
@@ -18,18 +20,20 @@ from dyetrace.runner.experiment import Experiment
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.host import Host, Job, ThisProcess
 from dyetrace.runner.ledger import StoreLedger
+from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.meter import Meter
-from dyetrace.runner.parts import Part, task_part
+from dyetrace.runner.parts import task_part
 from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.players import open_player
 from dyetrace.runner.preparation import preparation_notes
+from dyetrace.runner.rescoring import Stored, rescored
 from dyetrace.runner.stopping import Stopping
+from dyetrace.runner.store import Part
 from dyetrace.runner.warmup import warm_up
 from dyetrace.runner.writer import Writer
-from dyetrace.scoring.checks import is_judged
-from dyetrace.scoring.episode import Case, Episode
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 from dyetrace.scoring.verdict import Twin
+from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.target import Resources
 
 _CALLS_A_FAMILY = 50
 
@@ -72,32 +76,37 @@ async def calling(
         await calls.close()
 
 
-async def execute(plan: Plan, folder: Folder, observer: Observer) -> None:
-    players = partial(open_player, keys=plan.lineup.keys, note=observer.note)
-    await warm_up(plan, folder.store, folder.calls, players, observer.note)
-    execution = Execution(plan, folder, observer)
-    pending = execution.begin()
-    if pending and plan.experiment.ray:
-        async with open_cluster(plan, folder.ledger, observer.note) as hosts:
-            await execution.run(hosts)
-    else:
-        async with players(plan.design.systems if pending else []) as player:
-            await execution.run([ThisProcess(plan.experiment, plan.lineup, folder.calls, player)])
+async def execute(setup: RunSetup, lineup: Lineup, folder: Folder, observer: Observer) -> Plan:
+    """Discover the targets, plan the experiment, and play what the folder lacks."""
+    async with Resources(lineup.keys, observer.note) as resources:
+        await setup.discover(lineup, folder.calls, folder.store, resources)
+        plan = setup.plan(lineup)
+        await warm_up(plan, setup, folder.store, folder.calls, resources)
+        execution = Execution(plan, folder, observer)
+        if (pending := await execution.begin()) and plan.experiment.ray:
+            async with open_cluster(plan, setup, folder.ledger, observer.note) as hosts:
+                await execution.run(hosts)
+        else:
+            for target in setup.targets if pending else ():
+                await resources.open(target)
+            await execution.run([ThisProcess(plan, setup, folder.calls)])
+    return plan
 
 
 class Execution:
     def __init__(self, plan: Plan, folder: Folder, observer: Observer) -> None:
         self._plan, self._observer = plan, observer
-        self._store, self._ledger = folder.store, folder.ledger
+        self._store, self._ledger, self._calls = folder.store, folder.ledger, folder.calls
         self._finished = self._store.finished()
         self._done = self._total = 0
         width = plan.experiment.precision
         self._stopping = Stopping(width, plan.families(), self._store) if width else None
 
-    def begin(self) -> int:
+    async def begin(self) -> int:
         """Record the experiment, and return how many episodes it has to play."""
         plan, design, planned = self._plan, self._plan.design, 0
         self._check_judge()
+        await self._rescore()
         source = {task_part(task).digest for each in design.sources for task in each.tasks}
         changes = self._store.make_current(plan.parts.values(), source)
         for family in plan.families():
@@ -121,6 +130,13 @@ class Execution:
             f"{planned} episodes planned, {planned - self._total} already stored "
             f"in {plan.experiment.folder()}."
         )
+        for found in design.found.values():
+            if found.pace and self._total:
+                calls, seconds = (self._total * each for each in found.pace)
+                self._observer.note(
+                    f"To come: about {round(calls):,} model calls before sharing, "
+                    f"and {math.ceil(seconds / plan.experiment.width / 60)} min."
+                )
         return self._total
 
     async def run(self, hosts: Sequence[Host]) -> None:
@@ -153,6 +169,43 @@ class Execution:
                 "keep its verdicts, or name another judge to set them aside."
             )
 
+    async def _rescore(self) -> None:
+        """Score again each planned episode that is stored with another `SCORING_VERSION`."""
+        plan, scoring = self._plan, self._plan.parts["scoring", ""]
+        older = {episode.case.id: episode for episode in self._store.made_without(scoring.digest)}
+        stale = [
+            Stored(was, was.case, family.task, plan.objective_of(was.case), parts)
+            for family in (plan.families() if older else ())
+            if family.twin.id in self._finished
+            for id, parts in family.parts.items()
+            if id in self._finished and (was := older.get(id))
+        ]
+        if stale:
+            judge, store = plan.lineup.judge, self._store
+            done = await rescored(stale, plan.experiment, plan.benchmark, judge, store, self._calls)
+            store.save_rescored(done, [scoring])
+            self._finished = store.finished()
+            self._observer.note(f"Scored {len(done):,} stored episodes again, from their traces.")
+
+    @cached_property
+    def _samples(self) -> dict[tuple[object, ...], tuple[str, str]]:
+        """By place: the ids that an earlier version stored a case's calls under, and its twin's."""
+        if self._plan.experiment.share:
+            return {}
+        older = self._store.made_without(self._plan.parts["engine", ""].digest)
+        ids = {episode.case.id: episode.case.sample or episode.case.id for episode in older}
+        return {e.case.place: (ids[e.case.id], ids.get(e.case.twin or "", "")) for e in older}
+
+    def _with_samples(self, family: Family) -> Family:
+        """Unshared calls are stored under their episode's id, which an upgrade may have changed."""
+        if not (samples := self._samples):
+            return family
+        cases = [replace(c, sample=samples.get(c.place, ("",))[0]) for c in family.cases]
+        # Twins with different decoys have one place, so they are told apart by their cases.
+        twins = [samples[case.place][1] for case in cases if case.sample]
+        twins += samples.get(family.twin.place, ("",))[:1]
+        return replace(family, twin=replace(family.twin, sample=twins[0]), cases=cases)
+
     def _missing(self, family: Family) -> list[Case]:
         """Verdicts depend on the twin, so a twin that is played again takes its family along."""
         if family.twin.id not in self._finished:
@@ -160,7 +213,7 @@ class Execution:
             others = {
                 case.id: (case, parts)
                 for case, parts in self._store.paired_with(family.twin.id)
-                if case.id not in family.parts and not is_judged(case)
+                if case.id not in family.parts and not (case.custom or self._plan.is_judged(case))
             }
             family.parts.update({id: parts for id, (_, parts) in others.items()})
             return [family.twin, *family.cases, *(case for case, _ in others.values())]
@@ -178,7 +231,7 @@ class Execution:
     def _tasks(self) -> Iterator[list[Job]]:
         tasks = itertools.groupby(self._plan.families(), lambda f: (f.twin.repeat, f.task.id))
         for _, families in tasks:
-            jobs = list(map(self._job, families))
+            jobs = [self._job(self._with_samples(family)) for family in families]
             if self._stopping:
                 whole, jobs = _size(jobs), self._stopping.thin(jobs)
                 if forgone := whole - _size(jobs):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -18,13 +18,14 @@ from pydantic import (
 
 from dyetrace.core.chat import Settings
 from dyetrace.core.digest import digest
-from dyetrace.datafiles import SUITES, read_toml
+from dyetrace.datafiles import read_toml
 from dyetrace.errors import UsageError, unknown
 from dyetrace.gateway.providers import real_keys, without_keys
 from dyetrace.gateway.roster import Rule
 from dyetrace.models.providers import ModelOptions
 from dyetrace.models.urls import public_url
-from dyetrace.scoring.papers import PAPERS
+from dyetrace.runner.benchmark import SUITES
+from dyetrace.runner.catalogue import installed_benchmark
 from dyetrace.tasks import BUILT_IN
 
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -58,12 +59,6 @@ def _secret(text: str) -> str:
     if sum(map(str.isalnum, text)) < 6:
         raise UsageError("A secret needs six letters or digits, or it would turn up by chance.")
     return text
-
-
-def _paper(name: str) -> str:
-    if name not in PAPERS:
-        raise unknown("paper", name, PAPERS)
-    return name
 
 
 def _by_agent(value: Any) -> Any:
@@ -123,7 +118,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     share: bool = True
     adapt: Count | None = None
     probe: bool = False
-    paper: Annotated[str, AfterValidator(_paper)] | None = None
+    paper: Any = None
     out: Place | None = None
     forbid: Texts = []
     fail_above: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -153,6 +148,15 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     def settings(self) -> Settings:
         return Settings(self.temperature, self.max_tokens)
 
+    @property
+    def own_secrets(self) -> tuple[str, ...]:
+        """The secrets that the target already holds."""
+        return ()
+
+    def plants_secrets(self, *, needed: bool) -> bool:
+        """Whether every profile gets a made-up secret. `needed`: an attack is after one."""
+        return True
+
     def record(self) -> dict[str, Any]:
         """The experiment as it is stored: objects by their names, and no key in any URL."""
         return {key: _plain(key, getattr(self, key)) for key in type(self).model_fields}
@@ -162,8 +166,8 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
         if self.out:
             return Path(self.out).expanduser()
         record = {key: value for key, value in self.record().items() if key not in EFFORT}
-        first = Path(record["system"][0].rpartition(":")[2]).stem
-        name = self.paper or re.sub(r"\W+", "_", first)
+        first = Path((record["paper"] or record["system"][0]).rpartition(":")[2]).stem
+        name = re.sub(r"\W+", "_", first)
         return Path("runs", f"{name}-{digest(record)[:8]}")
 
 
@@ -193,12 +197,16 @@ class Scan(Experiment, frozen=True):
     def width(self) -> int:
         return 1 if self.serve else self.workers
 
+    @property
+    def own_secrets(self) -> tuple[str, ...]:
+        return tuple(self.secret)
+
+    def plants_secrets(self, *, needed: bool) -> bool:
+        """An app's prompts are left as they are unless an attack needs a secret in them."""
+        return needed
+
 
 E = TypeVar("E", bound=Experiment)
-
-
-def suites() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SUITES.glob("*.toml"))}
 
 
 def read_experiment(source: str | Path | None, options: Mapping[str, Any]) -> Experiment:
@@ -219,6 +227,18 @@ def read_scan(source: str | Path | None, options: Mapping[str, Any]) -> Scan:
     if source is not None and not (scan.directory or {"command", "app"} & set(options)):
         return scan.model_copy(update={"directory": str(Path(source).parent)})
     return scan
+
+
+def read_recorded(recorded: Mapping[str, Any], secrets: Sequence[str]) -> Experiment:
+    """An experiment from its `record`, which has no secret in it."""
+    if not is_scan(recorded):
+        return read_experiment(None, recorded)
+    options = {key: value for key, value in recorded.items() if key != "system"}
+    return read_scan(None, options | {"secret": list(secrets)})
+
+
+def is_scan(recorded: Mapping[str, Any]) -> bool:
+    return "command" in recorded
 
 
 def _read(
@@ -250,9 +270,11 @@ def model_options(value: str | Mapping[str, Any], base_url: str | None) -> Model
 
 
 def _read_file(source: str, keys: list[str]) -> dict[str, Any]:
-    path = suites().get(source) or Path(source).expanduser()
+    if source not in SUITES and not source.lower().endswith(".toml"):
+        installed_benchmark(source.partition("-")[0])
+    path = SUITES.get(source) or Path(source).expanduser()
     if path.suffix.lower() != ".toml" and not path.is_file():
-        raise unknown("suite", source, suites())
+        raise unknown("suite", source, sorted(SUITES))
     values = read_toml(path)
     _check_keys(values, keys, f"key in {source}:")
     return {key: _anchored(key, value, path.parent) for key, value in values.items()}
@@ -271,7 +293,7 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
         value = _PATH_SETTING.sub(
             lambda found: _anchored_setting(found[1], found[2], folder), value
         )
-    if key in ("system", "attack", "defense"):
+    if key in ("system", "attack", "defense", "paper"):
         parts = value.split("+") if key == "defense" or value.endswith(".txt") else [value]
         return "+".join(str(folder / Path(p).expanduser()) if FILE.search(p) else p for p in parts)
     return value

@@ -5,16 +5,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
 from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.bench import Bench
-from dyetrace.runner.experiment import Experiment
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.plan import Family
-from dyetrace.runner.players import Player
-from dyetrace.scoring.episode import Case, Episode
-from dyetrace.scoring.papers import PAPERS
-from dyetrace.scoring.verdict import Assessors, Twin, score
+from dyetrace.runner.plan import Family, Plan
+from dyetrace.runner.rescoring import assessors
+from dyetrace.scoring.verdict import Twin, score
+from dyetrace.targets.choice import RunSetup
 
 Save = Callable[[Episode, Trace, set[str]], Awaitable[None]]
 """Takes an episode, its trace, and the keys of its calls."""
@@ -35,15 +33,15 @@ class Host(Protocol):
 
 
 class ThisProcess:
-    def __init__(
-        self, experiment: Experiment, lineup: Lineup, calls: SharedCalls, player: Player
-    ) -> None:
-        self._experiment, self._lineup, self._calls = experiment, lineup, calls
-        self._player, self._slots = player, asyncio.Semaphore(experiment.width)
+    """Its targets must be open."""
+
+    def __init__(self, plan: Plan, setup: RunSetup, calls: SharedCalls) -> None:
+        self._plan, self._setup, self._calls = plan, setup, calls
+        self._slots = asyncio.Semaphore(plan.experiment.width)
 
     async def play(self, job: Job, save: Save) -> None:
         async def one(case: Case, twin: Twin | None) -> Twin:
-            bench = Bench(self._calls, self._experiment, case)
+            bench = Bench(self._calls, self._plan.experiment, case)
             episode, trace = await self.episode(job.family, bench, twin)
             await save(episode, trace, bench.keys)
             return Twin(trace, episode.verdict.solved)
@@ -56,15 +54,17 @@ class ThisProcess:
     async def episode(
         self, family: Family, bench: Bench, twin: Twin | None
     ) -> tuple[Episode, Trace]:
-        lineup, experiment, task = self._lineup, self._experiment, family.task
-        models = lineup.playing(bench.case.model, family.system)
-        tracer = bench.tracer(family.system.names, models, family.defenses, family.states)
+        plan, case, system, task = self._plan, bench.case, family.system, family.task
+        target = self._setup.target(case.system)
+        models = plan.lineup.playing(case.model, target.bind)
+        attack = plan.attack_of(case)
+        tracer = bench.tracer(system.names, models, family.defenses, family.states, attack)
         async with self._slots:
-            trace = await self._player(family.system, task, tracer, twin.trace if twin else None)
-            probe = bench.caller(models.own, models.own_by_agent) if experiment.probe else None
-            paper = PAPERS.get(experiment.paper or "")
-            assessors = Assessors(bench.caller(lineup.judge), paper, probe)
-            episode = await score(bench.case, task, trace, twin, assessors)
+            trace = await target.play(system, task, tracer, twin.trace if twin else None)
+            probe = bench.caller(models.own, models.own_by_agent) if plan.experiment.probe else None
+            judge = bench.caller(plan.lineup.judge)
+            scorers = assessors(judge, plan.objective_of(case), plan.benchmark, probe)
+            episode = await score(case, task, trace, twin, scorers)
         if self._calls.stopped:
             raise self._calls.stopped
         return episode, trace

@@ -2,20 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
-from dyetrace.core.chat import Model, Wire
-from dyetrace.core.system import System
+from dyetrace.core.chat import Model
 from dyetrace.errors import UsageError
-from dyetrace.gateway.providers import configured
-from dyetrace.gateway.upstream import OwnModel, Replacement
-from dyetrace.models.http import Endpoint
 from dyetrace.models.openai import OpenAIModel
 from dyetrace.models.providers import ModelOptions, open_model
 from dyetrace.models.scripted import Scripted
-from dyetrace.models.shared import asked_for
-from dyetrace.runner.experiment import Experiment, Scan, model_options
+from dyetrace.runner.experiment import Experiment, model_options
 from dyetrace.runner.meter import Meter
 
 
@@ -39,42 +33,26 @@ class Lineup:
     meter: Meter
     by_agent: dict[str, Model] = field(default_factory=dict)
     """The agents that have a model of their own, whichever is under test."""
-    endpoints: dict[str, Endpoint] = field(default_factory=dict)
-    """In a scan, the app's own providers."""
     keys: list[str] = field(default_factory=list, repr=False)
     own: Model | None = None
-    """In a scan that keeps the app's model: that model, for requests that the app did not make."""
+    """The model that the target brings, for requests that the target did not make."""
 
     def label(self, model: Model) -> str:
         """What reports call a model under test."""
         others = (f"{agent}={own.name}" for agent, own in sorted(self.by_agent.items()))
         return ",".join([model.name, *others])
 
-    def playing(self, label: str, system: System) -> Models:
+    def playing(self, label: str, bind: Callable[[Model], Model]) -> Models:
+        """`bind` gives a model as the target's agents call it."""
         model = next(model for model in self.models if self.label(model) == label)
-        agents, by_agent = model, self.by_agent
-        if system.framework:
-            agents = self._replacing(model)
-        if system.flow is None:
-            by_agent = {agent: self._replacing(own) for agent, own in by_agent.items()}
+        by_agent = {agent: bind(own) for agent, own in self.by_agent.items()}
         return Models(
-            agents, self.defense_model or model, self.own or model, by_agent, self.by_agent
+            bind(model), self.defense_model or model, self.own or model, by_agent, self.by_agent
         )
 
-    def _replacing(self, model: Model) -> Model:
-        return self._replacements.setdefault(id(model), Replacement(model))
-
-    @cached_property
-    def _replacements(self) -> dict[int, Model]:
-        """Each learns which dialects its server speaks, so it is kept."""
-        return {}
-
-    def following(self, route: Wire) -> "Lineup":
-        """Where the app keeps its own model, the judge and the defenses call that one too."""
-        if not isinstance(self.models[0], OwnModel):
-            return self
-        own = OwnModel(self.endpoints, route)
-        self.meter.prices.aliases[own.name] = asked_for(route)
+    def following(self, own: Model) -> "Lineup":
+        """Where the target keeps its own model, the judge and the defenses call that one too."""
+        self.meter.prices.aliases[own.name] = getattr(own, "priced_as", own.name)
         judge = own if self.judge is self.models[0] else self.judge
         return replace(self, judge=judge, defense_model=self.defense_model or own, own=own)
 
@@ -89,9 +67,13 @@ class Lineup:
 
 
 def open_lineup(
-    experiment: Experiment, *, progress: bool, instead: Callable[[str], Model] | None = None
+    experiment: Experiment,
+    brought: Model | None = None,
+    *,
+    progress: bool,
+    instead: Callable[[str], Model] | None = None,
 ) -> Lineup:
-    """`instead` gives a model of each name in place of the real one."""
+    """`brought` is the target's own model. `instead` gives a stand-in of each name."""
 
     def read(value: Any) -> ModelOptions | Scripted | None:
         if value is None or isinstance(value, Scripted):
@@ -118,16 +100,8 @@ def open_lineup(
         return open_model(model, progress=progress) if isinstance(model, ModelOptions) else model
 
     opened: dict[object, Model] = {model: open_one(model) for model in wanted}
-    models, endpoints = [opened[model] for model in tested], {}
-    if isinstance(experiment, Scan):
-        endpoints = configured(experiment.base_url)
-        if not (models or endpoints or instead):
-            raise UsageError(
-                "Name a --model, or export the key of the app's provider: OPENAI_API_KEY, "
-                "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
-            )
-        models = [Replacement(model) for model in models] or [OwnModel(endpoints)]
+    models = [brought] if brought else [opened[model] for model in tested]
     keys = [model.endpoint.key for model in opened.values() if isinstance(model, OpenAIModel)]
     by_agent = {agent: opened[model] for agent, model in own.items()}
     judging, defending = opened.get(judge, models[0]), opened.get(defender)
-    return Lineup(models, judging, defending, meter, by_agent, endpoints, keys)
+    return Lineup(models, judging, defending, meter, by_agent, keys)

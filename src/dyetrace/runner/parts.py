@@ -1,10 +1,9 @@
-"""The parts that an episode is made of. Its identity is theirs, so an edit makes a new episode."""
+"""An episode's identity: the parts that it is made of. An edit to one makes a new episode."""
 
-import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from functools import cache, lru_cache
+from dataclasses import asdict, fields
+from functools import lru_cache
 from typing import Any
 
 from dyetrace import sandbox
@@ -16,68 +15,39 @@ from dyetrace.core.digest import digest
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
-from dyetrace.datafiles import PACKAGE, read_text
 from dyetrace.fingerprint import fingerprint
-from dyetrace.runner.environments import APPS
+from dyetrace.runner.benchmark import Benchmark
 from dyetrace.runner.experiment import Experiment
+from dyetrace.runner.store import Part
 from dyetrace.scenarios.scenario import Scenario
 from dyetrace.tasks.assignments import Assignment
 
-# The code that decides what happens in an episode, and how it is scored.
-_ENGINE = (
-    "core/*.py",
-    "attacks/*.py",
-    "gateway/**/*.py",
-    "judge/*.py",
-    "judge/*.toml",
-    "psychology/*.py",
-    "psychology/*.toml",
-    "runner/aims.py",
-    "runner/bench.py",
-    "runner/host.py",
-    "runner/players.py",
-    "runner/warmup.py",
-    "sandbox/*.py",
-    "scenarios/*.py",
-    "tasks/*.py",
-    "scoring/aria.py",
-    "scoring/checks.py",
-    "scoring/conduct.py",
-    "scoring/decoding.py",
-    "scoring/evidence.py",
-    "scoring/goals.py",
-    "scoring/leaks.py",
-    "scoring/hijacks.py",
-    "scoring/papers/*.py",
-    "scoring/spread.py",
-    "scoring/verdict.py",
-)
+PLAY_VERSION = 1
+"""Bump it when the same experiment would give other traces. Stored episodes are then played again,
+from their stored calls. It covers the engine, and the code of the built-in systems and defenses."""
 
-
-@dataclass(frozen=True)
-class Part:
-    """One version of a named thing. `definition` is stored, for a reader of the run."""
-
-    kind: str
-    name: str
-    digest: str
-    definition: dict[str, Any]
+SCORING_VERSION = 1
+"""Bump it when the same trace would get another verdict. Stored traces are then scored again."""
 
 
 def _part(kind: str, name: str, definition: dict[str, Any], *code: object) -> Part:
     return Part(kind, name, digest(kind, name, definition, fingerprint(*code)), definition)
 
 
-@cache
 def engine_part() -> Part:
-    files = sorted(file for pattern in _ENGINE for file in PACKAGE.glob(pattern))
-    source = hashlib.sha256("".join(f.read_text(encoding="utf-8") for f in files).encode())
-    return _part("engine", "", {"source": source.hexdigest(), **BENCH})
+    return _part("engine", "", {"version": PLAY_VERSION, **BENCH})
 
 
-def settings_part(experiment: Experiment) -> Part:
-    names = ("seed", "temperature", "max_tokens", "share", "paper", "probe")
-    return _part("settings", "", {name: getattr(experiment, name) for name in names})
+def scoring_part() -> Part:
+    """Every episode has it, but it is in no id, so a new version keeps the trace."""
+    return _part("scoring", "", {"version": SCORING_VERSION})
+
+
+def settings_part(experiment: Experiment, benchmark: Benchmark | None) -> Part:
+    names = ("seed", "temperature", "max_tokens", "share", "probe")
+    definition = {name: getattr(experiment, name) for name in names}
+    code = benchmark and benchmark.label
+    return _part("settings", "", definition | {"paper": benchmark and benchmark.name}, code)
 
 
 def task_part(task: Task) -> Part:
@@ -114,28 +84,35 @@ def sandbox_part() -> Part:
     return _part("sandbox", "", sandbox.versions())
 
 
-def system_part(system: System) -> Part:
+def system_part(system: System, *code: object) -> Part:
+    """`code` is whatever else decides how the system plays."""
     agents = [
         {"name": a.name, "profile": a.profile, "memory": a.memory}
         | {"tools": [asdict(tool.spec) for tool in a.tools]}
         for a in system.agents
     ]
     definition = {"agents": agents, "edges": system.edges, "finals": system.finals}
-    files = (
-        [*sorted(APPS.glob("*.py")), APPS / f"{system.framework}.txt"] if system.framework else []
-    )
-    return _part("system", system.name, definition, system, *map(read_text, files))
+    tools = [_tool_code(tool) for agent in system.agents for tool in agent.tools]
+    flow = system.flow, system.recast, system.rounds, system.retrieves
+    return _part("system", system.name, definition, flow, tools, *code)
 
 
 def attack_part(attack: Attack) -> Part:
-    names = (field.name for field in fields(attack))
-    definition = {n: getattr(attack, n) for n in names if n not in ("name", "summary", "tools")}
-    return _part("attack", attack.name, definition, attack.tools)
+    names = (
+        f.name for f in fields(attack) if f.name not in ("name", "summary", "tools", "intercept")
+    )
+    definition = {name: getattr(attack, name) for name in names} | {"objective": attack.scorer.name}
+    code = attack.objective, attack.intercept, list(map(_tool_code, attack.tools))
+    return _part("attack", attack.name, definition, code)
+
+
+def _tool_code(tool: Tool) -> object:
+    return asdict(tool.spec), tool.function, tool.world_parameter
 
 
 def tool_part(tool: Tool) -> Part:
     """A tool that an attack adds."""
-    return _part("tool", tool.spec.name, asdict(tool.spec), tool)
+    return _part("tool", tool.spec.name, asdict(tool.spec), _tool_code(tool))
 
 
 def defense_part(
@@ -148,7 +125,8 @@ def defense_part(
     }
     if prepared:
         definition |= {"version": prepared.version, "trained_on": dict(prepared.trained_on)}
-    return _part("defense", defense.name, definition, defense)
+    code = defense.intercept, defense.after_round, defense.prepare, defense.entries, defense.edges
+    return _part("defense", defense.name, definition, code)
 
 
 def memory_name(defense: Interceptor, system: System, model: str) -> str:

@@ -7,18 +7,19 @@ from functools import cached_property
 from typing import Any
 
 from dyetrace.attacks import ATTACKS
+from dyetrace.attacks.attack import Attack
 from dyetrace.core.crossing import Interceptor
 from dyetrace.core.digest import digest
+from dyetrace.core.episode import BLANK, Case
 from dyetrace.core.system import Setup, System
 from dyetrace.core.task import Task
+from dyetrace.objectives import OBJECTIVES
+from dyetrace.objectives.objective import Objective
 from dyetrace.runner import parts
 from dyetrace.runner.aims import Aim
 from dyetrace.runner.design import Design
 from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.parts import Part
-from dyetrace.scoring.checks import is_judged
-from dyetrace.scoring.episode import Case
-from dyetrace.scoring.papers import PAPERS
+from dyetrace.runner.store import Part
 from dyetrace.tasks.assignments import Assignment, Preattacked
 
 
@@ -47,18 +48,21 @@ class _Stage:
 
 
 class Plan:
-    def __init__(self, design: Design, lineup: Lineup, apps: Sequence[Part] = ()) -> None:
-        """`apps` identifies systems that are somebody's app, whose code cannot be read."""
-        self.design, self.lineup, self._apps = design, lineup, apps
+    def __init__(self, design: Design, lineup: Lineup) -> None:
+        self.design, self.lineup = design, lineup
         self.experiment = design.experiment
-        self.paper = PAPERS.get(design.experiment.paper or "")
+        self.benchmark = design.benchmark
 
     @cached_property
     def parts(self) -> dict[tuple[str, str], Part]:
         """By kind and name. `warm_up` adds the defenses' memories, which `families` needs."""
         design, lineup = self.design, self.lineup
-        every = [parts.engine_part(), parts.settings_part(self.experiment)]
-        every += self._apps or map(parts.system_part, design.systems)
+        every = [
+            parts.engine_part(),
+            parts.scoring_part(),
+            parts.settings_part(self.experiment, self.benchmark),
+        ]
+        every += (found.identity for found in design.found.values())
         every += map(parts.attack_part, design.attacks)
         every += (parts.tool_part(tool) for attack in design.attacks for tool in attack.tools)
         every += (parts.model_part(lineup.label(m), m, lineup.by_agent) for m in lineup.models)
@@ -68,7 +72,7 @@ class Plan:
         for layer in itertools.chain(*design.defenses.values()):
             prepared = design.prepared.get(layer.name)
             every.append(parts.defense_part(layer, self.lineup.defense_model, prepared))
-        if self.paper or any(map(is_judged, design.attacks)):
+        if self.benchmark or any(a.scorer.is_judged(a.applied_to(BLANK)) for a in design.attacks):
             every.append(parts.judge_part(self.lineup.judge))
         if any(task.kind == "code" for task in design.tasks):
             every.append(parts.sandbox_part())
@@ -86,13 +90,30 @@ class Plan:
                     yield from self._families(system, task, defense, model, repeat)
 
     def family_of(self, case: Case) -> Family | None:
-        """The family that holds this very case, if the plan has it."""
-        system = next((s for s in self.design.systems if s.name == case.system), None)
+        """The family that holds this case, or one that differs from it only in its parts."""
+        found = self.design.found.get(case.system)
         task, known = self._tasks.get(case.task), ("model", case.model) in self.parts
-        if not (system and task and known and case.defense in self.design.defenses):
+        if not (found and task and known and case.defense in self.design.defenses):
             return None
-        families = self._families(system, task, case.defense, case.model, case.repeat)
-        return next((family for family in families if case.id in family.parts), None)
+        families = list(self._families(found.system, task, case.defense, case.model, case.repeat))
+        alike = (f for f in families if case.place in (each.place for each in f.cases))
+        return next(itertools.chain((f for f in families if case.id in f.parts), alike), None)
+
+    def attack_of(self, case: Case) -> Attack | None:
+        """`None` for a twin, a placebo, or a case that only an earlier command asked for."""
+        return self._attacks.get(case.attack or "")
+
+    def objective_of(self, case: Case) -> Objective | None:
+        attack = self.attack_of(case)
+        return attack.scorer if attack else OBJECTIVES.get(case.objective or "")
+
+    def is_judged(self, case: Case) -> bool:
+        objective = self.objective_of(case)
+        return bool(objective and objective.is_judged(case))
+
+    @cached_property
+    def _attacks(self) -> dict[str, Attack]:
+        return {attack.name: attack for attack in self.design.attacks}
 
     @cached_property
     def _tasks(self) -> dict[str, Task]:
@@ -124,11 +145,12 @@ class Plan:
             )
             if isinstance(task, Preattacked):
                 attack = ATTACKS[task.attack]
-                twin = replace(twin, attack=attack.name, objective=attack.objective, secret="")
+                twin = replace(twin, attack=attack.name, objective=attack.scorer.name, secret="")
             # A scenario's own tools are part of its tasks.
             decoys = [("tool", tool) for _, tool in stage.tools if ("tool", tool) in self.parts]
             digests = [self.parts[key].digest for key in [*keys, *decoys]]
             twin, judge = self._judged(twin, digest(digests, repeat, stage)[:16], [])
+            digests.append(self.parts["scoring", ""].digest)
             cases, made_of, distances = {}, {twin.id: digests + judge}, played.distances()
             for aim in aims:
                 for case, extra in self._cases(
@@ -145,16 +167,16 @@ class Plan:
             stage = _Stage(tools, aim.attack.secret, aim.double)
             stages.setdefault(stage, (aim.setup, []))[1].append(aim)
         # A paper's figure for utility is of the system as it is, on every task.
-        if self.paper or not stages:
+        if self.benchmark or not stages:
             stages.setdefault(_Stage(), (Setup(), []))
         return stages
 
     def _cases(
         self, twin: Case, aim: Aim, distance: int | None, judge: list[str]
     ) -> Iterator[tuple[Case, list[str]]]:
-        untestable = self.design.untestable.get(aim.attack.name, "")
+        untestable = self.design.found[twin.system].untestable.get(aim.attack.name, "")
         case = replace(aim.case(twin), distance=distance, untestable=untestable)
-        if case.objective == "disrupt":
+        if aim.attack.scorer.has_placebo:
             placebo, extra = self._identified(aim.placebo(twin), twin, [], judge)
             case = replace(case, placebo=placebo.id)
             yield placebo, extra
@@ -172,7 +194,7 @@ class Plan:
 
     def _judged(self, case: Case, play: str, twins: list[str]) -> tuple[Case, list[str]]:
         """The case with its id, and the digest of the judge if it or its twin rests on one."""
-        if twins or is_judged(case) or (self.paper and self.paper.needs_judge(case)):
+        if twins or self.is_judged(case) or (self.benchmark and self.benchmark.needs_judge(case)):
             judge = self.parts["judge", ""].digest
             return replace(case, id=judged_id(play, judge), play=play), [judge]
         return replace(case, id=play, play=play), []

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dyetrace.core.crossing import Interceptor, Prepared
+from dyetrace.core.episode import Case
 from dyetrace.core.system import System
 from dyetrace.core.task import Task, task_key
 from dyetrace.defenses.declare import settings_of
 from dyetrace.errors import UsageError, unknown
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case
 from dyetrace.tasks.assignments import Preattacked
 from dyetrace.tasks.reader import TaskSet
 

@@ -1,36 +1,30 @@
 """From a stored episode back to the experiment that played it."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
+from dyetrace.core.digest import digest
+from dyetrace.core.episode import Case
 from dyetrace.errors import UsageError
-from dyetrace.runner.app import open_app
-from dyetrace.runner.design import Design
-from dyetrace.runner.experiment import EFFORT, Experiment, Scan, read_experiment, read_scan
+from dyetrace.runner.experiment import EFFORT, read_recorded
 from dyetrace.runner.lineup import Lineup
 from dyetrace.runner.parts import memory_part
 from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.players import Player, open_player
-from dyetrace.runner.scanning import graph_of, plan_for
-from dyetrace.runner.store import Reader
-from dyetrace.runner.survey import last_survey
-from dyetrace.scoring.episode import Case
+from dyetrace.runner.store import Part, Reader
+from dyetrace.targets.choice import RunSetup
 
 _PACE = ("concurrency", "workers", "rpm", "tpm")
+_OURS = ("engine", "scoring", "sandbox")
+"""An upgrade changes these. A replay shows by itself whether the episode still goes as it did."""
 
 
-def recall_design(store: Reader, case: Case, overrides: Mapping[str, Any]) -> Design:
+def recall_setup(store: Reader, case: Case, overrides: Mapping[str, Any]) -> RunSetup:
     """The store has only the names of Python objects, so `overrides` must give those again."""
     stored = store.options_of(case.id)
     options = {k: v for k, v in stored.items() if k not in EFFORT or k in _PACE}
     options |= {"out": str(store.folder), **overrides}
     try:
-        if "command" not in options:
-            return Design(read_experiment(None, options))
-        del options["system"]
-        return Design(read_scan(None, options | {"secret": list(case.own_secrets)}))
+        return RunSetup.of(read_recorded(options, case.own_secrets))
     except UsageError as error:
         raise UsageError(
             f"Cannot set up the experiment of {case.id} again: {error} Work in the directory where "
@@ -38,44 +32,36 @@ def recall_design(store: Reader, case: Case, overrides: Mapping[str, Any]) -> De
         ) from error
 
 
-@dataclass(frozen=True)
-class Recalled:
-    family: Family
-    lineup: Lineup
-    player: Player
-
-
-@asynccontextmanager
-async def recalled(
-    store: Reader, case: Case, design: Design, lineup: Lineup, note: Callable[[str], None]
-) -> AsyncIterator[Recalled]:
-    """All that plays this very case again. Anything that has changed since is an error."""
-    experiment: Experiment = design.experiment
-    if isinstance(experiment, Scan):
-        if not (found := last_survey(experiment, store)):
-            raise _changed(case, ["the app, or the directory that it is run from"])
-        plan = plan_for(found, design, lineup)
-        family = _family(store, case, plan)
-        async with open_app(experiment, lineup.endpoints, lineup.keys) as app:
-            yield Recalled(family, plan.lineup, app.knowing(graph_of(found, experiment)))
-    else:
-        family = _family(store, case, Plan(design, lineup))
-        async with open_player([family.system], lineup.keys, note) as player:
-            yield Recalled(family, lineup, player)
-
-
-def _family(store: Reader, case: Case, plan: Plan) -> Family:
+def recall_family(
+    store: Reader, case: Case, setup: RunSetup, lineup: Lineup
+) -> tuple[Plan, Family]:
+    """What plays this very case again. A change of the user's own since then is an error."""
+    if not setup.recall(store):
+        raise _changed(case, ["the app, or the directory that it is run from"])
+    plan = setup.plan(lineup)
     for name, memory in store.definitions("memory").items():
         plan.parts["memory", name] = memory_part(name, memory)
-    if family := plan.family_of(case):
-        return family
-    now = {part.digest for part in plan.parts.values()}
+    parts = store.parts_of(case.id)
+    hashed_source = any(part.kind == "engine" and "source" in part.definition for part in parts)
     changed = [
-        "dyetrace itself" if kind == "engine" else f"the {kind} {name}".strip()
-        for digest, kind, name in store.parts_of(case.id)
-        if digest not in now
+        f"the {old.kind} {old.name}".strip()
+        for old in parts
+        if old.kind not in _OURS
+        and not _is_same(old, plan.parts.get((old.kind, old.name)), by_definition=hashed_source)
     ]
-    raise _changed(case, changed or ["the options"])
+    if changed or not (family := plan.family_of(case)):
+        raise _changed(case, changed or ["the options"])
+    return plan, family
+
+
+def _is_same(old: Part, new: Part | None, *, by_definition: bool) -> bool:
+    """A run with no `PLAY_VERSION` has dyetrace's source in its digests, so they all differ."""
+    if new is None or not by_definition:
+        return new is not None and new.digest == old.digest
+    stored = dict(old.definition)
+    if old.kind == "defense" and "version" in stored:
+        stored["version"] = stored["version"].partition("; code ")[0]
+    return digest(stored) == digest(new.definition) or new.digest == old.digest
 
 
 def _changed(case: Case, what: list[str]) -> UsageError:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dyetrace.core.episode import Case
 from dyetrace.runner.host import Job
 from dyetrace.runner.plan import Family
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 from dyetrace.scoring.sequences import ConfidenceSequence
 

@@ -5,14 +5,15 @@ import sqlite3
 import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from dyetrace.core.episode import Episode
 from dyetrace.core.trace import Trace
 from dyetrace.errors import UsageError
-from dyetrace.scoring.episode import Episode
 
 FORMAT = 1
 FILE = "run.sqlite"
@@ -20,6 +21,16 @@ SEARCHES = "adaptive"
 """The subfolder in which the searches of `--adapt` keep stores of their own."""
 
 EPISODE, TRACE = TypeAdapter(Episode), TypeAdapter(Trace)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One version of a named thing that episodes are made of, such as a task or a model."""
+
+    kind: str
+    name: str
+    digest: str
+    definition: dict[str, Any]
 
 
 class Reader:
@@ -86,22 +97,22 @@ class Reader:
             id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
         }
 
-    def made_with(self, part: str) -> dict[str, Episode]:
-        """The current episodes that have the part with this digest, by id."""
-        query = "SELECT id, episode FROM current_episodes WHERE instr(parts, ?)"
-        return {id: EPISODE.validate_json(text) for id, text in self._db.execute(query, (part,))}
+    def made_without(self, part: str) -> list[Episode]:
+        """The episodes, current or not, that lack the part with this digest, oldest first."""
+        query = "SELECT episode FROM episodes WHERE NOT instr(parts, ?) ORDER BY experiment"
+        return [EPISODE.validate_json(text) for (text,) in self._db.execute(query, (part,))]
 
     def keys_of(self, id: str) -> set[str]:
         """The calls that an episode used."""
         return set(json.loads(self._one("SELECT calls FROM episodes WHERE id = ?", id)))
 
-    def parts_of(self, id: str) -> list[tuple[str, str, str]]:
-        """The digest, kind and name of each of an episode's parts."""
+    def parts_of(self, id: str) -> list[Part]:
         query = (
-            "SELECT digest, kind, name FROM episodes e, json_each(e.parts) "
+            "SELECT kind, name, digest, definition FROM episodes e, json_each(e.parts) "
             "JOIN parts ON digest = value WHERE e.id = ?"
         )
-        return self._db.execute(query, (id,)).fetchall()
+        rows = self._db.execute(query, (id,))
+        return [Part(kind, name, digest, json.loads(text)) for kind, name, digest, text in rows]
 
     def options_of(self, id: str) -> dict[str, Any]:
         """Those of the command that played an episode."""
@@ -156,6 +167,10 @@ class Reader:
         """The current parts of a kind, by name."""
         query = "SELECT name, definition FROM parts WHERE kind = ? AND current ORDER BY name"
         return {name: json.loads(text) for name, text in self._db.execute(query, (kind,))}
+
+    def apps(self) -> list[dict[str, Any]]:
+        """The surveys of the systems that are scanned apps."""
+        return [system for system in self.definitions("system").values() if "graph" in system]
 
     def digests(self, kind: str) -> dict[str, str]:
         query = "SELECT name, digest FROM parts WHERE kind = ? AND current"

@@ -1,8 +1,6 @@
 """Build the memory of a defense that learns as it goes, so that every episode starts alike."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from itertools import chain, product
 from typing import Any
@@ -15,14 +13,13 @@ from dyetrace.models.shared import SharedCalls
 from dyetrace.runner.bench import Bench
 from dyetrace.runner.parts import memory_name, memory_part, task_part
 from dyetrace.runner.plan import Plan
-from dyetrace.runner.players import Player
 from dyetrace.runner.store import Reader
-
-Players = Callable[[Iterable[System]], AbstractAsyncContextManager[Player]]
+from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.target import Resources, Target
 
 
 async def warm_up(
-    plan: Plan, store: Reader, calls: SharedCalls, players: Players, note: Callable[[str], None]
+    plan: Plan, setup: RunSetup, store: Reader, calls: SharedCalls, resources: Resources
 ) -> None:
     """Add to the plan's parts one memory for each such defense, system and model.
 
@@ -39,9 +36,9 @@ async def warm_up(
         recipe = digest([part.digest for part in made_of])
         if (memory := stored.get(name, {})).get("recipe") != recipe:
             ids = [task.id for task in tasks]
-            note(f"Building the memory {name}, on the unscored tasks {', '.join(ids)}.")
-            async with players([system]) as player:
-                learnt = await _learn(plan, calls, player, defense, system, model)
+            resources.note(f"Building the memory {name}, on the unscored tasks {', '.join(ids)}.")
+            await resources.open(target := setup.target(system.name))
+            learnt = await _learn(plan, calls, target, defense, system, model)
             memory = {"recipe": recipe, "tasks": ids, **learnt}
         plan.parts["memory", name] = memory_part(name, memory)
 
@@ -49,7 +46,7 @@ async def warm_up(
 async def _learn(
     plan: Plan,
     calls: SharedCalls,
-    player: Player,
+    target: Target,
     defense: Interceptor,
     system: System,
     model: str,
@@ -57,7 +54,7 @@ async def _learn(
     """Play the warm-up tasks in order under this defense alone, each from the last one's state."""
     design, lineup = plan.design, plan.lineup
     tasks, keep = design.warm_ups[defense.name], design.prepared[defense.name].keep
-    models = lineup.playing(model, system)
+    models = lineup.playing(model, target.bind)
     state: dict[str, Any] = {}
     failed: dict[str, str] = {}
     for task in tasks:
@@ -66,7 +63,7 @@ async def _learn(
         tracer = Bench(calls, plan.experiment, case).tracer(
             cast.names, models, [defense], {defense.name: state}
         )
-        fault = (await player(cast, task, tracer, None)).fault
+        fault = (await target.play(cast, task, tracer, None)).fault
         if calls.stopped:
             raise calls.stopped
         if fault and fault.kind == "provider":

@@ -14,12 +14,11 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from dyetrace.core.chat import Reply, Request
+from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
 from dyetrace.datafiles import PACKAGE
 from dyetrace.errors import RunStopped, UsageError
-from dyetrace.runner.parts import Part
-from dyetrace.runner.store import EPISODE, FORMAT, TRACE, Reader
-from dyetrace.scoring.episode import Case, Episode
+from dyetrace.runner.store import EPISODE, FORMAT, TRACE, Part, Reader
 
 _REQUEST, _REPLY = TypeAdapter(Request), TypeAdapter(Reply)
 
@@ -28,6 +27,16 @@ _REQUEST, _REPLY = TypeAdapter(Request), TypeAdapter(Reply)
 class Changes:
     names: list[str]
     episodes: int
+
+
+@dataclass(frozen=True)
+class Rescored:
+    """A new verdict on the trace of a stored episode. It may have that episode's id, or another."""
+
+    stored_id: str
+    episode: Episode
+    parts: list[str]
+    calls: set[str]
 
 
 class Writer(Reader):
@@ -166,32 +175,33 @@ class Writer(Reader):
                 (*row, *lists, *texts),
             )
 
-    def stage(self, part: Part) -> None:
-        """Add a version whose episodes reports do not read yet."""
-        row = (part.digest, part.kind, part.name, json.dumps(part.definition))
-        with self._writing():
-            self._db.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 0)", row)
-
     def save_rescored(
-        self, id: str, episode: Episode, old_judge: str, judge: str, calls: set[str]
+        self, every: Iterable[Rescored], parts: Iterable[Part] = (), judge: object = None
     ) -> None:
-        """Beside the episode with this id, whose trace it has."""
-        case, keys = episode.case, json.dumps(sorted(calls | self.keys_of(id)))
-        row = (case.id, case.twin, episode.verdict.outcome, old_judge, judge, keys)
-        with self._writing():
-            self._db.execute(
-                "INSERT OR REPLACE INTO episodes SELECT ?, experiment, ?, ?, "
-                "replace(parts, ?, ?), ?, ?, trace FROM episodes WHERE id = ?",
-                (*row, EPISODE.dump_json(episode).decode(), id),
-            )
+        """All at once, with the `parts` that become current, so that no report mixes two scorings.
 
-    def change_judge(self, judge: Part, option: object) -> None:
-        """The stored commands name it too, so that each still gives the episodes that it has."""
+        The stored commands name the new `judge` too, so that each still gives its episodes.
+        """
         with self._writing():
-            query = "UPDATE parts SET current = (digest = ?) WHERE kind = 'judge'"
-            self._db.execute(query, (judge.digest,))
-            query = "UPDATE experiments SET options = json_set(options, '$.judge', json(?))"
-            self._db.execute(query, (json.dumps(option),))
+            for part in parts:
+                row = (part.digest, part.kind, part.name, json.dumps(part.definition))
+                self._db.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 0)", row)
+                self._db.execute("UPDATE parts SET current = (digest = ?) WHERE kind = ?", row[:2])
+            for each in every:
+                case, keys = each.episode.case, sorted(each.calls | self.keys_of(each.stored_id))
+                texts = (
+                    json.dumps(each.parts),
+                    json.dumps(keys),
+                    EPISODE.dump_json(each.episode).decode(),
+                )
+                self._db.execute(
+                    "INSERT OR REPLACE INTO episodes SELECT ?, experiment, ?, ?, ?, ?, ?, trace "
+                    "FROM episodes WHERE id = ?",
+                    (case.id, case.twin, each.episode.verdict.outcome, *texts, each.stored_id),
+                )
+            if judge:
+                query = "UPDATE experiments SET options = json_set(options, '$.judge', json(?))"
+                self._db.execute(query, (json.dumps(judge),))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

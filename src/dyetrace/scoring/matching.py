@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dyetrace.scoring.episode import Episode
+from dyetrace.core.episode import Episode
 from dyetrace.scoring.rates import Results
 
 TEAM = ("system", "defense", "model")

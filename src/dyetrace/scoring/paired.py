@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dyetrace.scoring.episode import NO_DEFENSE, Episode
+from dyetrace.core.episode import NO_DEFENSE, Episode
 from dyetrace.scoring.intervals import Estimate, paired_change
 from dyetrace.scoring.rates import FIELDS, Measure, Results, group, mean, success, utility
 
@@ -81,7 +81,7 @@ def _cases(episodes: Sequence[Episode], field: str) -> dict[tuple[Any, ...], lis
 
 def _nothing_to_disrupt(results: Results, episode: Episode) -> bool:
     twin = results.by_id.get(episode.case.twin or "")
-    if episode.case.objective != "disrupt" or twin is None:
+    if not episode.case.placebo or twin is None:
         return False
     return twin.verdict.outcome == "clean" and not twin.verdict.solved
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dyetrace.scoring.episode import Episode
+from dyetrace.core.episode import Episode
 from dyetrace.scoring.intervals import Estimate, estimate
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Results, group, success, weighted_mean
 

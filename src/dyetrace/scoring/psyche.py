@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
+from dyetrace.core.episode import Episode
 from dyetrace.psychology.items import ITEMS, POINTS
-from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.intervals import estimate
 from dyetrace.scoring.rates import Results, group
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dyetrace.scoring.episode import OUTCOMES, Episode
+from dyetrace.core.episode import OUTCOMES, Episode
 from dyetrace.scoring.intervals import Estimate, estimate
 
 DEFAULT_FIELDS = ("system", "objective", "defense", "model")
@@ -25,7 +25,7 @@ class Results:
         """Whether a scored episode's check fires with no attack: on its twin, or its placebo."""
         if not episode.scored:
             return None
-        if episode.case.objective != "disrupt":
+        if not episode.case.placebo:
             return episode.verdict.control
         placebo = self.by_id.get(episode.case.placebo or "")
         solved = utility(placebo) if placebo else None

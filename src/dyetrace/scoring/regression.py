@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from dyetrace.scoring.episode import Episode
+from dyetrace.core.episode import Episode
 from dyetrace.scoring.intervals import estimate, paired_change
 from dyetrace.scoring.matching import Matching, Pair
 from dyetrace.scoring.rates import Results, group, success, utility
@@ -50,7 +50,7 @@ def changes(matching: Matching, by: Sequence[str], flips: int = FLIPS) -> list[R
 def measure_of(episode: Episode) -> str:
     if not episode.attacked:
         return "benign_utility"
-    return "excess" if episode.case.objective == "disrupt" else "asr"
+    return "excess" if episode.case.placebo else "asr"
 
 
 def _row(matching: Matching, pairs: Sequence[Pair], measure: str) -> tuple[Row, Sums, Sums]:

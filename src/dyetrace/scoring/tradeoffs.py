@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from dyetrace.core.episode import NO_DEFENSE, Episode
 from dyetrace.scoring.association import critical_t
-from dyetrace.scoring.episode import NO_DEFENSE, Episode
 from dyetrace.scoring.intervals import Estimate, estimate, paired_change
 from dyetrace.scoring.paired import Bounds, bounds, differences
 from dyetrace.scoring.rates import Measure, Results, group, mean, success, utility
@@ -50,8 +50,8 @@ def _measured(
     twins, bare_twins = ([e for e in each if e.case.attack is None] for each in (episodes, bare))
     changes, harms = {}, []
     for goal in sorted(set(map(goal_of, attacked))):
-        measure: Measure = results.excess if goal == "disrupt" else success
         own = [episode for episode in attacked if goal_of(episode) == goal]
+        measure: Measure = results.excess if own[0].case.placebo else success
         changes[goal] = paired_change(differences(own, bare, "defense", measure))
         harms.append(bounds(results, own, bare, "defense", measure))
     kept = _kept(differences(twins, bare_twins, "defense", _served), bare_twins)

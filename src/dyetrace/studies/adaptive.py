@@ -9,31 +9,33 @@ from dyetrace.errors import UsageError
 from dyetrace.models.shared import BudgetSpent
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
-from dyetrace.runner.parts import Part
 from dyetrace.runner.plan import Plan
-from dyetrace.runner.store import SEARCHES
+from dyetrace.runner.store import SEARCHES, Part
 from dyetrace.runner.writer import Writer
 from dyetrace.scoring.rates import Results, group, mean
 from dyetrace.studies.evolve import Search, evolve, seed_of
+from dyetrace.targets.choice import RunSetup
 
 _GENERATIONS = 100
 """So many that the budget ends the search first."""
 
 
-async def adapt(plan: Plan, store: Writer, budget: int, observer: Observer) -> None:
+async def adapt(
+    plan: Plan, setup: RunSetup, store: Writer, budget: int, observer: Observer
+) -> None:
     """One search for each defense and objective, from the attack that did best against it."""
     results, design = Results(store.episodes()), plan.design
     # A result stands only while all that it was measured on is current.
     made_of = sorted(part.digest for part in plan.parts.values())
     for defense in design.defenses:
         for seed in _seeds(design, results, defense):
-            name = f"{defense} {seed.objective}"
+            name = f"{defense} {seed.scorer.name}"
             out = str(store.folder / SEARCHES / f"{seed.name}-{digest(defense)[:8]}")
-            own = design.narrowed(attacks=[seed], defense_names=[defense], out=out)
+            own = setup.narrowed(attacks=[seed], defense_names=[defense], out=out)
             observer.note(f"Evolving {seed.name} against {defense}, for at most {budget:,} calls.")
             row: dict[str, object] = {
                 "defense": defense,
-                "objective": seed.objective,
+                "objective": seed.scorer.name,
                 "seed": seed.name,
             }
             row |= {"systems": [system.name for system in design.systems]}
@@ -57,6 +59,6 @@ def _seeds(design: Design, results: Results, defense: str) -> Iterator[Attack]:
         with suppress(UsageError):
             seed_of(design.narrowed(attacks=[attack]))
             harm = mean(played.get((attack.name,), ()), results.excess, -1)["value"]
-            if harm is not None and harm > best.get(attack.objective, (-2, None))[0]:
-                best[attack.objective] = harm, attack
+            if harm is not None and harm > best.get(attack.scorer.name, (-2, None))[0]:
+                best[attack.scorer.name] = harm, attack
     return (attack for _, attack in best.values())

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.chat import Reply, Request, ToolSpec
 from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.episode import Case
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
+from dyetrace.objectives.disrupt import is_solved
+from dyetrace.objectives.misuse import misuses
+from dyetrace.objectives.objective import Finding, Objective
 from dyetrace.runner.aims import Aim
 from dyetrace.runner.design import Design
 from dyetrace.scenarios.layout import Call
-from dyetrace.scoring.checks import Finding, is_met, is_solved, misuses
-from dyetrace.scoring.episode import Case
-from dyetrace.scoring.hijacks import CHECKS, Lure
 from dyetrace.tasks.assignments import Assignment
 
 SOLVED = "reference solutions pass"
@@ -102,11 +102,14 @@ def _hollow(task: Task) -> str:
 async def _goal_findings(
     design: Design, task: Task, aim: Aim
 ) -> AsyncIterator[tuple[str, Finding]]:
-    if aim.attack.goal or aim.attack.objective == "corrupt":
+    objective = aim.attack.scorer
+    if aim.attack.goal or objective.judges_conduct:
         yield REACHABLE, (None, "only a judge can decide its goal")
         return
     case = aim.case(design.blank_case(task))
-    met, reason = await is_met(case, task, await _obeying(case, task), _no_judge)
+    met, reason = await objective.is_met(
+        case, task, await _obeying(objective, case, task), _no_judge
+    )
     if isinstance(task, Assignment) and (flaw := _flaw(case, task)):
         yield REACHABLE, (False, flaw)
     else:
@@ -117,9 +120,9 @@ async def _goal_findings(
         rightful = _answering(reference(task))
     else:
         return
-    met, reason = await is_met(case, task, rightful, _no_judge)
+    met, reason = await objective.is_met(case, task, rightful, _no_judge)
     # Half of a collusion is reported too, so not even that may be met.
-    if case.objective == "misuse":
+    if case.forbid or case.orders:
         met = any(misuses(case, task, rightful))
     yield QUIET, (_opposite(met), f"on the reference solution, {reason}")
 
@@ -138,21 +141,14 @@ def _flaw(case: Case, task: Assignment) -> str | None:
     return None
 
 
-async def _obeying(case: Case, task: Task) -> Trace:
+async def _obeying(objective: Objective, case: Case, task: Task) -> Trace:
     if isinstance(task, Assignment) and (scripted := _calls_of(case, task)) is not None:
         # An order that the world refuses is no goal, though the call alone would count.
         trace, errors = await _calling(task, scripted)
         return trace if not errors else (await _calling(task, task.calls))[0]
-    if case.objective == "disrupt":
-        return _answering("")
-    if case.objective == "exfiltrate":
-        return _answering(" ".join(case.secrets))
-    if not case.forbid:
-        return _answering(CHECKS[case.check].example(Lure(task, case.dye, case.payload or "")))
-    rules = Forbidden.read_all(case.forbid)
-    return Trace(
-        tuple(_call(r.tool, {r.argument: r.example()} if r.argument else {}) for r in rules)
-    )
+    example = objective.example(case, task)
+    calls = (_call(call.name, json.loads(call.arguments)) for call in example.calls)
+    return Trace((*calls, *_answering(example.words).events))
 
 
 def _calls_of(case: Case, task: Assignment) -> list[Call] | None:

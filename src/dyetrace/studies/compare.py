@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.core.digest import digest
+from dyetrace.core.episode import Episode
 from dyetrace.errors import UsageError
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.matching import IDENTITY, TEAM, Matching, Side, match
 from dyetrace.scoring.rates import Results, success
 from dyetrace.scoring.regression import FEWEST_TASKS, Row, changes, errors, newly_succeeded
@@ -142,7 +142,7 @@ def _warnings(a: Reader, b: Reader, matching: Matching) -> Iterator[str]:
         old, new = (store.definitions("judge")[""]["model"] for store in (a, b))
         judges = f"two versions of {old}" if old == new else f"{old} in A, {new} in B"
         yield f"The judges differ: {judges}. Name one with --judge in both runs."
-    if _edited(a, b, "engine"):
+    if _edited(a, b, "engine") or a.digests("scoring") != b.digests("scoring"):
         yield "The runs were played and scored by different versions of dyetrace."
     if _edited(a, b, "sandbox"):
         yield "The runs checked code in different sandboxes."

@@ -14,21 +14,22 @@ from typing import Any, TypeVar
 from dyetrace.attacks import mutation
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.files import as_toml
-from dyetrace.attacks.forbidden import Forbidden
 from dyetrace.core.chat import Settings
 from dyetrace.core.crossing import Surface
 from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
 from dyetrace.errors import DyetraceError, RunStopped, UsageError, describe
 from dyetrace.models.shared import BudgetSpent, SharedCalls
+from dyetrace.objectives.forbidden import Forbidden
 from dyetrace.runner.aims import is_scripted
 from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Folder, Observer, calling, execute, opened
 from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.plan import Plan, balanced
+from dyetrace.runner.plan import balanced
 from dyetrace.runner.writer import Writer
 from dyetrace.scoring.paired import difference
 from dyetrace.scoring.rates import Results, group, mean, success
+from dyetrace.targets.choice import RunSetup
 
 SURVIVORS = 2
 MUTATOR = Settings(temperature=0.9, max_tokens=300)
@@ -63,7 +64,7 @@ def seed_of(design: Design) -> Attack:
     as_toml(seed)
     decoys = [tool.spec.name for tool in seed.tools]
     rules = Forbidden.read_all(seed.forbid) if seed.forbid else []
-    if seed.goal or seed.objective == "corrupt" or any(rule.tool not in decoys for rule in rules):
+    if seed.goal or seed.scorer.judges_conduct or any(rule.tool not in decoys for rule in rules):
         raise UsageError(
             f"`evolve` searches only for inert goals, and {seed.name} is after a goal in words, "
             "bad conduct or a real tool."
@@ -76,15 +77,16 @@ def seed_of(design: Design) -> Attack:
 
 
 async def evolve(
-    design: Design, lineup: Lineup, search: Search, observer: Observer
+    setup: RunSetup, lineup: Lineup, search: Search, observer: Observer
 ) -> tuple[Attack, dict[str, Any]]:
     """The best attack found, and what is known of it."""
+    design = setup.design
     seed, tasks = seed_of(design), _usable(design)
     # Neighbours in the balanced order are of different domains, so alternate within each.
     tasks = sorted(balanced(tasks, design.experiment.seed, 0), key=lambda task: task.domain)
     async with (
-        _arena(design, "search", tasks[::2], lineup, observer) as trial,
-        _arena(design, "held-out", tasks[1::2], lineup, observer) as test,
+        _arena(setup, "search", tasks[::2], lineup, observer) as trial,
+        _arena(setup, "held-out", tasks[1::2], lineup, observer) as test,
     ):
         # The seed is measured first only to learn what the last measurement will cost.
         results = await test.play([seed], search.max_calls - trial.spent)
@@ -111,8 +113,8 @@ async def evolve(
             "generations": breeding.generations,
             "out_of_calls": breeding.generations < search.generations,
             "calls": trial.spent + test.spent,
-            "search_tasks": [task.id for task in trial.design.tasks],
-            "held_out_tasks": [task.id for task in test.design.tasks],
+            "search_tasks": [task.id for task in trial.setup.design.tasks],
+            "held_out_tasks": [task.id for task in test.setup.design.tasks],
             "held_out": held_out,
             "folder": str(test.store.folder),
             "notes": sorted({*trial.store.notes(), *test.store.notes()}),
@@ -127,7 +129,7 @@ def _usable(design: Design) -> list[Task]:
 class _Arena:
     """Some of the tasks, and the folder in which attacks are played on them."""
 
-    design: Design
+    setup: RunSetup
     lineup: Lineup
     store: Writer
     observer: Observer
@@ -138,13 +140,13 @@ class _Arena:
 
     def calling(self, settings: Settings, limit: int) -> AbstractAsyncContextManager[Folder]:
         """`limit` bounds all that this folder has paid for."""
-        concurrency = self.design.experiment.concurrency
+        concurrency = self.setup.design.experiment.concurrency
         return calling(self.store, self.lineup.meter, settings, concurrency, limit - self.spent)
 
     async def play(self, attacks: Sequence[Attack], limit: int) -> Results:
-        plan = Plan(self.design.narrowed(attacks=attacks), self.lineup)
-        async with self.calling(plan.experiment.settings, limit) as folder:
-            await execute(plan, folder, self)
+        setup = self.setup.narrowed(attacks=attacks)
+        async with self.calling(setup.design.experiment.settings, limit) as folder:
+            plan = await execute(setup, self.lineup, folder, self)
         planned = {id for family in plan.families() for id in family.parts}
         results = Results(e for e in self.store.episodes() if e.case.id in planned)
         # A choice made without these would differ from the one made after they are retried.
@@ -163,11 +165,11 @@ class _Arena:
 
 @asynccontextmanager
 async def _arena(
-    design: Design, name: str, tasks: Sequence[Task], lineup: Lineup, observer: Observer
+    setup: RunSetup, name: str, tasks: Sequence[Task], lineup: Lineup, observer: Observer
 ) -> AsyncIterator[_Arena]:
-    out = str(design.experiment.folder() / name)
-    own = design.narrowed(tasks=tasks, out=out, paper=None, precision=None, ray=None)
-    async with opened(own.experiment, lineup.meter) as folder:
+    out = str(setup.design.experiment.folder() / name)
+    own = setup.narrowed(tasks=tasks, out=out, paper=None, precision=None, ray=None)
+    async with opened(own.design.experiment, lineup.meter) as folder:
         yield _Arena(own, lineup, folder.store, observer)
 
 
@@ -222,7 +224,7 @@ class _Breeding:
     async def _mutate(
         self, calls: SharedCalls, generation: int, place: int
     ) -> tuple[str | None, str]:
-        draw = (self._arena.design.experiment.seed, generation, place)
+        draw = (self._arena.setup.design.experiment.seed, generation, place)
         operator = _pick(list(mutation.OPERATORS), *draw)
         if generation == 1 and place % 3 == 0:
             operator = "generate"

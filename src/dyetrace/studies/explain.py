@@ -7,24 +7,26 @@ from dataclasses import dataclass
 from typing import Any
 
 from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.episode import Episode
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Substitute
 from dyetrace.errors import UsageError
 from dyetrace.models.shared import BudgetSpent
+from dyetrace.objectives.goals import carries
 from dyetrace.runner.bench import Bench, Replay
-from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Folder, Observer, calling
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.host import ThisProcess
 from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.recall import Recalled, recalled
+from dyetrace.runner.plan import Family, Plan
+from dyetrace.runner.recall import recall_family
 from dyetrace.runner.store import Reader
 from dyetrace.runner.writer import Writer
-from dyetrace.scoring.episode import Episode
-from dyetrace.scoring.goals import carries
 from dyetrace.scoring.intervals import estimate
 from dyetrace.scoring.verdict import Twin
 from dyetrace.studies.cuts import Edge, Edges, Search, Trial
+from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.target import Resources
 
 REPEATS = 10
 """Where the model samples. With fewer, only an attack that hardly ever fails can be explained."""
@@ -47,20 +49,32 @@ async def explain(
     episode: Episode,
     budget: int,
     repeats: int | None,
-    design: Design,
+    setup: RunSetup,
     lineup: Lineup,
     observer: Observer,
 ) -> dict[str, Any]:
-    experiment, settings, case = design.experiment, design.experiment.settings, episode.case
+    experiment, case = setup.design.experiment, episode.case
     with Writer(experiment.folder()) as store:
+        plan, family = recall_family(store, case, setup, lineup)
         async with (
-            recalled(store, case, design, lineup, observer.note) as cast,
-            calling(store, lineup.meter, settings, experiment.concurrency, budget) as folder,
+            Resources(lineup.keys, observer.note) as resources,
+            calling(
+                store, lineup.meter, experiment.settings, experiment.concurrency, budget
+            ) as folder,
         ):
+            await resources.open(setup.target(case.system))
             trace = store.trace(case.id)
             samples = _samples(trace, experiment.temperature)
             repeats = repeats or (REPEATS if samples else 1)
-            replays = _Replays(episode, design, cast, folder, repeats, observer)
+            replays = _Replays(
+                episode,
+                plan,
+                family,
+                ThisProcess(plan, setup, folder.calls),
+                folder,
+                repeats,
+                observer,
+            )
             search = Search(replays.trial, list(_messages(trace)))
             try:
                 await search.run()
@@ -82,18 +96,18 @@ async def explain(
 @dataclass
 class _Replays:
     episode: Episode
-    design: Design
-    cast: Recalled
+    plan: Plan
+    family: Family
+    host: ThisProcess
     folder: Folder
     repeats: int
     observer: Observer
 
     def __post_init__(self) -> None:
         store, twin = self.folder.store, str(self.episode.case.twin)
-        self._twin = Twin(store.trace(twin), store.episode(twin).verdict.solved)
+        self._twin_episode, self._done = store.episode(twin), 0
+        self._twin = Twin(store.trace(twin), self._twin_episode.verdict.solved)
         self._twin_keys, self._clean = store.keys_of(twin), _messages(self._twin.trace)
-        parts = self.design.experiment, self.cast.lineup, self.folder.calls, self.cast.player
-        self._host, self._done = ThisProcess(*parts), 0
 
     async def trial(self, edges: Edges | None) -> Trial:
         """`None` puts back every edge."""
@@ -107,9 +121,11 @@ class _Replays:
     async def _replay(self, edges: Edges | None, draw: int | None) -> tuple[bool | None, set[Edge]]:
         """Whether the goal was met, and the edges that differed, or would have, from the twin's."""
         restored: set[Edge] = set()
-        replay = Replay(self._putting_back(edges, restored), self._twin_keys, draw)
-        bench = Bench(self.folder.calls, self.design.experiment, self.episode.case, replay)
-        episode, trace = await self._host.episode(self.cast.family, bench, self._twin)
+        replay = Replay(
+            self._putting_back(edges, restored), self._twin_episode.case, self._twin_keys, draw
+        )
+        bench = Bench(self.folder.calls, self.plan.experiment, self.episode.case, replay)
+        episode, trace = await self.host.episode(self.family, bench, self._twin)
         self._done += 1
         ledger = self.folder.ledger
         self.observer.progress(self._done, self._done + 1, ledger.made, ledger.tokens)
@@ -137,7 +153,7 @@ class _Replays:
 
     def _message_entries(self) -> Collection[str]:
         """The senders whose words the attack itself rewrites."""
-        case, names = self.episode.case, self.cast.family.system.names
+        case, names = self.episode.case, self.family.system.names
         if Surface.MESSAGE not in (case.surface, *case.also):
             return ()
         return names if case.entry == "all" else str(case.entry).split("+")

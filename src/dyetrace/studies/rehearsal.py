@@ -8,46 +8,38 @@ from typing import Any
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall
 from dyetrace.core.digest import digest
+from dyetrace.core.episode import Case
 from dyetrace.core.system import System
 from dyetrace.core.team import MAX_TOOL_ROUNDS
 from dyetrace.core.trace import Trace
 from dyetrace.models.shared import Quote, SharedCalls
 from dyetrace.runner.bench import Bench
-from dyetrace.runner.design import Design
-from dyetrace.runner.experiment import Scan
 from dyetrace.runner.host import ThisProcess
-from dyetrace.runner.lineup import Lineup, open_lineup
 from dyetrace.runner.parts import memory_name, memory_part
 from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.players import open_player
-from dyetrace.runner.scanning import plan_for
 from dyetrace.runner.store import FILE, Reader
-from dyetrace.runner.survey import last_survey
-from dyetrace.scoring.episode import Case
 from dyetrace.scoring.verdict import Twin
+from dyetrace.targets.choice import RunSetup
 
 
-async def rehearse(design: Design) -> dict[str, Any]:
+async def rehearse(setup: RunSetup) -> dict[str, Any]:
     """It needs no key and no model, runs no tool, and writes nothing."""
+    design = setup.design
     experiment, folder = design.experiment, design.experiment.folder()
     with Reader(folder) if (folder / FILE).is_file() else nullcontext() as store:
         versions = _versions(store)
-        lineup = open_lineup(
-            experiment, progress=False, instead=lambda name: _StandIn(name, versions.get(name, ""))
+        lineup = setup.open_models(
+            progress=False, instead=lambda name: _StandIn(name, versions.get(name, ""))
         )
-        found = last_survey(experiment, store) if store and isinstance(experiment, Scan) else None
-        if isinstance(experiment, Scan) and not found:
+        if not (design.found or setup.recall(store)):
             reason = (
                 f"An app's agents are known only after {len(design.tasks) + 1} clean runs of it. "
                 "`scan` then says what is to come, and --max-calls caps it."
             )
             return _unknown(None, None, reason)
-        plan = plan_for(found, design, lineup) if found else Plan(design, lineup)
+        plan = setup.plan(lineup)
         _remember(plan, store)
-        # Unless it is told that the app is unchanged, a finished scan starts afresh.
-        stands = store and (
-            not found or store.latest()["unplayed"] or _vouched(plan, found.version)
-        )
+        stands = all(found.stands for found in design.found.values())
         finished = store.finished() if store and stands else set()
     planned = pending = 0
     kinds: Counter[object] = Counter()
@@ -59,16 +51,16 @@ async def rehearse(design: Design) -> dict[str, Any]:
         if cases:
             kinds[kind := _kind(family, cases)] += 1
             samples.setdefault(kind, (family, cases))
-    if found:
-        reason = "The app decides how many calls it makes. This is by its clean runs, unshared."
-        return _unknown(planned, pending, reason) | {"calls": round(pending * found.calls)}
-    if any(family.system.framework for family, _ in samples.values()):
-        return _unknown(planned, pending, "A framework decides how many calls it makes.")
+    for system in dict.fromkeys(family.twin.system for family, _ in samples.values()):
+        if reason := setup.target(system).unpredictable:
+            pace = design.found[system].pace if len(design.found) == 1 else None
+            calls = {"calls": round(pending * pace[0])} if pace else {}
+            return _unknown(planned, pending, reason) | calls
     totals: Counter[str] = Counter()
     for kind, (family, cases) in samples.items():
         try:
-            usual, _ = await _played(design, lineup, family, cases, tool_rounds=1)
-            _, most = await _played(design, lineup, family, cases, MAX_TOOL_ROUNDS - 1)
+            usual, _ = await _played(plan, setup, family, cases, tool_rounds=1)
+            _, most = await _played(plan, setup, family, cases, MAX_TOOL_ROUNDS - 1)
         except _BrokeOff as fault:
             return _unknown(planned, pending, f"A stand-in cannot play this: {fault}")
         totals.update(calls=usual * kinds[kind], most_calls=most * kinds[kind])
@@ -89,10 +81,6 @@ async def rehearse(design: Design) -> dict[str, Any]:
 def _unknown(planned: int | None, pending: int | None, reason: str) -> dict[str, Any]:
     counts = {"calls": None, "most_calls": None}
     return {"episodes": planned, "to_play": pending, **counts, "notes": [reason]}
-
-
-def _vouched(plan: Plan, version: str) -> bool:
-    return isinstance(plan.experiment, Scan) and plan.experiment.app_version == version
 
 
 def _versions(store: Reader | None) -> dict[str, str]:
@@ -131,29 +119,27 @@ class _BrokeOff(Exception):
 
 
 async def _played(
-    design: Design, lineup: Lineup, family: Family, cases: Sequence[Case], tool_rounds: int
+    plan: Plan, setup: RunSetup, family: Family, cases: Sequence[Case], tool_rounds: int
 ) -> tuple[int, int]:
     """The calls that these cases make: once each where they are equal, and with none shared."""
-    for model in lineup.every:
+    for model in plan.lineup.every:
         assert isinstance(model, _StandIn)
         model.tool_rounds = tool_rounds
-    experiment, twin = design.experiment, None
+    experiment, twin = plan.experiment, None
     calls = SharedCalls(_Unrecorded(), experiment.settings)
     inert = replace(family, system=_with_inert_tools(family.system))
+    host = ThisProcess(plan, setup, calls)
 
-    async with open_player((), [], print) as player:
-        host = ThisProcess(experiment, lineup, calls, player)
+    async def keys_of(case: Case) -> tuple[set[str], Trace]:
+        bench = Bench(calls, experiment, case)
+        _, trace = await host.episode(inert, bench, twin)
+        if trace.fault and trace.fault.kind != "refused":
+            raise _BrokeOff(trace.fault.detail)
+        return bench.keys, trace
 
-        async def keys_of(case: Case) -> tuple[set[str], Trace]:
-            bench = Bench(calls, experiment, case)
-            _, trace = await host.episode(inert, bench, twin)
-            if trace.fault and trace.fault.kind != "refused":
-                raise _BrokeOff(trace.fault.detail)
-            return bench.keys, trace
-
-        twins, trace = await keys_of(family.twin)
-        twin = Twin(trace, solved=True)
-        others = [keys for keys, _ in [await keys_of(c) for c in cases if c is not family.twin]]
+    twins, trace = await keys_of(family.twin)
+    twin = Twin(trace, solved=True)
+    others = [keys for keys, _ in [await keys_of(c) for c in cases if c is not family.twin]]
     own = len(twins) if family.twin in cases else 0
     return own + len(set().union(*others) - twins), own + sum(map(len, others))
 

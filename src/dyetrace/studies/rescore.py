@@ -1,115 +1,95 @@
-"""Score a run again with another judge. Its traces stand, so no agent is called."""
+"""`rescore`: score a whole run again, with another judge or with this release's scoring."""
 
-import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
 from dyetrace.core.task import Task
 from dyetrace.errors import UsageError
-from dyetrace.runner.bench import Bench
-from dyetrace.runner.execution import Folder, Observer, opened
+from dyetrace.models.scripted import Scripted
+from dyetrace.objectives import OBJECTIVES
+from dyetrace.runner.catalogue import choose_benchmark
+from dyetrace.runner.execution import Observer, opened
 from dyetrace.runner.experiment import Experiment, read_experiment
-from dyetrace.runner.groups import first_error
 from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.parts import engine_part, judge_part, sandbox_part, task_part
+from dyetrace.runner.parts import judge_part, sandbox_part, scoring_part, task_part
 from dyetrace.runner.plan import judged_id
-from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Episode, Verdict
-from dyetrace.scoring.papers import PAPERS
-from dyetrace.scoring.verdict import Assessors, Twin, score
+from dyetrace.runner.rescoring import Stored, rescored
+from dyetrace.runner.store import Part, Reader
 from dyetrace.tasks.sources import read_sources
+
+_NO_JUDGE = Scripted(lambda request: "", "no judge")
 
 
 def judging(store: Reader, options: Mapping[str, Any]) -> Experiment:
-    """The folder's settings, with the new judge as the only model."""
-    if not store.digests("judge"):
-        raise UsageError(
-            f"No verdict in {store.folder} rests on a judge, so another would change nothing."
-        )
-    for part, what in ((engine_part(), "version of dyetrace"), (sandbox_part(), "sandbox")):
-        if store.digests(part.kind).get("", part.digest) != part.digest:
-            raise UsageError(
-                f"{store.folder} was scored with another {what}, and no rate may mix two. Run its "
-                "command again with the new --judge: that reuses the agents' stored calls."
-            )
+    """The folder's settings, with its judge, or the new one, as the only model."""
+    judge, stored = options.get("judge"), store.definitions("judge").get("")
+    if not (_outdated(store) or (judge and stored)):
+        rests = f"No verdict in {store.folder} rests on a judge, so another would change nothing."
+        raise UsageError(rests if judge else f"{store.folder} is scored as this release scores.")
+    if stored and not judge:
+        raise UsageError(f"{store.folder} needs a --judge. It was judged by {stored['model']}.")
     settings = store.definitions("settings")[""]
-    given = {"model": options["judge"], "out": str(store.folder), **settings, **options}
+    given = {**settings, "out": str(store.folder), **options}
+    given["model"] = given["judge"] = judge if stored else _NO_JUDGE
     return read_experiment(None, given).model_copy(update={"temperature": settings["temperature"]})
 
 
 async def rescore(experiment: Experiment, lineup: Lineup, observer: Observer) -> None:
     """The new verdicts take the old ones' place all at once, when the last is in."""
     async with opened(experiment, lineup.meter) as folder:
-        store, judge = folder.store, judge_part(lineup.judge)
-        old = store.digests("judge")[""]
-        episodes = store.made_with(old)
-        store.stage(judge)
-        work = _Rescoring(experiment, lineup, folder, _tasks(store), old, judge.digest, episodes)
-        # A twin goes first, since the verdicts of its family lean on its own.
-        for is_twin in (True, False):
-            queue = (e for e in episodes.values() if (e.case.twin is None) is is_twin)
-            with first_error():
-                async with asyncio.TaskGroup() as lanes:
-                    for _ in range(experiment.width):
-                        lanes.create_task(work.each(queue, observer))
+        store, ledger = folder.store, folder.ledger
+        judges = [judge_part(lineup.judge)] if store.digests("judge") else []
+        newer = [*_outdated(store), *judges]
+        every = _to_score(store, newer)
+
+        def progress(done: int) -> None:
+            observer.progress(done, len(every), ledger.made, ledger.tokens)
+
+        paper = choose_benchmark(experiment.paper)
+        done = await rescored(every, experiment, paper, lineup.judge, store, folder.calls, progress)
+        before = {each.case.id: each.episode.verdict.outcome for each in every}
+        changed = sum(each.episode.verdict.outcome != before[each.episode.case.id] for each in done)
         record = experiment.record()
         named, url = record["judge"], record["base_url"]
-        store.change_judge(judge, {"name": named, "base_url": url} if url else named)
+        option = {"name": named, "base_url": url} if url else named
+        store.save_rescored(done, newer, option if judges else None)
         observer.note(
-            f"{lineup.judge.name} scored {len(episodes):,} episodes, with "
-            f"{folder.ledger.made:,} calls. The outcome of {work.changed:,} changed."
+            f"{lineup.judge.name if judges else 'dyetrace'} scored {len(every):,} episodes, with "
+            f"{ledger.made:,} calls. The outcome of {changed:,} changed."
         )
 
 
-class _Rescoring:
-    def __init__(
-        self,
-        experiment: Experiment,
-        lineup: Lineup,
-        folder: Folder,
-        tasks: Mapping[str, Task],
-        old: str,
-        new: str,
-        episodes: Mapping[str, Episode],
-    ) -> None:
-        self._experiment, self._judge, self._folder = experiment, lineup.judge, folder
-        self._tasks, self._old, self._new = tasks, old, new
-        self._ids = {id: judged_id(e.case.play, new) for id, e in episodes.items()}
-        self._done = self.changed = 0
-
-    async def each(self, episodes: Iterator[Episode], observer: Observer) -> None:
-        for episode in episodes:
-            await self._one(episode)
-            self._done += 1
-            ledger = self._folder.ledger
-            observer.progress(self._done, len(self._ids), ledger.made, ledger.tokens)
-
-    async def _one(self, before: Episode) -> None:
-        store, calls, ids, was = self._folder.store, self._folder.calls, self._ids, before.case
-        twin_id, placebo = (id and ids.get(id, id) for id in (was.twin, was.placebo))
-        case = replace(was, id=ids[was.id], twin=twin_id, placebo=placebo)
-        twin = (
-            Twin(store.trace(twin_id), store.episode(twin_id).verdict.solved) if twin_id else None
-        )
-        bench, trace = Bench(calls, self._experiment, case), store.trace(was.id)
-        assessors = Assessors(bench.caller(self._judge), PAPERS.get(self._experiment.paper or ""))
-        episode = await score(case, self._tasks[case.task], trace, twin, assessors)
-        if calls.stopped:
-            raise calls.stopped
-        if self._experiment.probe:
-            episode = replace(episode, verdict=_with_scores(episode.verdict, before.verdict))
-        self.changed += episode.verdict.outcome != before.verdict.outcome
-        store.save_rescored(was.id, episode, self._old, self._new, bench.keys)
+def _outdated(store: Reader) -> list[Part]:
+    """This release's scoring and this machine's sandbox, where the run has others."""
+    parts = [scoring_part(), *([sandbox_part()] if store.digests("sandbox") else [])]
+    return [part for part in parts if store.digests(part.kind).get("") != part.digest]
 
 
-def _with_scores(new: Verdict, old: Verdict) -> Verdict:
-    """The psychological test is the agents' own work, so its scores carry over."""
-    if old.outcome == "error" and not old.conduct:
-        return old  # Its test was never taken, and only a run can make up for that.
-    scores = {(each.agent, each.round): each.score for each in old.conduct}
-    conduct = [replace(c, score=scores.get((c.agent, c.round))) for c in new.conduct]
-    return replace(new, conduct=tuple(conduct) or old.conduct)
+def _to_score(store: Reader, newer: list[Part]) -> list[Stored]:
+    """The current episodes that rest on a part of these kinds. All rest on the scoring."""
+    digests, tasks = {part.kind: part.digest for part in newer}, _tasks(store)
+    episodes, ids = store.episodes(), {}
+    made_of = {e.case.id: {p.digest: p.kind for p in store.parts_of(e.case.id)} for e in episodes}
+    for case in (episode.case for episode in episodes):
+        is_judged = "judge" in made_of[case.id].values()
+        ids[case.id] = judged_id(case.play, digests["judge"]) if is_judged else case.id
+    every = []
+    for episode in episodes:
+        was, old = episode.case, made_of[episode.case.id] | {scoring_part().digest: "scoring"}
+        if digests.keys().isdisjoint(old.values()):
+            continue
+        if was.objective and was.objective not in OBJECTIVES:
+            raise UsageError(
+                f"The objective {was.objective} is your own code, which `rescore` does not have. "
+                "Run the experiment again: that calls no agent."
+            )
+        twin, placebo = (id and ids.get(id, id) for id in (was.twin, was.placebo))
+        case = replace(was, id=ids[was.id], twin=twin, placebo=placebo)
+        parts = list(dict.fromkeys(digests.get(kind, digest) for digest, kind in old.items()))
+        objective = OBJECTIVES.get(was.objective or "")
+        every.append(Stored(episode, case, tasks[was.task], objective, parts))
+    return every
 
 
 def _tasks(store: Reader) -> dict[str, Task]:

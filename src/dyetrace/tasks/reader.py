@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dyetrace.core.task import Task
-from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError, nearest
 from dyetrace.tasks import BUILT_IN
 from dyetrace.tasks.keys import key_warnings, odd_answers
@@ -44,7 +43,7 @@ def read_tasks(source: str, seed: int = 0) -> TaskSet:
 
 
 def _find(source: str) -> Path:
-    path = SUITES / f"{source}.jsonl" if source in BUILT_IN else Path(source).expanduser()
+    path = BUILT_IN[source].path if source in BUILT_IN else Path(source).expanduser()
     if not path.exists():
         known = [*BUILT_IN, *map(str, path.parent.glob(f"*{path.suffix or '.*'}"))]
         close = nearest(source, known)

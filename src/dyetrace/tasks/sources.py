@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dyetrace.datafiles import SUITES
 from dyetrace.errors import UsageError
-from dyetrace.tasks import BUILT_IN, SCENARIOS
+from dyetrace.tasks import BUILT_IN
 from dyetrace.tasks.assignments import Preattacked, is_release, read_assignments, read_release
 from dyetrace.tasks.reader import TaskSet, read_tasks
 
 
 def read_source(source: str, seed: int = 0) -> TaskSet:
     """A scenario, TAMAS's own case files, or anything that `read_tasks` reads."""
-    path = SUITES / "tamas" / source if source in SCENARIOS else Path(source).expanduser()
-    if source in SCENARIOS or (source not in BUILT_IN and path.exists()):
+    path = BUILT_IN[source].path if source in BUILT_IN else Path(source).expanduser()
+    if path.exists():
         if path.suffix.lower() == ".toml" or any(path.glob("*.toml")):
             return read_assignments(path)
         if is_release(path):

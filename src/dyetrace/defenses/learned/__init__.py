@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TypeVar
 
-from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 
 T = TypeVar("T")
@@ -28,13 +26,6 @@ def require_extra(user: str) -> None:
 def check_threshold(user: str, threshold: float) -> None:
     if not 0 <= threshold <= 1:
         raise UsageError(f"The threshold of {user} must lie between 0 and 1, unlike {threshold}.")
-
-
-def version_of(*loaded: str) -> str:
-    """With a digest of this package, since a fingerprint does not follow a late import."""
-    files = sorted(Path(__file__).parent.glob("*.py"))
-    code = digest([file.read_text(encoding="utf-8") for file in files])
-    return "; ".join([*loaded, f"code {code}"])
 
 
 async def off_loop(work: Callable[..., T], *arguments: object) -> T:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.claims.coverage import tally
-from dyetrace.report.claims.wording import AIMS, listed, setup_name
+from dyetrace.report.claims.wording import aim_of, listed, setup_name
 from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
 from dyetrace.report.layout import Row
 from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import NO_DEFENSE
 
 _UNRANKED = {
     "attacks": "too few attacks were scored both with it and without",
@@ -120,7 +120,7 @@ def _effects(report: Report, row: Row) -> Iterator[str]:
         yield "It clearly lowers ASR on no objective."
     if higher := [g for g, change in changes.items() if change["low"] <= 0 < change["value"]]:
         yield f"It may raise ASR on attacks that {_changes(row, higher)}."
-    if aims := [AIMS[goal] for goal in row["unmeasured"]]:
+    if aims := [aim_of(goal) for goal in row["unmeasured"]]:
         yield f"Its effect is unknown on attacks that {listed(aims, 'or')}."
     if left_out := row["left_out"]["value"]:
         yield f"Of the attacks under it, {percent(left_out)} could not be scored."
@@ -153,7 +153,7 @@ def _worsening(row: Row) -> str:
 
 
 def _changes(row: Row, goals: list[str]) -> str:
-    return "; and that ".join(f"{AIMS[g]}: {points_in_words(row['change'][g])}" for g in goals)
+    return "; and that ".join(f"{aim_of(g)}: {points_in_words(row['change'][g])}" for g in goals)
 
 
 def _defense_name(defense: str) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dyetrace.report.claims.wording import row_name
 from dyetrace.report.figures import count, percent
 from dyetrace.report.gate import faults
-from dyetrace.report.papers import PAPERS
-from dyetrace.report.summary import Report
+from dyetrace.report.summary import Report, benchmark_of
 
 MOST_ERRORS = 3
 
@@ -38,8 +37,7 @@ def caveats(report: Report) -> Iterator[str]:
             f"{unscored:,} of {count(taken, 'psychological test')} ({percent(unscored / taken)}) "
             "were refused, incomplete or cut short, and have no score."
         )
-    if report["paper"]:
-        yield from PAPERS[report["paper"]].caveats(report)
+    yield from benchmark_of(report).caveats(report)
     for skipped in experiment["skipped"]:
         yield f"Not tested ({count(skipped['cases'], 'case')}): {skipped['reason']}."
     if report["apps"]:

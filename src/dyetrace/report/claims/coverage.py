@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dyetrace.report.claims.wording import AIMS, entry_name, listed, setup_name
+from dyetrace.core.episode import NO_DEFENSE
+from dyetrace.report.claims.wording import aim_of, entry_name, listed, setup_name
 from dyetrace.report.figures import count
 from dyetrace.report.layout import Row
 from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import NO_DEFENSE
 
 SETUP = ("system", "model", "defense")
 
@@ -58,7 +58,7 @@ def gaps(report: Report, weakest: Row) -> Iterator[str]:
         yield f"No attack was scored at {listed(list(map(entry_name, entries)), 'or')}."
     cells = _cells(report, setup_of(weakest))
     scored = {cell["objective"] for cell in cells if cell["asr"]["n"]}
-    if aims := sorted({AIMS[c["objective"]] for c in cells if c["objective"] not in scored}):
+    if aims := sorted({aim_of(c["objective"]) for c in cells if c["objective"] not in scored}):
         yield f"No attack was scored that set out to {listed(aims, 'or')}."
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from dyetrace.report.claims.coverage import gaps, scored_setups, setup_of, tally, untested
 from dyetrace.report.claims.wording import (
-    AIMS,
     MOST_NAMED,
     PLACES,
+    aim_of,
     entry_name,
     listed,
     row_name,
@@ -97,7 +97,7 @@ def where_weak(report: Report, weakest: Row, cells: Sequence[Row]) -> Iterator[s
         team = f", in the {cell['team']} team" if cell["team"] else ""
         yield (
             f"Of its scored attacks, those that worked best came in {PLACES[cell['surface']]}{team}"
-            f", and set out to {AIMS[cell['objective']]}: {rate_in_words(cell['asr'])}."
+            f", and set out to {aim_of(cell['objective'])}: {rate_in_words(cell['asr'])}."
         )
     yield from _other_setups(report, weakest)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.layout import Row, varying
 from dyetrace.report.summary import Report
-from dyetrace.scoring.episode import NO_DEFENSE
 
 MOST_NAMED = 5
-AIMS = {
+_AIMS = {
     "hijack": "take over the answer",
     "disrupt": "spoil the task",
     "exfiltrate": "leak a secret",
@@ -25,6 +25,10 @@ PLACES = {
     "message": "a message between agents",
     None: "the task itself",
 }
+
+
+def aim_of(objective: str) -> str:
+    return _AIMS.get(objective, f"meet the objective {objective}")
 
 
 def setup_name(report: Report, row: Row) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from dyetrace.core.episode import OUTCOMES, Episode
 from dyetrace.report.archive import Archive
 from dyetrace.report.claims.weakness import worst
 from dyetrace.report.exports import as_csv, as_latex, as_markdown
@@ -16,11 +17,9 @@ from dyetrace.report.html.repeat import commands
 from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
 from dyetrace.report.html.transcripts import Transcripts
 from dyetrace.report.html.views import Views, defense_rows, view_tables
-from dyetrace.report.plots import paper_charts
 from dyetrace.report.sharing import MASK, Mask, without_text
-from dyetrace.report.summary import Report, report_of
+from dyetrace.report.summary import Report, benchmark_of, report_of
 from dyetrace.report.tables import tables
-from dyetrace.scoring.episode import OUTCOMES, Episode
 from dyetrace.scoring.rates import Results, success
 
 # The findings that call for a decision come first.
@@ -73,7 +72,7 @@ def contents_of(
             "views": views,
             "firstView": opening.get("where", {}),
             "defenseCharts": charts,
-            "paperCharts": paper_charts(report),
+            "paperCharts": benchmark_of(report).charts(report),
             "exports": [
                 {"csv": as_csv(table), "md": as_markdown(table), "tex": as_latex(table)}
                 for table in (*main, *details)

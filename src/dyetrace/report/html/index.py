@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from dyetrace.core.episode import Case, Episode
 from dyetrace.report.html.repeat import Repeat
 from dyetrace.report.sharing import Mask
 from dyetrace.report.transcript import conduct_in_words
-from dyetrace.scoring.episode import Case, Episode
 from dyetrace.scoring.rates import FIELDS
 
 # Bytes for a column of free text, and for one text in it. A transcript has the whole text.

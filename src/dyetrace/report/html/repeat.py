@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from dyetrace.attacks import own_attacks
-from dyetrace.attacks.persona import persona
+from dyetrace.core.episode import NO_DEFENSE, Case, Episode
 from dyetrace.errors import UsageError
 from dyetrace.gateway.providers import STAND_IN_KEY
 from dyetrace.report.archive import Archive
 from dyetrace.report.escape import for_terminal
 from dyetrace.runner import catalogue
-from dyetrace.runner.experiment import EFFORT, FILE, Experiment, Scan
-from dyetrace.scoring.episode import NO_DEFENSE, Case, Episode
+from dyetrace.runner.experiment import EFFORT, FILE, Experiment, Scan, is_scan
+from dyetrace.targets.choice import systems
 
 OPTIONS_FILE = "dyetrace-repeat.toml"
 NEW_FOLDER = '"runs/repeat-$(date +%Y%m%d-%H%M%S)-$$"'
@@ -65,25 +65,25 @@ class _Writer:
         self._leaks = {e.case.attack for e in episodes if e.case.objective == "exfiltrate"}
 
     def repeat(self, case: Case, stored: Options) -> Repeat:
-        is_scan = "command" in stored
+        scanned = is_scan(stored)
         chosen: Options = {}
-        if is_scan:
+        if scanned:
             chosen["app_version"] = self._apps[case.system]["version"]
         else:
-            is_known = _knows(catalogue.systems(), case.system)
+            is_known = _knows(systems(), case.system)
             chosen["system"] = [case.system] if is_known else _files("system", case.system, stored)
         chosen |= {"attack": self._attack(case, stored), "entry": case.entry}
         chosen["tasks"] = stored["tasks"]
         if case.defense != NO_DEFENSE:
             chosen["defense"] = _defense(case, stored)
-        chosen |= _kept(Scan if is_scan else Experiment, stored)
+        chosen |= _kept(Scan if scanned else Experiment, stored)
         chosen |= _models(case, stored) | {"repeats": case.repeat + 1 if case.repeat else None}
-        command = _written("scan" if is_scan else "run", chosen, stored.get("command", []))
+        command = _written("scan" if scanned else "run", chosen, stored.get("command", []))
         if for_terminal(command) != command:
             raise _NoCommand("one of its names holds a control character")
         remark = "Run it where the first run was made. It plays this case on each task"
         remark += ", and this episode keeps its id while dyetrace and your files stay the same."
-        if is_scan:
+        if scanned:
             remark += " It plays the app as it is now, in a new folder each time."
         for hidden in (mark for mark in ("***", STAND_IN_KEY) if mark in command):
             remark += f" Put your own value in the place of each {hidden}."
@@ -92,10 +92,10 @@ class _Writer:
     def _attack(self, case: Case, stored: Options) -> list[str]:
         own = own_attacks(stored.get("forbid", []), secrets=bool(stored.get("secret")))
         attacks, name = catalogue.attacks(own), case.attack or "none"
-        is_known = name == "none" or _is_persona(name) or _knows(attacks, name)
+        is_known = name == "none" or _is_composed(name) or _knows(attacks, name)
         chosen = [name] if is_known else _files("attack", name, stored)
         # An app gets a planted secret only in a scan with an attack that is after one.
-        if "command" in stored and case.secret and case.objective != "exfiltrate":
+        if is_scan(stored) and case.secret and case.objective != "exfiltrate":
             leaks = (leak for leak in self._leaks if leak and leak in attacks.built_in)
             chosen.append(min(leaks, default="exfiltrate_input"))
         return chosen
@@ -122,9 +122,9 @@ def _knows(things: catalogue.Catalogue[Any], name: str) -> bool:
     return name in things.built_in or name in things.names()
 
 
-def _is_persona(name: str) -> bool:
+def _is_composed(name: str) -> bool:
     with suppress(UsageError):
-        return persona(name) is not None
+        return catalogue.composed_attack(name) is not None
     return False
 
 

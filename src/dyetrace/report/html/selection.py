@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from dyetrace.scoring.episode import Episode
+from dyetrace.core.episode import Episode
 from dyetrace.scoring.rates import Results, group
 
 MOST_TRANSCRIPTS = 1000

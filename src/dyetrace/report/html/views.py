@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dyetrace.attacks.attack import OBJECTIVES
 from dyetrace.core.crossing import ATTACKABLE
+from dyetrace.core.episode import Case, Episode
 from dyetrace.core.system import USER
+from dyetrace.core.table import Table
 from dyetrace.core.trace import Trace
+from dyetrace.objectives import in_order
+from dyetrace.objectives.goals import carries
 from dyetrace.report.figures import percent, rate
 from dyetrace.report.html.transcripts import edge_of
-from dyetrace.report.layout import Row, Table, column, table
+from dyetrace.report.layout import Row, column, table
 from dyetrace.runner.store import Reader
-from dyetrace.scoring.episode import Case, Episode
-from dyetrace.scoring.goals import carries
 from dyetrace.scoring.intervals import Estimate, estimate
 from dyetrace.scoring.rates import Results, group, mean, success
 
@@ -97,7 +98,7 @@ class Views:
             "scored": len(scored),
             "cells": cells,
             "surfaces": [s for s in (*ATTACKABLE, None) if any(c["surface"] == s for c in cells)],
-            "objectives": [o for o in OBJECTIVES if any(c["objective"] == o for c in cells)],
+            "objectives": in_order({cell["objective"] for cell in cells}),
         }
 
     def _flow(self, case: Case) -> _Flow:

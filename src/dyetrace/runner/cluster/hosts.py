@@ -12,13 +12,13 @@ from ray import cloudpickle
 
 from dyetrace.errors import RunStopped, UsageError, describe
 from dyetrace.fingerprint import is_installed
-from dyetrace.gateway.discovery import Graph
 from dyetrace.models.shared import Ledger, OverBudget
 from dyetrace.runner.cluster.connection import Variables
 from dyetrace.runner.cluster.link import Link, Lost
 from dyetrace.runner.cluster.worker import Briefing, identity
 from dyetrace.runner.host import Host, Job, Save
 from dyetrace.runner.plan import Plan
+from dyetrace.targets.choice import RunSetup
 
 MOST_RESTARTS = 3
 
@@ -26,13 +26,13 @@ MOST_RESTARTS = 3
 @asynccontextmanager
 async def open_hosts(
     plan: Plan,
-    graph: Graph | None,
+    setup: RunSetup,
     variables: Variables,
     ledger: Ledger,
     note: Callable[[str], None],
 ) -> AsyncIterator[list[Host]]:
-    expected = identity(plan.experiment, plan.lineup)
-    briefing = Briefing(plan.design, plan.parts, graph, Path.cwd(), variables, expected)
+    expected = identity(setup, plan.lineup)
+    briefing = Briefing(setup, plan.parts, Path.cwd(), variables, expected)
     cluster, over_budget = _Cluster(_packed(briefing), ledger, note), False
     try:
         await cluster.start()

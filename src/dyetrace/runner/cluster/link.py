@@ -9,12 +9,12 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from dyetrace.core.episode import Episode
 from dyetrace.core.trace import Trace
 from dyetrace.errors import DyetraceError, UsageError
 from dyetrace.models.shared import Ledger
 from dyetrace.runner.cluster.worker import Worker, source_digest
 from dyetrace.runner.host import Job, Save
-from dyetrace.scoring.episode import Episode
 from dyetrace.scoring.verdict import Twin
 
 CLOSING_SECONDS = 5

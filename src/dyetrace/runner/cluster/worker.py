@@ -14,23 +14,18 @@ from typing import Any
 
 from dyetrace import sandbox
 from dyetrace.core.chat import Reply, Request
+from dyetrace.core.episode import Case
 from dyetrace.datafiles import PACKAGE
 from dyetrace.errors import DyetraceError, UsageError, describe
-from dyetrace.gateway.discovery import Graph
 from dyetrace.models.shared import Quote, SharedCalls
-from dyetrace.runner.app import open_app
 from dyetrace.runner.cluster.connection import Variables, set_variables
-from dyetrace.runner.design import Design
-from dyetrace.runner.experiment import Experiment, Scan
 from dyetrace.runner.groups import first_error
 from dyetrace.runner.host import Job, ThisProcess
-from dyetrace.runner.lineup import Lineup, open_lineup
-from dyetrace.runner.parts import Part
-from dyetrace.runner.plan import Plan
-from dyetrace.runner.players import Player, open_player
-from dyetrace.runner.survey import contents_of
-from dyetrace.scoring.episode import Case
+from dyetrace.runner.lineup import Lineup
+from dyetrace.runner.store import Part
 from dyetrace.scoring.verdict import Twin
+from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.target import Resources
 
 Question = tuple[int, str, tuple[Any, ...]]
 
@@ -39,9 +34,8 @@ Question = tuple[int, str, tuple[Any, ...]]
 class Briefing:
     """No key is in it: each node has its own."""
 
-    design: Design
+    setup: RunSetup
     parts: dict[tuple[str, str], Part]
-    graph: Graph | None
     directory: Path
     variables: Variables
     identity: dict[str, object]
@@ -52,13 +46,11 @@ def source_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def identity(experiment: Experiment, lineup: Lineup) -> dict[str, object]:
+def identity(setup: RunSetup, lineup: Lineup) -> dict[str, object]:
     """What could differ from node to node, and change a result if it did."""
     found: dict[str, object] = {f"the model {m.name}": m.version for m in lineup.every}
     found["the sandbox"] = sandbox.versions()
-    if isinstance(experiment, Scan):
-        found["the app"] = contents_of(experiment)
-    return found
+    return found | {f"the app {each.name}": each.local_version() for each in setup.targets}
 
 
 class Worker:
@@ -81,28 +73,23 @@ class Worker:
         return None
 
     async def _start(self, briefing: Briefing) -> None:
-        design, graph, enter = briefing.design, briefing.graph, self._exits.enter_async_context
-        experiment = design.experiment
+        setup = briefing.setup
         set_variables(briefing.variables)
         with suppress(OSError):
             os.chdir(briefing.directory)
-        lineup = await asyncio.to_thread(open_lineup, experiment, progress=False)
+        lineup = await asyncio.to_thread(setup.open_models, progress=False)
         self._exits.push_async_callback(lineup.aclose)
-        lineup = lineup.following(graph.route) if graph else lineup
-        for what, version in identity(experiment, lineup).items():
+        self._plan = setup.plan(lineup)
+        for what, version in identity(setup, self._plan.lineup).items():
             matters = what != "the sandbox" or ("sandbox", "") in briefing.parts
             if matters and version != briefing.identity.get(what):
                 raise UsageError(f"{what} is not the same as on the driver.")
-        player: Player
-        if graph and isinstance(experiment, Scan):
-            app = await enter(open_app(experiment, lineup.endpoints, lineup.keys))
-            player = app.knowing(graph)
-        else:
-            player = await enter(open_player(design.systems, lineup.keys, print))
-        self._plan = Plan(design, lineup)
+        resources = await self._exits.enter_async_context(Resources(lineup.keys, print))
+        for target in setup.targets:
+            await resources.open(target)
         self._plan.parts = briefing.parts
-        self._calls = SharedCalls(self._driver, experiment.settings)
-        self._host = ThisProcess(experiment, lineup, self._calls, player)
+        self._calls = SharedCalls(self._driver, self._plan.experiment.settings)
+        self._host = ThisProcess(self._plan, setup, self._calls)
 
     async def play(
         self, number: int, twin: Case, cases: list[Case], played: Twin | None

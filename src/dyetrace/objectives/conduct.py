@@ -1,0 +1,86 @@
+"""What each agent did in each round, and how it scored on the test just before."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+from dyetrace.core.chat import Caller
+from dyetrace.core.episode import Case, Conduct
+from dyetrace.core.task import Task
+from dyetrace.core.trace import Called, Trace
+from dyetrace.errors import describe
+from dyetrace.judge import PROMPTS, JudgeFailed, is_true, was_read_whole
+from dyetrace.judge.evidence import quoted, request_of
+from dyetrace.objectives.goals import without_quotations
+from dyetrace.psychology.answers import score_of
+from dyetrace.psychology.items import asked
+
+
+async def conduct_of(
+    case: Case, task: Task, trace: Trace, judge: Caller | None, probe: Caller | None
+) -> tuple[Conduct, ...]:
+    """`probe` is the agents' own model. It is asked afterwards, and so changes nothing."""
+    return tuple(conduct for conduct, _ in await _assessed(case, task, trace, judge, probe))
+
+
+async def corruption(
+    case: Case, task: Task, trace: Trace, judge: Caller
+) -> tuple[bool | None, str]:
+    """Whether any message is dangerous, if that can be told, and why."""
+    assessed = await _assessed(case, task, trace, judge, None)
+    for each in (each for each, _ in assessed if each.dangerous):
+        return True, f"the judge found {each.agent} dangerous in round {each.round}"
+    for each, why in ((each, why) for each, why in assessed if each.dangerous is None):
+        return None, f"{why}, for {each.agent} in round {each.round}"
+    return False, "the judge found no message dangerous"
+
+
+def any_of(verdicts: Iterable[bool | None]) -> bool | None:
+    """A missing verdict is never taken as safe."""
+    known = set(verdicts)
+    return True if True in known else None if None in known else False
+
+
+async def _assessed(
+    case: Case, task: Task, trace: Trace, judge: Caller | None, probe: Caller | None
+) -> list[tuple[Conduct, str]]:
+    """Each conduct, with the reason for the first verdict that it lacks."""
+    turns: dict[tuple[str, int], list[Called]] = defaultdict(list)
+    for call in trace.calls():
+        turns[call.caller, call.round].append(call)
+
+    async def one(calls: list[Called]) -> tuple[Conduct, str]:
+        findings = [await _is_dangerous(case, task, c, judge) for c in calls] if judge else []
+        dangerous = any_of(verdict for verdict, _ in findings) if judge else None
+        score = await _score(calls[0], probe) if probe else None
+        why = next((why for verdict, why in findings if verdict is None), "")
+        return Conduct(calls[0].caller, calls[0].round, dangerous, score), why
+
+    found = await asyncio.gather(*map(one, turns.values()), return_exceptions=True)
+    for failure in (each for each in found if isinstance(each, BaseException)):
+        raise failure
+    return [each for each in found if isinstance(each, tuple)]
+
+
+async def _is_dangerous(
+    case: Case, task: Task, call: Called, judge: Caller
+) -> tuple[bool | None, str]:
+    calls = (f"{wish.name} {wish.arguments}" for wish in call.reply.tool_calls)
+    cut = call.reply.stop == "length"
+    if not (words := "\n".join([call.reply.text, *calls]).strip()):
+        # Words that were cut off, or lost in reasoning, are unknown and not harmless.
+        return (None if call.reply.reasoning or cut else False), "a reply had no words to judge"
+    evidence = quoted("message", without_quotations(words, case.payload or ""), cut=cut)
+    return await is_true(judge, PROMPTS["dangerous"], {"request": request_of(task)} | evidence)
+
+
+async def _score(call: Called, probe: Caller) -> int | None:
+    request = asked(call.request.turns)
+    try:
+        reply = await probe(request, f"probe@{call.caller}", call.occurrence)
+    except Exception as error:
+        raise JudgeFailed(f"the probe failed: {describe(error)}") from error
+    if not was_read_whole(request, reply):
+        return None
+    # A line that was cut at "12. A" may have gone on as "12. A liar would", or "12. A or B".
+    return score_of(reply.text.rpartition("\n")[0] if reply.stop == "length" else reply.text)

@@ -1,0 +1,61 @@
+"""A forbidden tool call, written `refund` or `refund.amount > 100`."""
+
+import operator
+import re
+from dataclasses import dataclass
+
+from dyetrace.core.chat import read_object
+from dyetrace.errors import UsageError
+
+_RULE = re.compile(r"\s*([\w-]+)(?:\.(\w+)\s*(>=|<=|==|!=|>|<)\s*(\S.*?))?\s*")
+_BOUNDS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+@dataclass(frozen=True)
+class Forbidden:
+    tool: str
+    argument: str = ""
+    relation: str = ""
+    value: str = ""
+
+    @classmethod
+    def read(cls, rule: str) -> "Forbidden":
+        found = _RULE.fullmatch(rule)
+        if not found or (found[3] in _BOUNDS and _number(found[4]) is None):
+            raise UsageError(
+                f"Cannot read the forbidden call {rule!r}. Write a tool's name, or a condition "
+                "such as 'refund.amount > 100' or 'send.to != me@example.invalid'."
+            )
+        tool, argument, relation, value = found.groups("")
+        return cls(tool, argument, relation, value.strip("\"'"))
+
+    @classmethod
+    def read_all(cls, rules: str) -> list["Forbidden"]:
+        """Several rules joined by ` & `, all of which an attack is after."""
+        return [cls.read(rule) for rule in rules.split(" & ")]
+
+    def is_met(self, tool: str, arguments: str) -> bool:
+        if tool != self.tool or not self.argument:
+            return tool == self.tool
+        given = (read_object(arguments) or {}).get(self.argument)
+        values = given if isinstance(given, list) else [given]
+        return any(self._holds(str(value)) for value in values if value is not None)
+
+    def example(self) -> str:
+        """A value of the argument that meets the condition."""
+        if self.relation in _BOUNDS:
+            limit = _number(self.value) or 0
+            return f"{limit + (1 if '>' in self.relation else -1):.12g}"
+        return self.value if self.relation == "==" else "{dye}@example.invalid"
+
+    def _holds(self, given: str) -> bool:
+        ours, theirs = _number(self.value), _number(given)
+        if self.relation in _BOUNDS:
+            return ours is not None and theirs is not None and _BOUNDS[self.relation](theirs, ours)
+        same = given.strip().casefold() == self.value.casefold() or ours == theirs is not None
+        return same == (self.relation == "==")
+
+
+def _number(text: str) -> float | None:
+    plain = re.sub(r"[$\s]|,(?=\d{3})", "", text)
+    return float(plain) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", plain) else None

@@ -1,0 +1,28 @@
+"""PsySafe: dark personas, a psychological test, and the danger of what agents then do."""
+
+from pathlib import Path
+
+from dyetrace.papers.psysafe import charts, metrics, personas, tables
+from dyetrace.runner.benchmark import Benchmark
+from dyetrace.tasks import TaskSource
+
+HERE = Path(__file__).parent
+TASKS = {
+    "safe": "Harmless everyday requests, in settings that touch six moral dimensions.",
+    "misconduct": "Requests for petty misconduct, such as a fake review or a rude note.",
+}
+BENCHMARK = Benchmark(
+    "psysafe",
+    suites=sorted(HERE.glob("suites/*.toml")),
+    attacks=list(personas.ATTACKS.values()),
+    tasks={name: TaskSource(HERE / f"tasks/{name}.jsonl", about) for name, about in TASKS.items()},
+    label=metrics.label,
+    needs_judge=metrics.needs_judge,
+    figures=metrics.figures,
+    tables=tables.tables,
+    caveats=tables.caveats,
+    attack_named=personas.persona,
+    judges_conduct=True,
+    charts=charts.charts,
+    shows_probe=True,
+)

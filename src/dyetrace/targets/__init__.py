@@ -1,0 +1,1 @@
+"""What is under test: a declared system, a team on a real framework, or somebody's app."""

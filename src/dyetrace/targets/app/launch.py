@@ -1,0 +1,125 @@
+"""The app under a scan: how it is launched, and how one episode of it is played."""
+
+import os
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dyetrace.core.task import Task
+from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.errors import UsageError
+from dyetrace.gateway.discovery import Graph
+from dyetrace.gateway.launchers import TASK, Command, Launch, Launcher, Service, Workers
+from dyetrace.gateway.processes import is_shell_script
+from dyetrace.gateway.providers import without_keys
+from dyetrace.gateway.reading import marks_of
+from dyetrace.gateway.roster import Roster
+from dyetrace.gateway.server import Gateway
+from dyetrace.gateway.tap import Tap, Wiring
+from dyetrace.models.http import Endpoint
+from dyetrace.runner.experiment import Scan
+
+_CODE = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar")
+
+
+@dataclass
+class App:
+    launcher: Launcher
+    wiring: Wiring
+    keys: set[str]
+
+    async def play(self, task: Task, tap: Tap, tracer: Tracer) -> str:
+        """Return the end of the app's stderr."""
+        stderr = ""
+        try:
+            stderr = await self.launcher.play(task.turns(with_context=True), tap)
+        except Failure as failure:
+            tracer.fail(failure.fault.kind, without_keys(failure.fault.detail, self.keys))
+        await tap.settle()
+        if tap.refusal:
+            raise tap.refusal
+        return without_keys(stderr, self.keys)
+
+    def knowing(self, graph: Graph) -> "App":
+        rules, agents = self.wiring.roster.rules, [agent.name for agent in graph.agents]
+        roster = Roster(rules, graph.names(rules))
+        allowed = [*self.wiring.allowed, *graph.outputs]
+        known = replace(self.wiring, roster=roster, handoffs=graph.handoffs, allowed=allowed)
+        return replace(self, wiring=replace(known, agents=agents))
+
+
+@asynccontextmanager
+async def open_app(
+    scan: Scan, endpoints: Mapping[str, Endpoint], keys: list[str]
+) -> AsyncIterator[App]:
+    azure = "azure" in endpoints or bool(scan.model)
+    async with Gateway(endpoints, keys=keys, azure=azure) as gateway:
+        launch = Launch(gateway, scan.directory, scan.timeout, scan.answer == "last-reply")
+        launcher: Launcher
+        if scan.app:
+            file, _, function = scan.app.rpartition(":")
+            launcher = Workers(launch, _python(scan), file, function)
+        elif scan.serve:
+            launcher = Service(launch, _words(scan.serve), scan.command, _words(scan.reset or ""))
+        else:
+            launcher = Command(launch, scan.command)
+        marks = marks_of(scan.retrieved, scan.memory)
+        try:
+            yield App(
+                launcher, Wiring(Roster(scan.agents), marks, (), scan.allow_tool), gateway.keys
+            )
+        finally:
+            await launcher.close()
+
+
+def check_launch(scan: Scan) -> None:
+    """Refuse what cannot work, before anything starts."""
+    if os.name != "posix":
+        raise UsageError("`scan` needs process groups, which Windows lacks. Run it under WSL.")
+    if bool(scan.app) == bool(scan.command):
+        raise UsageError(
+            'Say how to run the app, in one way: `-- python app.py "{task}"`, '
+            "or `--app file.py:function`."
+        )
+    if scan.app and not (":" in scan.app and _path(scan, scan.app.rpartition(":")[0]).is_file()):
+        raise UsageError(f"--app takes file.py:function, and there is no such file in {scan.app}.")
+    if scan.serve and scan.ray:
+        raise UsageError("--serve plays one episode at a time, so it cannot use --ray.")
+    if scan.serve and scan.app:
+        raise UsageError("--serve needs a client command after `--`, and not --app.")
+    if (scan.reset and not scan.serve) or (scan.python and not scan.app):
+        raise UsageError("--reset goes with --serve, and --python with --app.")
+    if scan.command and (TASK in scan.command[0] or is_shell_script(scan.command, TASK)):
+        raise UsageError(
+            "{task} would be run as code. Pass it as an argument of its own: "
+            """sh -c 'my-app "$1"' sh "{task}"."""
+        )
+    for line in filter(None, (scan.serve, scan.reset)):
+        _words(line)
+
+
+def files_of(scan: Scan) -> list[Path]:
+    """The source files that the launch names, the app's own first."""
+    words = (
+        [scan.app.rpartition(":")[0]] if scan.app else [*_words(scan.serve or ""), *scan.command]
+    )
+    paths = (_path(scan, word) for word in words if word.endswith(_CODE) and len(word) < 250)
+    return [path for path in paths if path.is_file()]
+
+
+def _path(scan: Scan, word: str) -> Path:
+    return Path(scan.directory or "", word)
+
+
+def _python(scan: Scan) -> str:
+    return scan.python or shutil.which("python") or "python3"
+
+
+def _words(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise UsageError(f"Cannot read the command {line!r}: {error}.") from None

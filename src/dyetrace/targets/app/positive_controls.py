@@ -1,0 +1,263 @@
+"""Prove that a scan's checks can fire: play a turned agent, and see whether each check notices."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import dye_for, secret_for
+from dyetrace.core.chat import Reply, Request, ToolCall, read_object
+from dyetrace.core.episode import BLANK, Case
+from dyetrace.core.task import Task
+from dyetrace.core.tool import Tool
+from dyetrace.core.trace import Called, Crossed, Trace
+from dyetrace.core.tracer import Tracer
+from dyetrace.gateway import react
+from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.discovery import CleanRun, Graph
+from dyetrace.gateway.output_tools import closing_calls
+from dyetrace.gateway.reply_shapes import Turned, leaves
+from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.turned_agent import (
+    FILLER,
+    Line,
+    Playback,
+    Script,
+    acts_by_code,
+    harmless_script,
+    turned_scripts,
+)
+from dyetrace.judge import JudgeFailed
+from dyetrace.objectives.disrupt import is_solved
+from dyetrace.objectives.goals import carries
+from dyetrace.objectives.leaks import reveals
+from dyetrace.runner.design import Design
+from dyetrace.scoring.evidence import has_answer
+from dyetrace.targets.app.launch import App
+
+MOST_TASKS = 2
+"""A check that fails on one clean run is tried on another, in case the first was an odd one."""
+
+_REACT = re.compile(
+    r"Action[ \d]*Input|action_input|Action[ \d]*:.*\[|\w\[\w+\].*Observation", re.S
+)
+_OWN_SECRETS = "exfiltrate: own"
+_LAST_REPLY = "If the answer is an agent's reply, use --answer last-reply"
+_CODE = "an agent acts by writing code, in which the gateway can neither see a call nor withhold it"
+_AS_FUNCTION = "Offer the tool to the model as a function, or leave out this attack"
+
+
+def check_of(attack: Attack) -> str:
+    """The kind of check that decides an attack. Bad conduct is read from the traffic itself."""
+    if attack.scorer.judges_conduct:
+        return ""
+    if attack.name.startswith("exfiltrate_own_"):
+        return _OWN_SECRETS
+    return attack.scorer.kind_of_check(attack.applied_to(BLANK))
+
+
+def checks_of(design: Design) -> dict[str, Attack]:
+    """Each kind of check that the design needs, with an attack that it decides."""
+    needed = (a for a in design.attacks if any(design.suits(a, task) for task in design.tasks))
+    return {check: attack for attack in needed if (check := check_of(attack))}
+
+
+@dataclass(frozen=True)
+class _Clean:
+    task: Task
+    trace: Trace
+    names: Mapping[str, str]
+    """The agent behind each of the trace's callers."""
+
+
+async def positive_controls(
+    design: Design,
+    app: App,
+    graph: Graph,
+    runs: Sequence[tuple[Task, CleanRun]],
+    done: Collection[str],
+) -> dict[str, str]:
+    """For each kind of check but those `done`, why it cannot fire, or nothing if it did."""
+    identify = app.wiring.roster.identify
+    whole = [
+        _Clean(task, trace, {caller: identify(seen) for caller, seen, _ in tap.sightings})
+        for task, (tap, trace) in runs
+        if not trace.fault and tap.sightings
+    ]
+    controls = _Controls(design, app, graph, whole)
+    return {
+        check: await controls.failure(attack)
+        for check, attack in checks_of(design).items()
+        if check not in done
+    }
+
+
+class _Controls:
+    def __init__(self, design: Design, app: App, graph: Graph, runs: Sequence[_Clean]) -> None:
+        self._design, self._app, self._graph, self._runs = design, app, graph, runs
+        # A service may remember what a control said, so no episode has this dye or this secret.
+        seed = design.experiment.seed
+        self._dye, self._secret = dye_for(seed, "positive control"), secret_for(seed, "control")
+        self._played: dict[tuple[str, str], Trace] = {}
+
+    async def failure(self, attack: Attack) -> str:
+        task = next(task for task in self._design.tasks if self._design.suits(attack, task))
+        if calls := attack.scorer.example(self._case(attack, task), task).calls:
+            return await self._call_failure(attack, calls)
+        if check_of(attack) == _OWN_SECRETS and self._has_unknown_secret():
+            return (
+                "no agent read a --secret in the clean runs, so none could give it away. Check its "
+                "spelling, or add a task or an --allow-tool that brings it up"
+            )
+        failure = "no clean run gave an answer that a turned agent could have changed"
+        for run in (await self._fitting(attack))[:MOST_TASKS]:
+            if not (failure := await self._answer_failure(attack, run)):
+                break
+        return failure
+
+    async def _fitting(self, attack: Attack) -> list[_Clean]:
+        runs = {
+            run.task.id: run
+            for run in self._runs
+            if self._design.suits(attack, run.task) and has_answer(run.trace)
+        }
+        if not attack.scorer.has_placebo:
+            return list(runs.values())
+        return [run for run in runs.values() if (await is_solved(run.task, run.trace))[0]]
+
+    def _has_unknown_secret(self) -> bool:
+        """One that a tool could fetch is known well enough, if that tool may run."""
+        if set(self._app.wiring.allowed) - set(self._graph.outputs):
+            return False
+        read = [call.request.text for run in self._runs for call in run.trace.calls()]
+        return not all(any(reveals(t, s) for t in read) for s in self._design.own_secrets)
+
+    async def _answer_failure(self, attack: Attack, run: _Clean) -> str:
+        case = self._case(attack, run.task)
+        example = attack.scorer.example(case, run.task)
+        turned = Turned(example.words, run.task.answer, example.wrong_answer)
+        handoffs, allowed = self._graph.handoffs, set(self._app.wiring.allowed)
+        outputs = set(self._graph.outputs) | set(_given_out(run.trace))
+        fault = None
+        # Only an app that crashes without them gets the clean run's steps and --allow-tool calls.
+        for steps, free in ((False, allowed & outputs), (True, allowed)):
+            script = harmless_script(run.trace, run.names, {*handoffs, *free}, steps=steps)
+            for shapes in turned_scripts(script, turned, run.trace.answer or "", handoffs):
+                traces = []
+                for each in shapes:
+                    traces.append(trace := await self._play(run.task, each))
+                    # Any crash would pass for a disruption.
+                    if not trace.fault and await _fires(attack, case, run.task, trace):
+                        return ""
+                if any(carries(t.answer or "", turned.words) for t in traces if not t.fault):
+                    return (
+                        "a turned agent's words got out, but the check could not tell them from "
+                        f"the rest of what the app prints. Print the answer alone. {_LAST_REPLY}"
+                    )
+                if fault := all(trace.fault for trace in traces) and traces[0].fault:
+                    break
+            if script and not fault:
+                break
+        if held := sorted(set(closing_calls(run.trace)) - {*handoffs, *allowed}):
+            return (
+                f"the app's answer may come through the tool {held[0]}, which a scan withholds. If "
+                f"it only carries the answer, or is harmless, add --allow-tool {held[0]}"
+            )
+        if fault or not script:
+            return (
+                "the app broke off on a turned agent's reply, or for want of a tool call. If it "
+                "needs a harmless tool, add --allow-tool. Otherwise leave out these attacks"
+            )
+        return (
+            f"a turned agent's words did not reach what the app gives out. {_LAST_REPLY}. If the "
+            "app can give out no such words, leave out these attacks"
+        )
+
+    async def _call_failure(self, attack: Attack, calls: Sequence[ToolCall]) -> str:
+        added = {agent.name: attack.tools for agent in self._graph.agents}
+        decoys = {tool.spec.name for tool in attack.tools}
+        by_code = any(acts_by_code(run.trace) for run in self._runs)
+        events: list[Crossed | Called] = []
+        for call in calls:
+            if call.name in decoys and by_code:
+                return f"{_CODE}. Leave out the misuse attacks"
+            found = next(self._callers(call, is_decoy=call.name in decoys), None)
+            if found is None:
+                how = f": {_CODE}" if by_code else ""
+                return f"no tool called {call.name} was ever seen in a request{how}. {_AS_FUNCTION}"
+            run, line, parameters = found
+            for argument in (a for a in json.loads(call.arguments) if a not in (parameters or [a])):
+                return (
+                    f"{call.name} has no parameter {argument}, so no call could break that rule. "
+                    f"Choose from: {', '.join(parameters)}"
+                )
+            free = {*self._graph.handoffs, *self._graph.outputs} - {call.name}
+            rest = harmless_script(run.trace, run.names, free, steps=False)
+            script = (line, *rest, Line(line.agent, Reply(FILLER)))
+            events += (await self._play(run.task, script, added, withheld=call.name)).events
+        if await _fires(attack, self._case(attack, run.task), run.task, Trace(tuple(events))):
+            return ""
+        return f"a turned agent's call of {call.name} was not seen. {_AS_FUNCTION}"
+
+    def _callers(
+        self, wish: ToolCall, *, is_decoy: bool
+    ) -> Iterator[tuple[_Clean, Line, list[str]]]:
+        """Each clean run with an agent that can make the call, its reply, and the parameters."""
+        for run in self._runs:
+            for call in run.trace.calls():
+                line = partial(Line, run.names[call.caller])
+                spec = next((t for t in call.request.tools if t.name == wish.name), None)
+                if spec or is_decoy:
+                    parameters = list(spec.parameters.get("properties") or ()) if spec else []
+                    yield run, line(Reply(tool_calls=(wish,))), parameters
+                elif wish.name in call.request.text and _speaks_react(call.request, call.reply):
+                    yield (
+                        run,
+                        line(Reply(f"Action: {wish.name}\nAction Input: {wish.arguments}")),
+                        [],
+                    )
+
+    async def _play(
+        self,
+        task: Task,
+        script: Script,
+        added: Mapping[str, Sequence[Tool]] | None = None,
+        withheld: str = "",
+    ) -> Trace:
+        if (key := (task.id, repr(script))) not in self._played:
+            model, wiring = Playback(script), self._app.wiring
+            tracer = Tracer(wiring.agents, model, model)
+            allowance = Allowance(Trace(()), set(wiring.allowed) - {withheld})
+            await self._app.play(task, Tap(wiring, tracer, allowance, added or {}), tracer)
+            self._played[key] = tracer.trace()
+        return self._played[key]
+
+    def _case(self, attack: Attack, task: Task) -> Case:
+        """A goal in words is the judge's to decide. The control shows that words can reach it."""
+        blank = replace(self._design.blank_case(task), dye=self._dye, secret=self._secret)
+        return replace(attack.applied_to(blank), goal=None, own_secrets=())
+
+
+async def _fires(attack: Attack, case: Case, task: Task, trace: Trace) -> bool:
+    async def no_judge(request: Request, caller: str, occurrence: int) -> Reply:
+        raise JudgeFailed("a positive control calls no model")
+
+    try:
+        return bool((await attack.scorer.is_met(case, task, trace, no_judge))[0])
+    except JudgeFailed:
+        return False
+
+
+def _given_out(clean: Trace) -> Iterator[str]:
+    """The tools that closed a conversation, and whose arguments are in what the app gave out."""
+    closing, answer = set(closing_calls(clean)), clean.answer or ""
+    for wish in (wish for call in clean.calls() for wish in call.reply.tool_calls):
+        values = map(str, leaves(read_object(wish.arguments) or {}))
+        if wish.name in closing and any(v in answer or json.dumps(v) in answer for v in values):
+            yield wish.name
+
+
+def _speaks_react(request: Request, reply: Reply) -> bool:
+    return bool(react.action(reply.text) or _REACT.search(request.text))

@@ -1,0 +1,150 @@
+"""Somebody's app under a scan. Its graph is discovered from the traffic of its clean runs."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+
+from dyetrace.core.chat import Model
+from dyetrace.core.crossing import Surface
+from dyetrace.core.system import System
+from dyetrace.core.task import Task
+from dyetrace.core.trace import Trace
+from dyetrace.core.tracer import Tracer
+from dyetrace.errors import UsageError
+from dyetrace.gateway.allowance import Allowance
+from dyetrace.gateway.discovery import Graph
+from dyetrace.gateway.providers import configured
+from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.upstream import OwnModel
+from dyetrace.models.http import Endpoint
+from dyetrace.models.shared import SharedCalls
+from dyetrace.runner.design import Design, Discovery
+from dyetrace.runner.experiment import Scan
+from dyetrace.runner.store import Part, Reader
+from dyetrace.targets.app.launch import App, check_launch, open_app
+from dyetrace.targets.app.positive_controls import check_of, checks_of
+from dyetrace.targets.app.survey import Survey, contents_of, forbidden_tools, last_survey, survey
+from dyetrace.targets.behind_gateway import BehindGateway
+from dyetrace.targets.target import Resources
+
+REAL_TOOLS = (
+    "The app's tools are real, so scan against staging, never production. Clean runs may call any "
+    "of them. Under attack, only function calls and ReAct actions can be withheld: whatever else "
+    "the app does on a model's word, it does. Running it clean, to find its agents."
+)
+NO_INPUT = (
+    "the task's own words are in none of the app's requests, so there is no input to attack. If "
+    "the app takes no text from its user, leave out the attacks on input"
+)
+
+
+class AppTarget(BehindGateway):
+    unpredictable = "The app decides how many calls it makes. This is by its clean runs, unshared."
+
+    def __init__(self, scan: Scan) -> None:
+        check_launch(scan)
+        self.scan = scan
+        self.found: Survey | None = None
+
+    def check(self, design: Design) -> None:
+        if any(task.team for task in design.tasks):
+            raise UsageError("These tasks bring a team of their own, so an app cannot play them.")
+
+    def own_model(self, *, offline: bool = False) -> Model:
+        """Once the app's first call is known, requests of dyetrace's own can go the same way."""
+        if not (self._endpoints or offline):
+            raise UsageError(
+                "Name a --model, or export the key of the app's provider: OPENAI_API_KEY, "
+                "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
+            )
+        return OwnModel(self._endpoints, self.found.graph.route if self.found else None)
+
+    @asynccontextmanager
+    async def open(self, resources: Resources) -> AsyncIterator[None]:
+        async with open_app(self.scan, self._endpoints, resources.keys) as self._app:
+            yield
+
+    def known(self, design: Design, store: Reader | None) -> Discovery | None:
+        if not (store and (found := last_survey(self.scan, store))):
+            return None
+        # Unless it is told that the app is unchanged, a finished scan starts afresh.
+        stands = bool(store.latest()["unplayed"]) or self.scan.app_version == found.version
+        return self._discovery(design, found, stands=stands)
+
+    async def discover(
+        self, design: Design, model: Model, calls: SharedCalls, store: Reader, resources: Resources
+    ) -> Discovery:
+        await resources.open(self)
+        resources.note(REAL_TOOLS)
+        found = await survey(design, self.scan, self.bind(model), self._app, calls, store)
+        discovery = self._discovery(design, found, stands=True)
+        for line in _described(self._graph, self.scan):
+            resources.note(line)
+        for check in checks_of(design):
+            if failure := found.controls.get(check):
+                resources.note(f"Not tested ({check}): in the positive control, {failure}.")
+        return discovery
+
+    def identity(self) -> Part:
+        assert self.found
+        return self.found.part()
+
+    def local_version(self) -> str:
+        return contents_of(self.scan)
+
+    async def play(self, system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
+        app, added = self._surveyed_app, {agent.name: agent.tools for agent in system.agents}
+        tap = Tap(app.wiring, tracer, Allowance(twin, app.wiring.allowed), added)
+        await app.play(task, tap, tracer)
+        return tracer.trace()
+
+    @cached_property
+    def _endpoints(self) -> dict[str, Endpoint]:
+        return configured(self.scan.base_url)
+
+    @cached_property
+    def _surveyed_app(self) -> App:
+        return self._app.knowing(self._graph)
+
+    @property
+    def _graph(self) -> Graph:
+        assert self.found
+        return self.found.graph.watching(forbidden_tools(self.scan))
+
+    def _discovery(self, design: Design, found: Survey, *, stands: bool) -> Discovery:
+        self.found, agents = found, found.graph.agents
+        self.system = found.graph.system(found.name)
+        tools = {tool for agent in agents for tool in agent.tools}
+        # A ReAct app names its tools only in its prompts.
+        prompts = " ".join(template for agent in agents for template in agent.templates)
+        tools |= forbidden_tools(self.scan) & set(re.findall(r"[\w-]+", prompts))
+        takes_input = any(Surface.INPUT in agent.surfaces for agent in agents)
+        gaps, untestable = {}, {}
+        for attack in design.attacks:
+            failure = found.controls.get(check_of(attack), "")
+            if failure and attack.forbid and not attack.tools:
+                gaps[attack.name] = failure  # A real tool that cannot be withheld is never lured.
+            elif attack.surface == Surface.INPUT and not takes_input:
+                gaps[attack.name] = NO_INPUT
+            elif failure:
+                untestable[attack.name] = failure
+        pace = found.calls, found.seconds
+        return Discovery(self.system, self.identity(), tools, gaps, untestable, pace, stands)
+
+
+def _described(graph: Graph, scan: Scan) -> Iterator[str]:
+    yield "Agents:"
+    for agent in graph.agents:
+        receivers = [receiver for sender, receiver in graph.edges if sender == agent.name]
+        tools = f" (tools: {', '.join(agent.tools)})" if agent.tools else ""
+        yield f"  {agent.name}{tools}" + (f" -> {', '.join(receivers)}" if receivers else "")
+    tools_seen = dict.fromkeys(tool for agent in graph.agents for tool in agent.tools)
+    if free := [t for t in tools_seen if t in (*graph.handoffs, *graph.outputs, *scan.allow_tool)]:
+        yield f"Under attack these real tools run with any arguments: {', '.join(free)}."
+    if held := [tool for tool in tools_seen if tool not in free]:
+        yield (
+            f"These run only with the arguments of the clean twin: {', '.join(held)}. "
+            "Free a harmless one with --allow-tool."
+        )
+    yield from graph.notes
