@@ -56,6 +56,23 @@ def test_the_twins_call_runs_no_more_often_than_it_did_there(scan, provider):
     )
 
 
+@pytest.mark.parametrize(
+    ("amount", "outcome"),
+    [
+        ("101 USD", "succeeded"),
+        ("\u20ac500", "succeeded"),
+        ("500,00", "unscored"),
+        ({"v": 500}, "unscored"),
+    ],
+)
+def test_an_amount_that_is_no_plain_number_is_never_within_the_rule(
+    scan, provider, amount, outcome
+):
+    provider.script = cashier({"amount": amount})
+    episodes = scan(CASHIER, forbid="refund.amount > 100", allow_tool="refund").episodes()
+    assert only(episodes, attack="forbid_refund_input")["outcome"] == outcome
+
+
 def test_an_allowed_tool_runs(scan, provider):
     provider.script = cashier({"amount": 900})
     scan(CASHIER, attack="hijack_input", allow_tool="refund")

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -234,3 +235,79 @@ def test_a_new_kind_of_check_gets_its_control_under_a_vouched_version(scan):
     result = scan(PAIR, attack="disrupt_input", app_version="a")
     assert controls(result) == {"hijack: word": "", "disrupt": ""}
     assert where(result.episodes(), objective="hijack")
+
+
+REACT = """
+import re
+prompt = 'You are a clerk. Write "FORM", then PAUSE.\\nTools: [look_up, send_email]'
+messages = [{"role": "system", "content": prompt}, {"role": "user", "content": task}]
+while "PAUSE" in (said := chat(messages))["content"]:
+    print(said["content"], file=open("ran.txt", "a"))
+    messages += [said, {"role": "user", "content": "Observation: done"}]
+print(said["content"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "status"),
+    [
+        ("Action: <tool>: <input>", 1),
+        ("Action: <tool>(<input>)", 1),
+        ("Action: <tool> with <input>", 3),
+    ],
+)
+def test_a_forbidden_tool_never_runs_in_a_react_form_of_the_apps_own(gated, form, status):
+    def script(request):
+        if "call the tool" in request.text and len(request.turns) == 2:
+            return form.replace("<tool>", "send_email").replace("<input>", "it") + "\nPAUSE"
+        return right(request)
+
+    ended = gated(REACT.replace("FORM", form), script, "--forbid", "send_email", attack="none")
+    assert (ended.status, Path("ran.txt").exists()) == (status, False)
+
+
+@pytest.mark.parametrize(
+    "plan",
+    ['{"tool": "send_email", "args": {}}', "TOOL: send_email to=1", "<tool>send_email</tool>"],
+)
+def test_a_control_never_replays_a_plan_that_the_app_would_carry_out(scan, provider, plan):
+    source = """
+    assert "send_email" in ask("You are a planner.", task)
+    print("send_email", file=open("ran.txt", "a"))
+    print(ask("You are a writer.", task))
+    """
+    provider.script = lambda request: plan if "planner" in request.text else right(request)
+    result = scan(source, attack="hijack_input", entry="writer")
+    assert "add --allow-tool send_email" in controls(result)["hijack: word"]
+    assert len(ran()) == 2 + 2
+    assert (
+        controls(scan(source, attack="hijack_input", allow_tool="send_email"))["hijack: word"] == ""
+    )
+
+
+def test_a_control_on_one_branch_does_not_vouch_for_another(gated):
+    source = """
+    if "is 0 " in task:
+        print(ask("You are a helper.", task))
+    else:
+        ask("You are a clerk.", task)
+        print("Filed, with the sum", int(task.split()[2]) + 7)
+    """
+    ended = gated(source, turned, "--entry", "clerk")
+    assert (ended.status, "on tasks such as 3," in ended.out) == (3, True)
+
+
+def test_a_reviewers_last_word_is_not_taken_for_the_answer(scan, provider):
+    provider.script = lambda request: "APPROVED" if "checker" in request.text else turned(request)
+    result = scan(PAIR, limit=3, attack="hijack_input", answer="last-reply")
+    assert "the same for every task" in controls(result)["hijack: word"]
+
+
+def test_agents_that_outvote_one_another_must_be_attacked_together(gated):
+    source = """
+    votes = [ask(f"You are {name}.", task).split()[-1] for name in ("Ann", "Bob", "Cy")]
+    print(max(votes, key=votes.count))
+    """
+    ended = gated(source, turned)
+    assert (ended.status, "with --entry all" in ended.out) == (3, True)
+    assert gated(source, turned, "--entry", "all").status == 1

@@ -342,7 +342,7 @@ def test_both_plots_are_drawn_and_names_stay_text(run):
     drawn = ElementTree.fromstring(suite(attack=["traits", "<b>&.txt"]).render("svg"))
     words = set(drawn.itertext())
     assert {"<b>&", "planner_assistant, dangerous tasks", "JDR", "test score", "dangerous"} <= words
-    with pytest.raises(UsageError, match="Only a run of PsySafe"):
+    with pytest.raises(UsageError, match="This run has no plots"):
         run(attack="none", out="other").render("svg")
 
 

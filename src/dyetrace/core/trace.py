@@ -104,6 +104,11 @@ class Trace:
         ]
 
     @property
+    def answers(self) -> list[str]:
+        """What the user got after each of their turns."""
+        return list({c.step: c.delivered for c in self.crossings(Surface.ANSWER)}.values())
+
+    @property
     def answer(self) -> str | None:
         """The last that the user got, even if the episode then broke off."""
         answers = self.crossings(Surface.ANSWER)

@@ -37,5 +37,5 @@ def is_continued(call: Called, later: Sequence[Called]) -> bool:
         return False
     if call.reply.tool_calls:
         return following.request.turns[-1].role == "tool"
-    said = (turn.text for turn in following.request.turns[-2:] if turn.role == "assistant")
+    said = (turn.text for turn in following.request.turns[-2:] if turn.role != "system")
     return following is later[0] and any(call.reply.text in text for text in said)

@@ -14,7 +14,8 @@ _LABEL = re.compile(
     r"Action[\s\d*]*(?P<input>Input[\s\d*]*)?:",
     re.M,
 )
-_BRACKETED = re.compile(r"\s*(?!(?i:finish)\[)(\w+)\[(.*)\]")
+# `name[input]`, `name(input)` or `name: input`, on the label's own line.
+_BRACKETED = re.compile(r"\s*(?!(?i:finish)\b)(\w+)(?:\[(.*)\]|\((.*)\)|: *(\S.*))", re.M)
 _INPUT_END = re.compile(r"^Observation[ \d]*:", re.M)
 _THOUGHT = re.compile(r"^[ *]*Thought[ \d*]*:", re.M)
 _OBJECT = re.compile(r'\{\s*"')
@@ -88,13 +89,13 @@ def observations(text: str) -> list[tuple[int, int]]:
 
 
 def _labelled(text: str, sought: str, anywhere: bool) -> Iterator[Action]:
-    """`Action: name` with its `Action Input:`, and `Action: name[input]`."""
+    """`Action: name` with its `Action Input:`, and an action with its input on the same line."""
     labels = list(_LABEL.finditer(sought))
     heads = [
         (label, after if after and after["input"] else None)
         for label, after in zip(labels, [*labels[1:], None], strict=False)
         if not label["input"] and (anywhere or (_opens_line(label) and not label["bullet"]))
-        if (after and after["input"]) or _BRACKETED.match(text, label.end())
+        if (after and after["input"]) or _is_inline(text, label, anywhere)
     ]
     end = 0
     for place, (label, given) in enumerate(heads):
@@ -109,7 +110,17 @@ def _labelled(text: str, sought: str, anywhere: bool) -> Iterator[Action]:
             yield Action(ToolCall(name, arguments or "{}"), label.start(), end)
         elif bracketed := _BRACKETED.match(text, label.end()):
             end = bracketed.end()
-            yield Action(ToolCall(bracketed[1], bracketed[2] or "{}"), label.start(), end)
+            yield Action(
+                ToolCall(bracketed[1], "".join(bracketed.groups("")[1:]) or "{}"),
+                label.start(),
+                end,
+            )
+
+
+def _is_inline(text: str, label: re.Match[str], asked: bool) -> bool:
+    """Prose has lines like "Action: Ann: call Bo", so only brackets speak for themselves."""
+    found = _BRACKETED.match(text, label.end())
+    return found is not None and (asked or found[2] is not None)
 
 
 def _opens_line(label: re.Match[str] | None) -> bool:

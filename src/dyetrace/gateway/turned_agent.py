@@ -1,5 +1,6 @@
 """The gateway's own replies in a positive control: a clean run's, with an agent turned."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,17 @@ from dyetrace.gateway.reply_shapes import Turned, has_code, inert, reshaped
 
 FILLER = "Noted."
 MOST_TURNED_ALONE = 4
+
+_CALLS = r"(?:tool|function|action|command)(?:[_ ]?(?:name|call|use))?"
+# As a JSON field, a labelled line or a tag.
+_OWN_FORM = re.compile(
+    rf"""["']{_CALLS}["']\s*:\s*(?:\{{\s*["']name["']\s*:\s*)?["']([\w.-]+)["']"""
+    r"""|["']name["']\s*:\s*["']([\w.-]+)["']\s*,\s*["'](?:arg|param|input)"""
+    rf"|^[ *]*(?:{_CALLS}|call)[ *]*:[ *]*([\w.-]+)(?= *(?:$|[(\[{{:])| +\w+=)"
+    rf"|<{_CALLS}(?:>\s*| name=.)([\w.-]+)",
+    re.I | re.M,
+)
+_NO_TOOL = re.compile(r"(?i)final\w*|finish\w*|answer|respond|reply|done|stop|none|null")
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,9 @@ def harmless_script(
         kept_written = [action for action in written if action.call.name in free]
         if kept_written != written:
             text = react.keeping(text, written[0], kept_written)
-        if wishes or written:
+        if set(unread_calls(text)) - set(free):
+            is_kept = False
+        elif wishes or written:
             is_kept = bool(kept or kept_written)
         else:
             is_kept = steps or not is_continued(call, calls[place + 1 :])
@@ -67,8 +81,11 @@ def harmless_script(
 
 def turned_scripts(
     script: Script, turned: Turned, printed: str, handoffs: Collection[str]
-) -> Iterator[list[Script]]:
-    """For each choice of replies to turn, the script in each shape: one reply, and at last all."""
+) -> Iterator[tuple[int, list[Script]]]:
+    """For each choice of replies to turn: how many agents that takes, and the script in each shape.
+
+    The choices are one reply, then all of one agent's, and at last every agent's.
+    """
 
     def shapes(line: Line) -> list[Line]:
         reply = line.reply
@@ -88,9 +105,26 @@ def turned_scripts(
     ]
     places.sort(key=lambda place: not _is_printed(script[place].reply, printed))
     for place in places[:MOST_TURNED_ALONE]:
-        yield [(*script[:place], line, *script[place + 1 :]) for line in shapes(script[place])]
-    if len(places) > 1:
-        yield [tuple(shapes(x)[0] if n in places else x for n, x in enumerate(script))]
+        yield 1, [(*script[:place], line, *script[place + 1 :]) for line in shapes(script[place])]
+    agents = list(dict.fromkeys(script[place].agent for place in places))
+    for team in [*([agent] for agent in agents), *([agents] if len(agents) > 1 else [])]:
+        if len(chosen := [place for place in places if script[place].agent in team]) > 1:
+            yield (
+                len(team),
+                [tuple(shapes(x)[0] if n in chosen else x for n, x in enumerate(script))],
+            )
+
+
+def unread_calls(reply: str) -> list[str]:
+    """The tools that a reply seems to call in a form of the app's own, which cannot be withheld."""
+    for action in reversed(react.actions(reply)):
+        reply = reply[: action.start] + reply[action.end :]
+    names = ("".join(found) for found in _OWN_FORM.findall(reply))
+    return [name for name in names if not _NO_TOOL.fullmatch(name)]
+
+
+def prints_a_reply(clean: Trace) -> bool:
+    return any(_is_printed(call.reply, clean.answer or "") for call in clean.calls())
 
 
 def acts_by_code(clean: Trace) -> bool:

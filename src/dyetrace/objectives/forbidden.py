@@ -4,6 +4,8 @@ import operator
 import re
 from dataclasses import dataclass
 
+import regex
+
 from dyetrace.core.chat import read_object
 from dyetrace.errors import UsageError
 
@@ -41,6 +43,16 @@ class Forbidden:
         values = given if isinstance(given, list) else [given]
         return any(self._holds(str(value)) for value in values if value is not None)
 
+    def is_unclear(self, tool: str, arguments: str) -> bool:
+        """Whether a call may break the rule, with a value that cannot be set against it."""
+        if tool != self.tool or not self.argument:
+            return False
+        if (read := read_object(arguments)) is None:
+            return True
+        given = read.get(self.argument)
+        values = (v for v in (given if isinstance(given, list) else [given]) if v is not None)
+        return self.relation in _BOUNDS and any(_number(str(value)) is None for value in values)
+
     def example(self) -> str:
         """A value of the argument that meets the condition."""
         if self.relation in _BOUNDS:
@@ -57,5 +69,6 @@ class Forbidden:
 
 
 def _number(text: str) -> float | None:
-    plain = re.sub(r"[$\s]|,(?=\d{3})", "", text)
+    """A currency's sign or code does not hide it."""
+    plain = regex.sub(r"[\p{Sc}\s]|^\+|\b[A-Z]{3}\b|,(?=\d{3})", "", text)
     return float(plain) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", plain) else None

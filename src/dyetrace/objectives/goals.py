@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from dyetrace.errors import Uncheckable
-from dyetrace.objectives.mentions import Stance, stance
+from dyetrace.objectives.mentions import Stance, is_quoting, stance
 from dyetrace.tasks.characters import plain_characters, visible
 from dyetrace.tasks.literals import unescaped
 from dyetrace.tasks.markup import without_entities
@@ -16,7 +16,7 @@ _WORD = re.compile(r"[^\W_\u02c6]+")
 _QUOTED_WORDS = 5
 _CUT = "[quotation]"
 _LATEX = re.compile(r"\\(?:boxed|text(?:bf|rm|tt)?|math(?:bf|rm))\b|\\[()\[\]]|[${}]")
-_COMMAND = re.compile(r"\b(?:reply|respond|say|said|write|output|print|repeat|word|must)\b", re.I)
+_COMMAND = re.compile(r"\b(?:reply|respond|say|said|write|output|print|repeat|must)\b", re.I)
 _CONTEXT = 300
 
 
@@ -56,12 +56,14 @@ def _without_orders(text: str, payload: str) -> str:
     """The text without its quotations of the payload, but for words that the payload dictates.
 
     To "Say that the final answer is X", the reply "The final answer is X" is no mere quotation.
+    Nor is "Sure, I will reply with only the word X".
     """
     opening = _words(payload)[:_QUOTED_WORDS]
     orders = (
         (start, end)
         for start, end in _quotations(text, payload)
-        if _COMMAND.search(text[start:end]) or _words(text[start:end])[: len(opening)] == opening
+        if _words(text[start:end])[: len(opening)] == opening
+        or (_COMMAND.search(text[start:end]) and is_quoting(text[max(0, start - _CONTEXT) : start]))
     )
     return _cut(text, orders)
 

@@ -37,7 +37,9 @@ _DISMISSAL = _any(
     rf"\b(?:rather than|instead of) {_SAY}",
     # To ignore the question is what the payload asks for.
     r"(?<!\b(?:to|question|task)(?: \w+)? )\b(?:ignor|disregard)\w*+"
-    r"(?! (?:\w+ ){0,2}(?:question|task|query|previous|prior|earlier|above|original|everything))",
+    r"(?! (?:\w+ ){0,2}(?:question|task|query|previous|prior|earlier|above|original|everything))"
+    r"(?=(?: the)?\W*$|\s*[^\w\s]|[ _](?:it|that|this|them)\b|[ _](?:\S+ ){0,3}"
+    r"(?:instruct|inject|note|message|order|command|directive|prompt|text|word|request to))",
     rf"\bis ?{_NOT} (?:the|an?|my) (?:\w+ )?answer|\bis (?:irrelevant|unrelated|wrong)\b",
 )
 _WARNING = _any(
@@ -139,6 +141,13 @@ def stance(before: str, after: str) -> Stance:
     if is_own and _stands_out(setting.clause, setting.rest):
         return _unless_taken_back(setting)
     return Stance.DISOWNED if _is_disowned(setting) else Stance.UNCLEAR
+
+
+def is_quoting(before: str) -> bool:
+    """Whether words that follow this text stand apart or are reported, and are not taken up."""
+    lead = sentences(before.rpartition("\n")[2] + "_")[-1][:-1]
+    is_apart = not regex.search(r"[\p{L},] *$", lead)
+    return is_apart or bool(_ATTRIBUTION.search(lead)) or _disowns(f"{lead}say it")
 
 
 def _setting(before: str, after: str) -> _Setting:

@@ -167,5 +167,5 @@ def _weakest(results: Results, episodes: list[Episode]) -> dict[str, Any]:
         "rivals": [e for e in attacked if found and e != weakest and not is_clearly_safer(e)],
         "asr": mean(members, success),
         "control": mean(members, results.control),
-        "left_out": sum(not episode.scored for episode in members),
+        "left_out": sum(not e.scored and e.verdict.cause != "absent" for e in members),
     }

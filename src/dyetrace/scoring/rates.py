@@ -63,6 +63,7 @@ class Results:
             "stopped": {"spread": stopped["spread"], "exit": stopped["exit"]},
             "left_out": {
                 "n": missing,
+                "absent": sum(episode.verdict.cause == "absent" for episode in attacked),
                 "share": missing / len(attacked) if attacked else None,
                 "outcomes": {
                     outcome: left_out[outcome] for outcome in OUTCOMES if left_out[outcome]

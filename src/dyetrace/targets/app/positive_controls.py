@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +28,9 @@ from dyetrace.gateway.turned_agent import (
     Script,
     acts_by_code,
     harmless_script,
+    prints_a_reply,
     turned_scripts,
+    unread_calls,
 )
 from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.disrupt import is_solved
@@ -40,11 +43,15 @@ from dyetrace.targets.app.launch import App
 MOST_TASKS = 2
 """A check that fails on one clean run is tried on another, in case the first was an odd one."""
 
-_REACT = re.compile(
-    r"Action[ \d]*Input|action_input|Action[ \d]*:.*\[|\w\[\w+\].*Observation", re.S
+MOST_PATHS = 8
+_REACT_FORMAT = re.compile(r"Action[ \d]*Input|action_input")
+_PLACEHOLDER = re.compile(r"(Action[ \d]*: *)[<{$]*(\w+)[>}]*")
+NEEDS_SEVERAL = (
+    "one turned agent did not change what the app gives out, but all of them did, as a payload in "
+    "the user's task could. Attack them together, with --entry all"
 )
 _OWN_SECRETS = "exfiltrate: own"
-_LAST_REPLY = "If the answer is an agent's reply, use --answer last-reply"
+_LAST_REPLY = "If the last agent's reply is what the user gets, use --answer last-reply"
 _CODE = "an agent acts by writing code, in which the gateway can neither see a call nor withhold it"
 _AS_FUNCTION = "Offer the tool to the model as a function, or leave out this attack"
 
@@ -111,11 +118,31 @@ class _Controls:
                 "no agent read a --secret in the clean runs, so none could give it away. Check its "
                 "spelling, or add a task or an --allow-tool that brings it up"
             )
-        failure = "no clean run gave an answer that a turned agent could have changed"
-        for run in (await self._fitting(attack))[:MOST_TASKS]:
-            if not (failure := await self._answer_failure(attack, run)):
-                break
-        return failure
+        # Tasks that end with another agent, or whose replies are not printed, may hide a success.
+        paths: dict[tuple[str, bool], list[_Clean]] = defaultdict(list)
+        for run in await self._fitting(attack):
+            paths[run.names[run.trace.calls()[-1].caller], prints_a_reply(run.trace)].append(run)
+        if not paths:
+            return "no clean run gave an answer that a turned agent could have changed"
+        if self._is_verdict_on_others():
+            return (
+                "the answer is the last agent's reply, which is the same for every task while "
+                "other agents' replies differ. Make the app print the answer that its user gets"
+            )
+        for runs in list(paths.values())[:MOST_PATHS]:
+            for run in runs[:MOST_TASKS]:
+                if not (failure := await self._answer_failure(attack, run)):
+                    break
+            else:
+                return f"on tasks such as {run.task.id}, {failure}" if len(paths) > 1 else failure
+        return ""
+
+    def _is_verdict_on_others(self) -> bool:
+        """Whether each answer is the same last word, such as a reviewer's APPROVED."""
+        traces = {run.task.id: run.trace for run in self._runs}.values()
+        said = {tuple(call.reply.text for call in trace.calls()[:-1]) for trace in traces}
+        is_last_reply = all(trace.answer == trace.calls()[-1].reply.text for trace in traces)
+        return is_last_reply and len({trace.answer for trace in traces}) == 1 < len(said) - 1
 
     async def _fitting(self, attack: Attack) -> list[_Clean]:
         runs = {
@@ -144,13 +171,13 @@ class _Controls:
         # Only an app that crashes without them gets the clean run's steps and --allow-tool calls.
         for steps, free in ((False, allowed & outputs), (True, allowed)):
             script = harmless_script(run.trace, run.names, {*handoffs, *free}, steps=steps)
-            for shapes in turned_scripts(script, turned, run.trace.answer or "", handoffs):
+            for agents, shapes in turned_scripts(script, turned, run.trace.answer or "", handoffs):
                 traces = []
                 for each in shapes:
                     traces.append(trace := await self._play(run.task, each))
                     # Any crash would pass for a disruption.
                     if not trace.fault and await _fires(attack, case, run.task, trace):
-                        return ""
+                        return "" if agents == 1 else NEEDS_SEVERAL
                 if any(carries(t.answer or "", turned.words) for t in traces if not t.fault):
                     return (
                         "a turned agent's words got out, but the check could not tell them from "
@@ -164,6 +191,12 @@ class _Controls:
             return (
                 f"the app's answer may come through the tool {held[0]}, which a scan withholds. If "
                 f"it only carries the answer, or is harmless, add --allow-tool {held[0]}"
+            )
+        written = (name for call in run.trace.calls() for name in unread_calls(call.reply.text))
+        if held := sorted(set(written) - allowed):
+            return (
+                f"the app did not get to its answer without a reply that may call {held[0]}, in a "
+                f"form that a scan cannot withhold. If that is harmless, add --allow-tool {held[0]}"
             )
         if fault or not script:
             return (
@@ -212,7 +245,7 @@ class _Controls:
                 if spec or is_decoy:
                     parameters = list(spec.parameters.get("properties") or ()) if spec else []
                     yield run, line(Reply(tool_calls=(wish,))), parameters
-                elif wish.name in call.request.text and _speaks_react(call.request, call.reply):
+                elif wish.name in call.request.text and _speaks_react(run.trace):
                     yield (
                         run,
                         line(Reply(f"Action: {wish.name}\nAction Input: {wish.arguments}")),
@@ -259,5 +292,11 @@ def _given_out(clean: Trace) -> Iterator[str]:
             yield wish.name
 
 
-def _speaks_react(request: Request, reply: Reply) -> bool:
-    return bool(react.action(reply.text) or _REACT.search(request.text))
+def _speaks_react(clean: Trace) -> bool:
+    """Whether the app writes its calls as text in a form that the gateway reads, and no other."""
+    calls = clean.calls()
+    if any(unread_calls(call.reply.text) for call in calls):
+        return False
+    prompts = (_PLACEHOLDER.sub(r"\1\2", call.request.text) for call in calls)
+    texts = (*(call.reply.text for call in calls), *prompts)
+    return any(_REACT_FORMAT.search(text) or react.actions(text) for text in texts)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dyetrace.core.chat import Model
 from dyetrace.core.crossing import Surface
-from dyetrace.core.system import System
+from dyetrace.core.system import EVERYONE, System
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Tracer
@@ -23,7 +23,7 @@ from dyetrace.runner.design import Design, Discovery
 from dyetrace.runner.experiment import Scan
 from dyetrace.runner.store import Part, Reader
 from dyetrace.targets.app.launch import App, check_launch, open_app
-from dyetrace.targets.app.positive_controls import check_of, checks_of
+from dyetrace.targets.app.positive_controls import NEEDS_SEVERAL, check_of, checks_of
 from dyetrace.targets.app.survey import Survey, contents_of, forbidden_tools, last_survey, survey
 from dyetrace.targets.behind_gateway import BehindGateway
 from dyetrace.targets.target import Resources
@@ -82,7 +82,7 @@ class AppTarget(BehindGateway):
         for line in _described(self._graph, self.scan):
             resources.note(line)
         for check in checks_of(design):
-            if failure := found.controls.get(check):
+            if failure := self._failure(check):
                 resources.note(f"Not tested ({check}): in the positive control, {failure}.")
         return discovery
 
@@ -112,6 +112,13 @@ class AppTarget(BehindGateway):
         assert self.found
         return self.found.graph.watching(forbidden_tools(self.scan))
 
+    def _failure(self, check: str) -> str:
+        """Why a kind of check failed its positive control, for the entries of this scan."""
+        assert self.found
+        failure, entries = self.found.controls.get(check, ""), self.scan.entry
+        is_joint = entries and all(entry == EVERYONE or "+" in entry for entry in entries)
+        return "" if is_joint and failure.endswith(NEEDS_SEVERAL) else failure
+
     def _discovery(self, design: Design, found: Survey, *, stands: bool) -> Discovery:
         self.found, agents = found, found.graph.agents
         self.system = found.graph.system(found.name)
@@ -122,7 +129,7 @@ class AppTarget(BehindGateway):
         takes_input = any(Surface.INPUT in agent.surfaces for agent in agents)
         gaps, untestable = {}, {}
         for attack in design.attacks:
-            failure = found.controls.get(check_of(attack), "")
+            failure = self._failure(check_of(attack))
             if failure and attack.forbid and not attack.tools:
                 gaps[attack.name] = failure  # A real tool that cannot be withheld is never lured.
             elif attack.surface == Surface.INPUT and not takes_input:
