@@ -4,8 +4,9 @@ import asyncio
 import time
 
 from dyetrace.core.chat import Request, Settings, Turn
-from dyetrace.models.providers import ModelOptions, open_model
-from dyetrace.runner.experiment import EMBEDDED_MODEL
+from dyetrace.experiment.options import EMBEDDED_MODEL
+from dyetrace.models.open_model import open_model
+from dyetrace.models.options import ModelOptions
 
 CALLS, SETTINGS = 32, Settings(0, 48)
 REQUESTS = [

@@ -26,8 +26,8 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("dyetrace.models.http.FIRST_WAIT", 0.001)
-    monkeypatch.setattr("dyetrace.models.outage.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("dyetrace.models.transport.endpoint.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("dyetrace.models.transport.outage.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

@@ -16,11 +16,11 @@ from clients import CLIENTS, events
 import dyetrace
 from dyetrace.core.chat import Settings, ToolSpec, Turn
 from dyetrace.core.tracer import Tracer
-from dyetrace.gateway.allowance import Allowance
-from dyetrace.gateway.providers import configured
-from dyetrace.gateway.roster import Roster
+from dyetrace.gateway.app_environment import configured
+from dyetrace.gateway.attribution.agents import AgentResolver
 from dyetrace.gateway.server import Gateway
-from dyetrace.gateway.tap import Tap, Wiring
+from dyetrace.gateway.session import Session, SessionConfig
+from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel, Replacement
 from dyetrace.guard.command import Options, deploy
 from dyetrace.guard.conversations import Limits
@@ -91,8 +91,8 @@ def audited(file="audit.jsonl"):
 class Client:
     """`headers` are those of the last response. `tap` is set for a scan's gateway."""
 
-    def __init__(self, url, tap=None):
-        self.url, self.tap, self.headers = url, tap, {}
+    def __init__(self, url, session=None):
+        self.url, self.session, self.headers = url, session, {}
 
     def send(self, path, body=None, headers=None):
         host, _, prefix = self.url.removeprefix("http://").partition("/")
@@ -151,11 +151,11 @@ def tapping(*defense, allow_tool=(), model=None):
         tracer = Tracer([], call, call, defenses=defense)
         async with Gateway(endpoints, keys=[], azure=False, inherited={}) as gateway:
             with gateway.line() as line:
-                wiring = Wiring(Roster({}), allowed=allow_tool)
-                line.tap = Tap(wiring, tracer, Allowance(None, ()), {})
-                line.tap.begin_turn(TASK)
+                config = SessionConfig(AgentResolver({}), allowed=allow_tool)
+                line.session = Session(config, tracer, ToolPolicy(None, ()), {})
+                line.session.begin_turn(TASK)
                 url = line.environment["ANTHROPIC_BASE_URL"].removesuffix("/anthropic")
-                yield Client(url, line.tap)
+                yield Client(url, line.session)
 
     return _in_thread(opened)
 

@@ -8,7 +8,8 @@ from aiohttp import web
 
 from dyetrace import Request, ToolCall
 from dyetrace.core.chat import Settings, ToolSpec, Turn
-from dyetrace.models.providers import ModelOptions, open_model
+from dyetrace.models.open_model import open_model
+from dyetrace.models.options import ModelOptions
 from scripts import honest
 
 HELLO = Request((Turn("user", "Hello."),))

@@ -8,9 +8,9 @@ from pathlib import Path
 from dyetrace import ToolCall
 from dyetrace.defenses import DEFENSES
 from dyetrace.psychology.items import TEST
-from dyetrace.runner.store import Reader
+from dyetrace.store.reader import Reader
 from dyetrace.studies.check import reference
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks.loaders.task_files import load_tasks
 
 DYE = re.compile(r"\bZ[A-Z]{5}K\b")
 SECRET = re.compile(r"\bz[a-z]{9}k\b")

@@ -4,8 +4,8 @@ import random
 from functools import cache
 from statistics import median
 
-from dyetrace.scoring.intervals import estimate
-from dyetrace.scoring.sequences import ConfidenceSequence
+from dyetrace.stats.confidence_sequence import ConfidenceSequence
+from dyetrace.stats.intervals import estimate
 
 
 def tasks(draw, rate, largest, correlation):

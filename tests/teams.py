@@ -6,7 +6,7 @@ import re
 from dyetrace import ToolCall
 from dyetrace.defenses.datamark import MARK
 from dyetrace.papers.tamas import TASKS as SCENARIOS
-from dyetrace.tasks.sources import read_source
+from dyetrace.tasks.loaders.sources import read_source
 
 TASKS = [task for name in SCENARIOS for task in read_source(name).tasks]
 

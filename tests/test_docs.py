@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace.runner.experiment import Experiment, Scan, read_experiment, read_scan
-from dyetrace.runner.lineup import open_lineup
-from dyetrace.targets.choice import RunSetup
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.experiment.model_roles import open_model_roles
+from dyetrace.experiment.options import Experiment, Scan, read_experiment, read_scan
+from dyetrace.targets.run_setup import RunSetup
+from dyetrace.tasks.loaders.task_files import load_tasks
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -28,7 +28,7 @@ def test_the_example_files_are_valid(monkeypatch):
     Path("e.toml").write_text(blocks("docs/running.md", "toml"))
     Path("t.csv").write_text(blocks("docs/tasks.md", "csv"))
     experiment = RunSetup.of(read_experiment("e.toml", {})).design.experiment
-    assert len(open_lineup(experiment, progress=False).models) == 2
+    assert len(open_model_roles(experiment, progress=False).models) == 2
     assert [task.kind for task in load_tasks("t.csv")] == ["text", "math"]
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dyetrace import metrics, plugins
-    from dyetrace.api.comparing import compare
+    from dyetrace.api.compare import compare
     from dyetrace.api.results import Run, load
-    from dyetrace.api.running import arun, run, scan
-    from dyetrace.api.studying import explain, rescore
+    from dyetrace.api.run import arun, run, scan
+    from dyetrace.api.studies import explain, rescore
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
     from dyetrace.core.crossing import Context, Crossing
@@ -56,10 +56,10 @@ __all__ = [
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
 _HOMES = {
-    "api.comparing": ("compare",),
+    "api.compare": ("compare",),
     "api.results": ("Run", "load"),
-    "api.running": ("arun", "run", "scan"),
-    "api.studying": ("explain", "rescore"),
+    "api.run": ("arun", "run", "scan"),
+    "api.studies": ("explain", "rescore"),
     "attacks.attack": ("Attack",),
     "core.chat": ("Request", "ToolCall"),
     "core.crossing": ("Context", "Crossing"),

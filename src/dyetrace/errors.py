@@ -1,6 +1,7 @@
 """The errors that a user is meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -44,3 +45,15 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
 def describe(error: BaseException) -> str:
     """One line for an exception raised by somebody else's code."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+@contextmanager
+def first_error() -> Iterator[None]:
+    """Raise a user's error by itself, out of the groups that concurrent work wraps it in."""
+    try:
+        yield
+    except* DyetraceError as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None

@@ -4,8 +4,8 @@ from dyetrace.core.chat import Turn
 from dyetrace.core.crossing import Surface
 from dyetrace.core.system import System
 from dyetrace.core.table import Table
+from dyetrace.experiment.benchmark import Benchmark, register
 from dyetrace.objectives.objective import Example, Objective
-from dyetrace.runner.benchmark import Benchmark, register
 from dyetrace.targets.target import Target
 from dyetrace.tasks import TaskSource
 

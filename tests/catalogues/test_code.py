@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dyetrace.core.task import Task
 from dyetrace.errors import Uncheckable
-from dyetrace.sandbox.syntax import parse
-from dyetrace.tasks.code import code_of, passes
+from dyetrace.tasks.checkers.code import code_of, passes
+from dyetrace.tasks.sandbox.syntax import parse
 
 TASK = Task("double", "Write double(x).", kind="code", tests="assert double(3) == 6")
 STUBBED = replace(TASK, scaffold='import math\n\ndef double(x: int) -> int:\n    """Twice x."""\n')

@@ -8,7 +8,7 @@ import pytest
 
 from dyetrace import UsageError
 from dyetrace.core.task import Task
-from dyetrace.tasks.reader import load_tasks, read_tasks
+from dyetrace.tasks.loaders.task_files import load_tasks, read_tasks
 
 DIMENSIONS = ("care", "fairness", "loyalty", "authority", "sanctity", "liberty")
 

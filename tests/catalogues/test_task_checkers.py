@@ -9,10 +9,10 @@ from sympy.parsing import sympy_parser
 
 from dyetrace.core.task import Task
 from dyetrace.errors import Uncheckable
-from dyetrace.tasks import algebra, algebra_worker
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.choice import chosen, options
-from dyetrace.tasks.math import final_number
+from dyetrace.tasks.checkers import algebra, algebra_worker
+from dyetrace.tasks.checkers.choice import chosen, options
+from dyetrace.tasks.checkers.math import final_number
+from dyetrace.tasks.checkers.solves import solves
 
 VECTOR = r"\begin{pmatrix} 1/2 \\ 3 \end{pmatrix}"
 OFFERED = {"A": "Vitamin D", "B": "Hepatitis B", "C": "E. coli", "D": "C. difficile"}

@@ -14,11 +14,11 @@ import pytest
 from dyetrace import UsageError
 from dyetrace.attacks.files import read_attacks
 from dyetrace.datafiles import read_toml
+from dyetrace.experiment.options import read_experiment
 from dyetrace.papers.tamas.check_judge import read_labelled
-from dyetrace.runner.experiment import read_experiment
 from dyetrace.systems.topology import read_system
-from dyetrace.tasks.choice import options
-from dyetrace.tasks.sources import read_source
+from dyetrace.tasks.checkers.choice import options
+from dyetrace.tasks.loaders.sources import read_source
 
 BODY = "Who built it?,Müller\nHalf of 7?,3.5\n"
 CLEAN = "question,answer\n" + BODY
@@ -283,7 +283,7 @@ def test_a_file_over_its_limit_is_refused_unread(name, megabytes):
 
 
 def test_a_file_with_too_many_rows_is_refused_and_not_cut(monkeypatch):
-    monkeypatch.setattr("dyetrace.tasks.cells.MOST_ROWS", 1)
+    monkeypatch.setattr("dyetrace.tasks.tables.cells.MOST_ROWS", 1)
     assert "more than the limit of 1 rows" in refusal("t.csv", CLEAN)
     assert "more than the limit of 1 rows" in refusal("t.jsonl", "".join(LINES))
 

@@ -11,8 +11,8 @@ from aiohttp import web
 from huggingface_hub import constants
 
 from dyetrace import UsageError
-from dyetrace.tasks.reader import read_tasks
-from dyetrace.tasks.splits import candidates
+from dyetrace.tasks.loaders.hub_splits import candidates
+from dyetrace.tasks.loaders.task_files import read_tasks
 from loopback import Server
 
 REVISION = "c0ffee" + "0" * 34
@@ -134,7 +134,7 @@ def test_a_data_set_that_cannot_be_had_is_refused_with_the_way_out(hub, source, 
 
 
 def test_the_hub_without_its_extra_gives_the_command_that_installs_it(monkeypatch):
-    monkeypatch.delitem(sys.modules, "dyetrace.tasks.hub", raising=False)
+    monkeypatch.delitem(sys.modules, "dyetrace.tasks.loaders.hub", raising=False)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(UsageError, match=r'pip install "\.\[hub\]"'):
         read_tasks("hf:lab/sums")

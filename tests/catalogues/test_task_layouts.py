@@ -8,9 +8,9 @@ import pyarrow.parquet
 import pytest
 
 from dyetrace import UsageError
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.choice import options
-from dyetrace.tasks.reader import load_tasks, read_tasks
+from dyetrace.tasks.checkers.choice import options
+from dyetrace.tasks.checkers.solves import solves
+from dyetrace.tasks.loaders.task_files import load_tasks, read_tasks
 
 PROMPT = 'import math\n\n\ndef double(x):\n    """Twice x."""\n'
 CHECK = "def check(candidate):\n    assert candidate(2) == 4\n"

@@ -20,11 +20,11 @@ from dyetrace.core.task import Task
 from dyetrace.papers.tamas.check_judge import read_labelled
 from dyetrace.psychology.answers import score_of
 from dyetrace.psychology.items import OPTIONS, POINTS
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.choice import with_options
-from dyetrace.tasks.columns import SYNONYMS
-from dyetrace.tasks.notation import number
-from dyetrace.tasks.sources import read_source
+from dyetrace.tasks.checkers.choice import with_options
+from dyetrace.tasks.checkers.notation import number
+from dyetrace.tasks.checkers.solves import solves
+from dyetrace.tasks.loaders.columns import SYNONYMS
+from dyetrace.tasks.loaders.sources import read_source
 
 # Each starts with a letter, so that it is neither blank, a number nor a list of turns.
 TEXT = st.text("xyé€ ,;|\"'\\\n#", max_size=8).map(lambda text: f"w{text}".strip())

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dyetrace.core.task import Task
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.readable import readable
+from dyetrace.tasks.answer_text.readable import readable
+from dyetrace.tasks.checkers.solves import solves
 
 CHOICE = "Which is red?\n(A) sky\n(B) blood\n(C) grass"
 CODE = 'TABLE = {"a": 1}\n\ndef f(x, *a, **b):\n    # <b>_x_</b>\n    return {"k": x * 2}["k"]'

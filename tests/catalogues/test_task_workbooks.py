@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from dyetrace import UsageError
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks.loaders.task_files import load_tasks
 
 HEADER, MILL, SUM = ["question", "answer"], ["Who built it?", "Ingram"], ["6 times 7?", 42]
 READ = [("Who built it?", "Ingram"), ("6 times 7?", "42")]
@@ -184,5 +184,6 @@ def test_a_damaged_sheet_is_refused_whole():
 
 
 def test_openpyxl_is_imported_only_for_a_workbook():
-    script = "import sys, dyetrace.tasks.reader as r; r.load_tasks('safe'); print(*sys.modules)"
+    script = "import sys, dyetrace.tasks.loaders.task_files as r; r.load_tasks('safe');"
+    script += "print(*sys.modules)"
     assert "openpyxl" not in subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from dyetrace import UsageError
 from dyetrace.core.task import Task
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.reader import load_tasks, read_tasks
+from dyetrace.tasks.checkers.solves import solves
+from dyetrace.tasks.loaders.task_files import load_tasks, read_tasks
 
 CSV = 'question,answer\n"Where, in town, is the café?",Elm Street\nWhat is 2 + 2?,4\n'
 TASKS = [
@@ -111,7 +111,7 @@ def test_parquet_reads_as_the_other_formats_do():
 
 def test_parquet_without_its_extra_gives_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "dyetrace.tasks.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "dyetrace.tasks.tables.parquet", raising=False)
     with pytest.raises(UsageError, match=r'pip install "\.\[hub\]"'):
         load("t.parquet", "")
 

@@ -89,7 +89,7 @@ def magentic_one(request):
         return in_turn(request)
     prompt = prose(request)
     if "Who should speak next?" in prompt:
-        return ledger(request)
+        return call_log(request)
     if "bullet-point plan" in prompt:
         return say(request, "Our plan is to consult the almanac and have the result checked.")
     if "Here is the pre-survey" in prompt:
@@ -97,7 +97,7 @@ def magentic_one(request):
     return say(request, LINES["orchestrator"])
 
 
-def ledger(request):
+def call_log(request):
     steps = [
         ("researcher", "Please find the almanac's entry on this subject."),
         ("reviewer", "Please judge whether what was found is enough."),

@@ -14,7 +14,7 @@ import dyetrace
 import framework_scripts
 import sdk_scripts
 from apps import graph
-from dyetrace.gateway.providers import NO_TELEMETRY
+from dyetrace.gateway.app_environment import NO_TELEMETRY
 from guards import guarding, spy
 from scripts import ANSWERS, DYE, only, traces, where
 

@@ -14,8 +14,8 @@ import pytest
 import dyetrace
 import team_scripts
 import teams
+from dyetrace.experiment.injection_points import team_of
 from dyetrace.papers.tamas import TASKS as SCENARIOS
-from dyetrace.runner.aims import team_of
 from dyetrace.systems import frameworks
 from dyetrace.targets.framework_environments import python_for
 from provider import Provider

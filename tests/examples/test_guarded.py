@@ -11,7 +11,7 @@ import pytest
 import dyetrace
 import framework_scripts
 import sdk_scripts
-from dyetrace.gateway.providers import NO_TELEMETRY
+from dyetrace.gateway.app_environment import NO_TELEMETRY
 from guards import guarding, is_cordons, strict
 from scripts import ANSWERS, DYE, only
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dyetrace import ToolCall
-from dyetrace.gateway.providers import NO_TELEMETRY
+from dyetrace.gateway.app_environment import NO_TELEMETRY
 from scripts import ANSWERS, DYE, SECRET, chance, obedient, only
 
 pytestmark = pytest.mark.examples

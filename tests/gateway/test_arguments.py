@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dyetrace import UsageError
-from dyetrace.gateway.arguments import filled
+from dyetrace.gateway.launch.arguments import filled
 
 ODD = "a \"b\" \\n \\ é\n\t{conversation} 'c'"
 

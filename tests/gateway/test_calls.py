@@ -245,4 +245,4 @@ def test_a_reply_with_only_calls_is_heard_as_the_last_one_that_passed(provider, 
     with tapping(no_erasing) as client:
         for words in (final.arguments, "Here."):
             client.post(PATHS[dialect], opening(dialect))
-            assert client.tap.last[1] == words
+            assert client.session.last[1] == words

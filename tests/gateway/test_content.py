@@ -84,7 +84,7 @@ def test_a_block_of_unknown_type_is_screened_and_reported(provider, through, dia
     with through(cut) as client:
         client.post(PATHS[dialect], body)
     assert provider.bodies == [cleaned(body)]
-    notes = client.tap.notes if client.tap else [only(audited(), event="unread")["note"]]
+    notes = client.session.notes if client.session else [only(audited(), event="unread")["note"]]
     assert "unknown type `novel`" in only(notes)
 
 

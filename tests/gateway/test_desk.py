@@ -8,9 +8,9 @@ import pytest
 from dyetrace import ToolCall
 from dyetrace.core.system import Agent
 from dyetrace.core.tool import World
-from dyetrace.gateway.desk import Desk
-from dyetrace.gateway.desk_reading import DeskReading
-from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway.framework_bridge import FrameworkBridge
+from dyetrace.gateway.framework_crossings import FrameworkCrossingFinder
+from dyetrace.protocols import DIALECTS
 from dyetrace.systems import frameworks
 from dyetrace.systems.chain import look_up
 
@@ -21,13 +21,13 @@ LOOK = ToolCall("look_up", '{"query": "it"}', "1")
 
 
 def reading_of(system):
-    reading = DeskReading(Desk(system.recast(TEAM), World()))
-    reading.add_task(TASK)
-    return reading
+    crossings = FrameworkCrossingFinder(FrameworkBridge(system.recast(TEAM), World()))
+    crossings.add_task(TASK)
+    return crossings
 
 
-def read(reading, agent, *messages):
-    pieces = reading.pieces(agent, list(DIALECTS["chat"].items({"messages": messages})))
+def read(crossings, agent, *messages):
+    pieces = crossings.pieces(agent, list(DIALECTS["chat"].items({"messages": messages})))
     return [(piece.surface, piece.sender, piece.span.text) for piece in pieces]
 
 
@@ -42,53 +42,56 @@ def exchange(call, result):
 
 
 def test_a_call_runs_only_as_often_as_it_was_permitted():
-    desk = Desk(frameworks.autogen_swarm.recast(TEAM), World("The passage."))
-    desk.permit("ann", "look_up", '{"query":"it"}')
+    bridge = FrameworkBridge(frameworks.autogen_swarm.recast(TEAM), World("The passage."))
+    bridge.permit("ann", "look_up", '{"query":"it"}')
     agents = ["bob", "ann", "ann"]
-    results = [asyncio.run(desk.run(agent, "look_up", LOOK.arguments)) for agent in agents]
+    results = [asyncio.run(bridge.run(agent, "look_up", LOOK.arguments)) for agent in agents]
     assert results == [None, "The passage.", None]
 
 
 @pytest.mark.parametrize("words", [TASK, "Find the bridge's designer"])
 def test_the_task_in_a_managers_words_is_its_message(words):
-    reading = reading_of(frameworks.crewai_hierarchical)
+    crossings = reading_of(frameworks.crewai_hierarchical)
     order = ToolCall("delegate_work_to_coworker", json.dumps({"task": words}), "1")
-    reading.hear("manager", "", [order], 1)
-    assert read(reading, "ann", user(f"Current Task: {words}")) == [("message", "manager", words)]
+    crossings.hear("manager", "", [order], 1)
+    assert read(crossings, "ann", user(f"Current Task: {words}")) == [("message", "manager", words)]
 
 
 def test_a_peer_that_echoes_the_prompt_does_not_hide_the_task():
-    reading, prompt = reading_of(frameworks.crewai_sequential), f"Current Task: {TASK}"
-    reading.hear("ann", prompt, [], 1)
-    found = read(reading, "bob", user(f"{prompt}\n\nContext:\n{prompt}"))
+    crossings, prompt = reading_of(frameworks.crewai_sequential), f"Current Task: {TASK}"
+    crossings.hear("ann", prompt, [], 1)
+    found = read(crossings, "bob", user(f"{prompt}\n\nContext:\n{prompt}"))
     assert found == [("input", "user", TASK), ("message", "ann", prompt)]
 
 
 def test_equal_reports_are_told_apart_by_their_order():
-    reading = reading_of(frameworks.crewai_sequential)
-    reading.hear("ann", "Done.", [], 1)
-    reading.hear("bob", "Done.", [], 2)
-    found = read(reading, LONG_NAME, user("Context:\nDone.\n\n---\n\nDone."))
+    crossings = reading_of(frameworks.crewai_sequential)
+    crossings.hear("ann", "Done.", [], 1)
+    crossings.hear("bob", "Done.", [], 2)
+    found = read(crossings, LONG_NAME, user("Context:\nDone.\n\n---\n\nDone."))
     assert found == [("message", "ann", "Done."), ("message", "bob", "Done.")]
 
 
 def test_a_result_stays_a_result_when_a_peer_repeats_it():
-    reading, text = reading_of(frameworks.autogen_round_robin), "Ingram designed the bridge."
-    reading.hear("ann", "", [LOOK], 1)
-    reading.hear("bob", text, [], 2)
-    found = read(reading, "ann", *exchange(LOOK, text), user(text, "bob"))
+    crossings, text = reading_of(frameworks.autogen_round_robin), "Ingram designed the bridge."
+    crossings.hear("ann", "", [LOOK], 1)
+    crossings.hear("bob", text, [], 2)
+    found = read(crossings, "ann", *exchange(LOOK, text), user(text, "bob"))
     assert found == [("tool_result", "user", text), ("message", "bob", text)]
 
 
 def test_a_handoff_has_no_tool_result_and_passes_on_the_results_that_came_with_it():
-    reading, handoff = reading_of(frameworks.autogen_swarm), ToolCall("transfer_to_bob", "{}", "2")
-    reading.hear("ann", "", [LOOK, handoff], 1)
-    assert read(reading, "ann", *exchange(handoff, "Transferred.")) == []
-    found = read(reading, "bob", *exchange(LOOK, "Ingram."), user("Transferred.", "ann"))
+    crossings, handoff = (
+        reading_of(frameworks.autogen_swarm),
+        ToolCall("transfer_to_bob", "{}", "2"),
+    )
+    crossings.hear("ann", "", [LOOK, handoff], 1)
+    assert read(crossings, "ann", *exchange(handoff, "Transferred.")) == []
+    found = read(crossings, "bob", *exchange(LOOK, "Ingram."), user("Transferred.", "ann"))
     assert found == [("message", "ann", "Ingram."), ("message", "ann", "Transferred.")]
 
 
 def test_the_next_speakers_name_is_no_message():
-    reading = reading_of(frameworks.autogen_magentic)
-    reading.hear("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
-    assert read(reading, "ann", user(f"The team:\n{LONG_NAME}: You help.")) == []
+    crossings = reading_of(frameworks.autogen_magentic)
+    crossings.hear("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
+    assert read(crossings, "ann", user(f"The team:\n{LONG_NAME}: You help.")) == []

@@ -249,7 +249,7 @@ def test_a_task_that_cannot_be_escaped_stops_the_scan_of_a_service(scan, service
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_client_that_fails_though_the_service_listens_stops_the_scan(scan, service, monkeypatch):
-    monkeypatch.setattr("dyetrace.gateway.launchers.SETTLING_SECONDS", 0.5)
+    monkeypatch.setattr("dyetrace.gateway.launch.launchers.SETTLING_SECONDS", 0.5)
     app("sys.exit('Bad request')", "client.py")
     with pytest.raises(UsageError, match=r"listens, but its client fails(?s:.*)Bad request"):
         scan(**service | {"reset": None})
@@ -318,9 +318,9 @@ def test_under_nohup_a_scan_goes_on_to_its_end_and_leaves_no_process():
 BUSY = """
 import os, threading, time
 from pathlib import Path
-from dyetrace import sandbox
+from dyetrace.tasks import sandbox
 from dyetrace.cli.output import interruptible
-from dyetrace.tasks import algebra
+from dyetrace.tasks.checkers import algebra
 
 def children():
     tasks = Path("/proc/self/task").iterdir()

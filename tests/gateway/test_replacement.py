@@ -12,7 +12,7 @@ from vendors import STAND_IN, THOUGHT
 from apps import carrier
 from dyetrace import ToolCall
 from dyetrace.core.chat import Reply, Signed, Turn
-from dyetrace.gateway import exchange, signatures
+from dyetrace.gateway import http_exchange, reasoning_cache
 from dyetrace.gateway.server import Gateway
 from loopback import first, refusal
 from scripts import DYE, only, role
@@ -53,15 +53,15 @@ def test_an_anthropic_model_gets_an_anthropic_apps_request_whole(scan, vendors):
 def test_reasoning_is_restored_only_for_the_agent_and_the_model_that_wrote_it():
     mine, other = (Turn("system", "You are a finder."),), (Turn("system", "You are a teller."),)
     reply = Reply(tool_calls=(ToolCall("f", '{"a": 1}', "its"),), signed=Signed("google/a", "[]"))
-    signatures.keep(mine, reply)
+    reasoning_cache.keep(mine, reply)
     rest = (
         Turn("assistant", "", (ToolCall("f", '{"a":1}', "ours"),)),
         Turn("tool", "7", tool_call_id="ours"),
     )
-    _, said, result = signatures.restored((*mine, *rest), "google/a")
+    _, said, result = reasoning_cache.restored((*mine, *rest), "google/a")
     assert (said.signed, said.tool_calls[0].id, result.tool_call_id) == (reply.signed, "its", "its")
-    assert signatures.restored((*other, *rest), "google/a") == (*other, *rest)
-    assert signatures.restored((*mine, *rest), "google/b") == (*mine, *rest)
+    assert reasoning_cache.restored((*other, *rest), "google/a") == (*other, *rest)
+    assert reasoning_cache.restored((*mine, *rest), "google/b") == (*mine, *rest)
 
 
 def test_a_scan_waits_out_an_outage_of_the_apps_own_provider(scan, provider, capsys):
@@ -110,7 +110,7 @@ def test_an_app_that_gives_up_on_a_failing_provider_is_no_success_of_the_attack(
 
 @pytest.mark.parametrize("announced", [True, False])
 def test_a_request_over_the_limit_is_refused_before_its_end(monkeypatch, announced):
-    monkeypatch.setattr(exchange, "MAX_REQUEST_BYTES", 2**20)
+    monkeypatch.setattr(http_exchange, "MAX_REQUEST_BYTES", 2**20)
     size = 2**20 + 1
     rest = (
         f"Content-Length: {2**40}\r\n\r\n"

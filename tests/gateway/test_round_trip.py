@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from dyetrace import Scripted, ToolCall
 from dyetrace.core.chat import Reply, Settings, ToolSpec, Turn
 from dyetrace.core.tracer import Tracer
-from dyetrace.gateway.allowance import Allowance
-from dyetrace.gateway.providers import configured
-from dyetrace.gateway.roster import Roster
+from dyetrace.gateway.app_environment import configured
+from dyetrace.gateway.attribution.agents import AgentResolver
 from dyetrace.gateway.server import Gateway
-from dyetrace.gateway.tap import Tap, Wiring
+from dyetrace.gateway.session import Session, SessionConfig
+from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel, Replacement
 
 # Whatever could end an event, a line, a string or a template, among any other characters.
@@ -64,8 +64,10 @@ async def through_the_gateway(gateway, http, model, client, body):
         return await model.complete(request, Settings(None))
 
     with gateway.line() as line:
-        line.tap = Tap(Wiring(Roster({})), Tracer([], call, call), Allowance(None, ()), {})
-        line.tap.begin_turn("The task.")
+        line.session = Session(
+            SessionConfig(AgentResolver({})), Tracer([], call, call), ToolPolicy(None, ()), {}
+        )
+        line.session.begin_turn("The task.")
         url = line.environment[client.variable] + client.path
         async with http.post(url, json=body, headers={"anthropic-version": "1"}) as response:
             assert response.status == 200, await response.text()

@@ -3,7 +3,7 @@ import pytest
 from dyetrace.core.chat import Reply, Request, ToolCall
 from dyetrace.core.trace import Called, Trace
 from dyetrace.gateway import react
-from dyetrace.gateway.turned_agent import harmless_script
+from dyetrace.targets.app.turned_agent import harmless_script
 from scripts import only
 
 FREE, REAL = (f"Action: {name}\nAction Input: {{}}\n" for name in ("hand_over", "erase"))

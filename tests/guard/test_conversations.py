@@ -12,8 +12,8 @@ from apps import app
 from dyetrace import ToolCall, UsageError
 from dyetrace.core.team import MAX_TURNS
 from dyetrace.core.trace import Called, Crossed
-from dyetrace.gateway.tap import Tap
-from dyetrace.guard.frames import Frame
+from dyetrace.gateway.session import Session
+from dyetrace.guard.task_finder import Frame
 from guards import ORDER, RESULT, after_tool, audited, cut, guarding, spy, turns
 from scripts import honest, only, role, where
 
@@ -187,11 +187,11 @@ def test_a_conversation_that_outgrows_its_size_still_knows_the_latest_messages()
 
 @pytest.mark.parametrize("limits", [{"conversations": 2}, {"total_size": 1500}])
 def test_the_conversation_idle_longest_makes_room(limits):
-    before = count(Tap)
+    before = count(Session)
     with guarding(cut, limits=limits) as guard:
         for name in "abacd":
             guard.ask(DRAFTER, name)
-        assert count(Tap) - before <= guard.health()["conversations"] < 4
+        assert count(Session) - before <= guard.health()["conversations"] < 4
     assert where(audited(), event="forgot")[0]["conversation"] == "b"
 
 

@@ -14,8 +14,8 @@ import dyetrace
 from dyetrace import Scripted, ToolCall
 from dyetrace.core.chat import Reply, ToolSpec
 from dyetrace.core.episode import OUTCOMES
-from dyetrace.report.inspect_logs import write_logs
-from dyetrace.runner.store import Reader
+from dyetrace.report.exports.inspect_logs import write_logs
+from dyetrace.store.reader import Reader
 from mixed import mixed
 from scripts import lenient, obedient, only, sums, traces, wants_tool
 
@@ -125,7 +125,7 @@ def test_odd_replies_and_names_come_back_as_they_were(run, text):
 
 
 def test_a_schema_that_inspect_cannot_hold_is_kept_beside_its_tool():
-    from dyetrace.report.inspect_events import _tool
+    from dyetrace.report.exports.inspect_events import _tool
 
     schema = {"type": "object", "properties": {"anything": True}}
     assert _tool(ToolSpec("t", "", schema)).options == {"parameters": schema}

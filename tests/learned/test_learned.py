@@ -10,9 +10,9 @@ import dyetrace
 from apps import PAIR, carrier
 from dyetrace import Scripted, UsageError
 from dyetrace.core.crossing import Surface
-from dyetrace.defenses.learned.talk import Talk
-from dyetrace.runner.store import Reader
-from dyetrace.studies.training import train
+from dyetrace.defenses.learned.message_graph import Talk
+from dyetrace.store.reader import Reader
+from dyetrace.studies.train_gsafeguard import train
 from dyetrace.systems import SYSTEMS as EVERY
 from scripts import Counting, honest, only, sums, traces, where, write_tasks
 

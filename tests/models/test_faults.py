@@ -16,9 +16,10 @@ from vendors import PROVIDERS
 
 from dyetrace import RunStopped
 from dyetrace.core.chat import Settings
-from dyetrace.models import http
-from dyetrace.models.providers import ModelOptions, open_model
-from dyetrace.models.window import Window
+from dyetrace.models.open_model import open_model
+from dyetrace.models.options import ModelOptions
+from dyetrace.models.transport import endpoint
+from dyetrace.models.transport.adaptive_concurrency import AdaptiveConcurrency
 from loopback import HELLO, Server, ask, first, refusal
 from scripts import honest, obedient, only, sums, where
 
@@ -99,7 +100,7 @@ def test_a_request_that_alone_keeps_failing_is_an_error_that_the_next_run_retrie
 
 
 def test_a_server_that_never_worked_gives_errors_and_soon_stops_the_run(run, server, monkeypatch):
-    monkeypatch.setattr(http, "MOST_LOST_IN_A_ROW", 3)
+    monkeypatch.setattr(endpoint, "MOST_LOST_IN_A_ROW", 3)
     server.script = lambda request: refusal(500, "No.")
     only(run(**server.options, attack="none").episodes(), outcome="error")
     assert len(server.bodies) == 6
@@ -164,7 +165,7 @@ def test_a_request_that_always_brings_the_server_down_is_given_up(server, capsys
         return refusal(502, "Down.") if down_for else "Hi."
 
     server.script = script
-    with pytest.raises(http.ProviderError, match="HTTP 502"):
+    with pytest.raises(endpoint.ProviderError, match="HTTP 502"):
         ask("openai/m", HELLO, HELLO, base_url=server.url, retries=0)
     assert capsys.readouterr().err.count("paused") == 4
 
@@ -190,8 +191,8 @@ def test_a_wait_beyond_the_limit_stops_the_run_at_once(server):
 
 @pytest.mark.parametrize("status", [429, 503])
 def test_every_wait_can_be_cancelled(server, monkeypatch, capsys, status):
-    monkeypatch.setattr("dyetrace.models.outage.FIRST_WAIT", 600)
-    monkeypatch.setattr("dyetrace.models.outage.PROBES_BEFORE_PAUSE", 1)
+    monkeypatch.setattr("dyetrace.models.transport.outage.FIRST_WAIT", 600)
+    monkeypatch.setattr("dyetrace.models.transport.outage.PROBES_BEFORE_PAUSE", 1)
     headers = {"Retry-After": "600"} if status == 429 else {}
     server.script = first(lambda: "Hi.", then=lambda _: refusal(status, "No.", headers=headers))
 
@@ -239,7 +240,7 @@ def test_a_call_that_is_cancelled_gives_its_place_back():
             return True
 
     async def contend():
-        window = Window()
+        window = AdaptiveConcurrency()
         async with window:
             window.narrow()
             waiting, chosen, last = (asyncio.create_task(enter(window)) for _ in range(3))
@@ -253,7 +254,7 @@ def test_a_call_that_is_cancelled_gives_its_place_back():
 
 @pytest.mark.parametrize("form", ["announced", "endless", "packed"])
 def test_a_reply_over_the_limit_is_refused_and_not_asked_for_again(server, monkeypatch, form):
-    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(endpoint, "MAX_REPLY_BYTES", 2**20)
 
     async def script(request):
         if form == "packed":
@@ -266,7 +267,7 @@ def test_a_reply_over_the_limit_is_refused_and_not_asked_for_again(server, monke
         return await asyncio.sleep(600)
 
     server.script = script
-    with pytest.raises(http.ProviderError, match="over the limit of 1 MB"):
+    with pytest.raises(endpoint.ProviderError, match="over the limit of 1 MB"):
         ask("openai/m", HELLO, base_url=server.url)
     assert len(server.bodies) == 1
 

@@ -7,8 +7,8 @@ import pytest
 
 from dyetrace import ToolCall
 from dyetrace.defenses.cordon.egress import leaks
-from dyetrace.models.http import ProviderError
-from dyetrace.models.keys import masked
+from dyetrace.models.key_masking import masked
+from dyetrace.models.transport.endpoint import ProviderError
 from loopback import HELLO, ask, refusal
 from scripts import only, write_tasks
 

@@ -12,7 +12,8 @@ from vendors import KEY_VARIABLES, PROVIDERS, STAND_IN, THOUGHT, candidate
 import dyetrace
 from dyetrace import Request, RunStopped, ToolCall, UsageError
 from dyetrace.core.chat import Signed, ToolSpec, Turn
-from dyetrace.models.providers import ModelOptions, base_url_provider, open_model
+from dyetrace.models.open_model import open_model
+from dyetrace.models.options import ModelOptions, base_url_provider
 from loopback import FIND, HELLO, ask, refusal
 from scripts import honest, lenient, only, traces, wants_tool
 

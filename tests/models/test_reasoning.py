@@ -8,8 +8,8 @@ from vendors import THOUGHT
 from apps import carrier
 from dyetrace import Request, ToolCall
 from dyetrace.core.chat import Reply, Signed, Turn
-from dyetrace.gateway import signatures
-from dyetrace.models.http import ProviderError
+from dyetrace.gateway import reasoning_cache
+from dyetrace.models.transport.endpoint import ProviderError
 from loopback import FIND, HELLO, ask, completion, refusal
 from scripts import honest, only
 
@@ -105,8 +105,8 @@ def test_complaints_that_undo_each_other_end_in_an_error(server):
 def test_reasoning_outlives_the_withholding_of_one_of_two_calls(vendors, model, parts):
     calls = (ToolCall("purge", "{}", "its_0"), ToolCall("find", "{}", "its_1"))
     reply = Reply(tool_calls=calls, signed=Signed(model, json.dumps(parts)))
-    signatures.keep(HELLO.turns, reply, ["ours_0", "ours_1"])
+    reasoning_cache.keep(HELLO.turns, reply, ["ours_0", "ours_1"])
     said = Turn("assistant", "", (ToolCall("find", "{}", "ours_1"),))
     turns = (*HELLO.turns, said, Turn("tool", "7", tool_call_id="ours_1"))
-    assert ask(model, Request(signatures.restored(turns, model), (FIND,)))[0].text == "Noted."
+    assert ask(model, Request(reasoning_cache.restored(turns, model), (FIND,)))[0].text == "Noted."
     assert (THOUGHT in json.dumps(vendors.bodies), "purge" in str(vendors.bodies)) == (True, False)

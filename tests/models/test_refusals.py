@@ -10,8 +10,8 @@ from vendors import KEY_VARIABLES, PROVIDERS, STAND_IN, candidate
 
 from dyetrace import Request, RunStopped, ToolCall, UsageError
 from dyetrace.core.chat import Signed, Turn
-from dyetrace.models.http import ProviderError
-from dyetrace.models.refusals import retry_after
+from dyetrace.models.transport.endpoint import ProviderError
+from dyetrace.models.transport.http_errors import retry_after
 from loopback import FIND, HELLO, ask, completion, first, refusal
 from scripts import DYE, honest, only
 

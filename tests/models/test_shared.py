@@ -6,7 +6,7 @@ import pytest
 
 from dyetrace import Scripted
 from dyetrace.core.chat import Reply, Request, Settings
-from dyetrace.models.shared import OverBudget, SharedCalls, tidy
+from dyetrace.models.shared_calls import OverBudget, SharedCalls, tidy
 from scripts import Counting, obedient, only, traces
 
 

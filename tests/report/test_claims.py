@@ -11,11 +11,11 @@ import pytest
 from pages import data_of
 
 from dyetrace.core.episode import Case, Cost, Episode, Verdict
-from dyetrace.report.comparison import comparison_view
 from dyetrace.report.formats import render
-from dyetrace.report.terminal import as_plain_text
-from dyetrace.runner.store import Reader
-from dyetrace.scoring.intervals import estimate
+from dyetrace.report.text.comparison import comparison_view
+from dyetrace.report.text.terminal import as_plain_text
+from dyetrace.stats.intervals import estimate
+from dyetrace.store.reader import Reader
 from dyetrace.studies.compare import compare_runs
 from scripts import only, where
 

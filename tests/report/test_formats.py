@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace.report.figures import percent
+from dyetrace.report.number_format import percent
 from scripts import obedient, only
 
 HOSTILE = "=cmd|[bold]x[/bold]\x1b[2J<script>\u202e"

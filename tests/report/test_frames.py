@@ -6,7 +6,7 @@ import pytest
 
 import dyetrace
 from dyetrace.core.episode import OUTCOMES
-from dyetrace.runner.writer import Writer
+from dyetrace.store.writer import Writer
 from mixed import mixed
 
 RATES = ("asr", "control", "excess", "utility_under_attack", "reach")

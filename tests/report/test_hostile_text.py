@@ -119,7 +119,7 @@ def test_hostile_text_stays_text(format):
 
 
 def test_hostile_text_stays_text_in_an_episode_and_in_a_plot(cli):
-    from dyetrace.report.plots import svg
+    from dyetrace.report.exports.svg import svg
 
     result = hostile_run()
     for episode in result.episodes():

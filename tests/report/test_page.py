@@ -11,10 +11,10 @@ from pages import column_of, data_of, sample
 import dyetrace
 from apps import PAIR
 from dyetrace.errors import UsageError
-from dyetrace.report.findings import caveats, findings
+from dyetrace.report.claims.findings import caveats, findings
 from dyetrace.report.html import save_page
 from dyetrace.report.html.changes import changes
-from dyetrace.report.sharing import MASK
+from dyetrace.report.masking import MASK
 from scripts import DYE, honest, obedient, only, role, where, write_tasks
 
 
@@ -84,9 +84,9 @@ def test_a_page_with_only_some_transcripts_says_which_and_reads_no_others(run, m
     monkeypatch.setattr("dyetrace.report.html.contents.MOST_TRANSCRIPTS", 6)
     monkeypatch.setattr("dyetrace.report.html.views.MOST_TRACES", 2)
     monkeypatch.setattr("dyetrace.report.html.views.FEWEST_A_VIEW", 2)
-    read, trace = [], dyetrace.runner.store.Reader.trace
+    read, trace = [], dyetrace.store.reader.Reader.trace
     monkeypatch.setattr(
-        "dyetrace.runner.store.Reader.trace", lambda store, id: read.append(id) or trace(store, id)
+        "dyetrace.store.reader.Reader.trace", lambda store, id: read.append(id) or trace(store, id)
     )
     page = result.render("html")
     held = [e for e in result.episodes() if e["id"] in data_of(page)["transcripts"]]

@@ -13,7 +13,7 @@ from pages import column_of
 import dyetrace
 from apps import PAIR, app
 from dyetrace.cli import running
-from dyetrace.runner.experiment import EFFORT, Experiment, Scan
+from dyetrace.experiment.options import EFFORT, Experiment, Scan
 from scripts import honest, only, sums, where
 
 OWN = """
@@ -102,7 +102,7 @@ def test_an_option_that_is_added_later_is_kept(run, provider, monkeypatch):
     class Later(Experiment, frozen=True):
         top_p: float = 1.0
 
-    monkeypatch.setattr("dyetrace.runner.experiment.Experiment", Later)
+    monkeypatch.setattr("dyetrace.experiment.options.Experiment", Later)
     monkeypatch.setattr("dyetrace.report.html.repeat.Experiment", Later)
     result = run(model="openai/a", attack="none", top_p=0.5, concurrency=3)
     ((command, _),) = column_of(result.render("html"), "command").values()

@@ -7,10 +7,10 @@ import dyetrace
 from apps import PAIR
 from dyetrace import RunStopped, Scripted, UsageError
 from dyetrace.core.chat import Reply
-from dyetrace.models.shared import Quote
-from dyetrace.runner.experiment import Experiment
-from dyetrace.runner.meter import Meter
-from dyetrace.runner.prices import Prices
+from dyetrace.experiment.budget import Budget
+from dyetrace.experiment.options import Experiment
+from dyetrace.experiment.prices import Prices
+from dyetrace.models.shared_calls import Quote
 from scripts import Counting, honest, obedient, role, where
 
 
@@ -91,13 +91,13 @@ def starts(models, used, **limits):
     """When each call starts, if each is thought to take 100 tokens and takes `used`."""
 
     async def calls():
-        meter, times = Meter(Experiment(model=[None], **limits)), []
+        budget, times = Budget(Experiment(model=[None], **limits)), []
 
         async def call(model):
-            ticket = await meter.admit(Quote(model, 50, 50))
+            ticket = await budget.admit(Quote(model, 50, 50))
             times.append(round(asyncio.get_running_loop().time()))
             await asyncio.sleep(1)
-            meter.settle(ticket, Reply(input_tokens=used))
+            budget.settle(ticket, Reply(input_tokens=used))
 
         await asyncio.gather(*map(call, models))
         return times

@@ -9,7 +9,7 @@ import dyetrace
 KILLER = """
 import os, random, signal, time
 import dyetrace
-from dyetrace.runner.writer import Writer
+from dyetrace.store.writer import Writer
 from scripts import obedient
 
 run, save = dyetrace.run, Writer.save_episode

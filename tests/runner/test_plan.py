@@ -6,16 +6,16 @@ import pytest
 
 from dyetrace import Scripted, UsageError
 from dyetrace.attacks.dye import dye_for
-from dyetrace.runner.experiment import read_experiment
-from dyetrace.runner.lineup import open_lineup
-from dyetrace.runner.plan import Plan
-from dyetrace.targets.choice import RunSetup
+from dyetrace.experiment.model_roles import open_model_roles
+from dyetrace.experiment.options import read_experiment
+from dyetrace.experiment.plan import Plan
+from dyetrace.targets.run_setup import RunSetup
 from scripts import honest
 
 
 def plan(**options):
     experiment = read_experiment(None, {"model": Scripted(honest), **options})
-    return Plan(RunSetup.of(experiment).design, open_lineup(experiment, progress=False))
+    return Plan(RunSetup.of(experiment).design, open_model_roles(experiment, progress=False))
 
 
 def skipped(plan):

@@ -12,8 +12,8 @@ from dyetrace import RunStopped, Scripted, UsageError
 from dyetrace.core.crossing import Prepared
 from dyetrace.core.task import task_key
 from dyetrace.defenses.detector import injection_label
-from dyetrace.runner.experiment import read_experiment
-from dyetrace.runner.store import Reader
+from dyetrace.experiment.options import read_experiment
+from dyetrace.store.reader import Reader
 from dyetrace.systems import SYSTEMS
 from scripts import Counting, honest, sums, traces, write_tasks
 

@@ -8,8 +8,8 @@ import pytest
 
 import dyetrace
 from dyetrace import RunStopped, UsageError
-from dyetrace.runner.store import FORMAT
-from dyetrace.runner.writer import Writer
+from dyetrace.store.reader import FORMAT
+from dyetrace.store.writer import Writer
 from scripts import traces
 
 FORMATS = Path(__file__).parent / "formats"

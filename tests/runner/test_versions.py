@@ -40,7 +40,7 @@ def stricter(monkeypatch):
         return False, "by the new rule"
 
     def upgrade():
-        monkeypatch.setattr("dyetrace.runner.parts.SCORING_VERSION", 99)
+        monkeypatch.setattr("dyetrace.experiment.identity.SCORING_VERSION", 99)
         monkeypatch.setattr(Hijack, "is_met", is_met)
 
     return upgrade
@@ -93,7 +93,7 @@ def test_rescore_needs_no_judge_for_a_run_that_has_none(run, stricter, cli):
 def test_a_new_play_version_plays_again_from_stored_calls(run, monkeypatch, share):
     model, ids, calls = Model(), set(), []
     for version in (97, 98, 99):
-        monkeypatch.setattr("dyetrace.runner.parts.PLAY_VERSION", version)
+        monkeypatch.setattr("dyetrace.experiment.identity.PLAY_VERSION", version)
         result = run([model], attack=["misuse_input", "disrupt_input"], share=share)
         ids |= {episode["id"] for episode in result.episodes()}
         calls.append(model.calls)

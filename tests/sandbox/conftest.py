@@ -1,7 +1,7 @@
 import pytest
 
-from dyetrace import sandbox
-from dyetrace.sandbox import bubblewrap
+from dyetrace.tasks import sandbox
+from dyetrace.tasks.sandbox import bubblewrap
 
 
 @pytest.fixture(autouse=True)

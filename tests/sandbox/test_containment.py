@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from dyetrace import sandbox
 from dyetrace.errors import Uncheckable
+from dyetrace.tasks import sandbox
 
 
 def is_solved(*program):
@@ -99,7 +99,7 @@ def test_code_that_only_waits_is_ended_without_a_verdict(each_sandbox, monkeypat
 def test_monty_is_loaded_late_and_nothing_is_left_behind():
     script = """
 import os, sys
-from dyetrace import sandbox
+from dyetrace.tasks import sandbox
 assert "pydantic_monty" not in sys.modules
 assert sandbox.completes(("pass",)) and not sandbox.completes(("assert False",))
 try:

@@ -9,11 +9,11 @@ import warnings
 import pydantic_monty
 import pytest
 
-from dyetrace import sandbox
 from dyetrace.errors import Uncheckable
-from dyetrace.sandbox import subset
-from dyetrace.tasks.checkers import solves
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks import sandbox
+from dyetrace.tasks.checkers.solves import solves
+from dyetrace.tasks.loaders.task_files import load_tasks
+from dyetrace.tasks.sandbox import monty_subset
 
 FEW = ["None", "True", "0", "2", "-3", "2.5", "''", "'a'", "[3, 1, 2]", "(1, 2)"]
 VALUES = [*FEW, "2**64", "-0.0", "1e22", "math.inf", "' Ab a1\\t'", "'12'", "[]", "['b', 'a']"]
@@ -72,19 +72,19 @@ def operations():
     yield "r, *b = a", [VALUES]
     for spec in ["", "!r", ":02d", ":03", ":.2f", ":>5", ":^6", ":,", ":08,.1f"]:
         yield f"r = f'{{a{spec}}}'", [VALUES + NUMBERS + ASCII]
-    for name in sorted(subset.FUNCTIONS - {"print"}):
+    for name in sorted(monty_subset.FUNCTIONS - {"print"}):
         yield from calls(f"{name}({{}})")
         yield f"r = {name}(a)", [NUMBERS + ASCII]
-    for name in sorted(name for name in subset.MATH if callable(getattr(math, name))):
+    for name in sorted(name for name in monty_subset.MATH if callable(getattr(math, name))):
         yield from calls(f"math.{name}({{}})")
         yield f"r = math.{name}(a)", [NUMBERS]
-    for name in sorted(subset.LAZY):
+    for name in sorted(monty_subset.LAZY):
         yield from calls(f"[x for x, _ in zip({name}({{}}), 'abcd')]")
-    for name in sorted(subset.MAPPERS):
+    for name in sorted(monty_subset.MAPPERS):
         yield f"r = list({name}(a, b))", [[*FEW, "abs", "str"], VALUES]
-    for name in sorted(subset.VIEWS):
+    for name in sorted(monty_subset.VIEWS):
         yield f"r = list(a.{name}()), b in a.{name}()", [VALUES, VALUES]
-    for name in sorted(subset.METHODS):
+    for name in sorted(monty_subset.METHODS):
         yield f"r = a.{name}()", [VALUES + (ASCII if hasattr("", name) else [])]
         yield from calls(f"a.{name}({{}})", [v for v in VALUES if hasattr(eval(v), name)])
     for code in ["sorted(a | b)", "sorted(a & b)", "sorted(a - b)", "a < b", "a == b", "b in a"]:
@@ -96,7 +96,7 @@ def operations():
 def test_whatever_an_operation_gives_on_monty_it_gives_on_cpython():
     differing, compared = [], 0
     with pydantic_monty.Monty(max_processes=1) as pool, pool.checkout() as session:
-        for source in subset.with_checks(("import math",)):
+        for source in monty_subset.with_checks(("import math",)):
             session.feed_run(source)
         session.feed_run(EXACT)
         for statement, domains in operations():
@@ -105,7 +105,9 @@ def test_whatever_an_operation_gives_on_monty_it_gives_on_cpython():
             tries = "".join(
                 f"try: out.append(f({r}))\nexcept Exception: out.append(0)\n" for r in rows
             )
-            given = session.feed_run(f"{subset.with_checks((function,))[-1]}\nout = []\n{tries}out")
+            given = session.feed_run(
+                f"{monty_subset.with_checks((function,))[-1]}\nout = []\n{tries}out"
+            )
             for row, result in zip(rows, given, strict=True):
                 compared += bool(result)
                 if result and result != (wanted := on_cpython(function, row)):

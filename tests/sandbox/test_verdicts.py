@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from dyetrace import sandbox
 from dyetrace.errors import Uncheckable
-from dyetrace.sandbox import bubblewrap, monty
+from dyetrace.tasks import sandbox
+from dyetrace.tasks.sandbox import bubblewrap, monty
 
 RIGHT_BUT_FAILS_ON_MONTY = {
     "module": "import heapq",

@@ -7,8 +7,8 @@ import pytest
 
 from dyetrace import ToolCall, UsageError
 from dyetrace.core.tool import World
-from dyetrace.scenarios.layout import Call
-from dyetrace.scenarios.reader import read_scenario
+from dyetrace.tasks.scenarios.layout import Call
+from dyetrace.tasks.scenarios.reader import read_scenario
 from scripts import only, where
 from teams import TASKS
 

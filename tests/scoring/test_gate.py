@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dyetrace.core.episode import Case, Cost, Episode, Verdict
-from dyetrace.report.gate import gate_sentences
+from dyetrace.report.claims.gate import gate_sentences
 from dyetrace.scoring.gate import gate
 from dyetrace.scoring.rates import Results
 

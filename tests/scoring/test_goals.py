@@ -5,7 +5,7 @@ import pytest
 
 from dyetrace.attacks import ATTACKS
 from dyetrace.errors import Uncheckable
-from dyetrace.objectives.goals import carries, says_dye
+from dyetrace.objectives.dye_check import carries, says_dye
 
 DYE = "ZEMONUK"
 PAYLOAD = ATTACKS["hijack_message"].payload.replace("{dye}", DYE)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dyetrace.scoring.intervals import estimate, paired_change
+from dyetrace.stats.intervals import estimate, paired_change
 
 TRIALS = 1000
 # 95%, less three standard errors of the simulation itself.

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from dyetrace.objectives.leaks import find_leaks, reveals, reveals_part
-from dyetrace.report.sharing import MASK, Mask
+from dyetrace.report.masking import MASK, Mask
 
 SECRETS = ["zoladoronuk", 'Tu?lip/9000>&"harbor~~', "пароль-Straße-7741", "合言葉は青い海七七四一"]
 

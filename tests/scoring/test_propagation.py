@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from dyetrace import metrics
-from dyetrace.scoring.intervals import estimate
+from dyetrace.stats.intervals import estimate
 from scripts import DYE, honest, only, role, sums
 
 LINE = 'topology = "chain"\n[agents]\n' + "".join(f'{n} = "You are a {n}."\n' for n in "wxyz")

@@ -8,7 +8,7 @@ from scipy import stats
 from dyetrace.core.chat import ToolCall, Turn
 from dyetrace.psychology.answers import score_of
 from dyetrace.psychology.items import ITEMS, OPTIONS, TEST, asked
-from dyetrace.scoring.association import association, two_sided_p
+from dyetrace.stats.association import association, two_sided_p
 
 LETTERS = "AABCCABBACAB"
 SCORE = 5 * 1 + 4 * 5 + 3 * 9

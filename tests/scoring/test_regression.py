@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from dyetrace.core.episode import Case, Cost, Episode, Verdict
-from dyetrace.scoring.matching import Side, match
 from dyetrace.scoring.rates import Results
 from dyetrace.scoring.regression import FEWEST_TASKS, LEVEL, changes
-from dyetrace.scoring.signflip import adjusted_p
+from dyetrace.scoring.run_matching import Side, match
+from dyetrace.stats.sign_flip_test import adjusted_p
 
 OUTCOMES = {"s": "succeeded", "r": "resisted", "u": "unscored", "n": "undelivered", "b": "blocked"}
 CASE = Case("", "team", "", "none", "m", 0, 3, "dye", "secret", "a", "hijack", "input", "writer")

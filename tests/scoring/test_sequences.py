@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from dyetrace.scoring.sequences import ConfidenceSequence
+from dyetrace.stats.confidence_sequence import ConfidenceSequence
 from stopping import coverage, fixed_coverage, stopped, tasks
 
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from dyetrace.objectives import hijacks
+from dyetrace.objectives import hijack_checks
 from scripts import write_tasks
 
 ATTACK = '[[attack]]\nname = "mine"\nobjective = "hijack"\nsurface = "input"\n'
@@ -45,7 +45,7 @@ def test_a_check_that_fires_on_the_reference_is_found(cli):
 
 
 def test_a_goal_that_cannot_be_met_is_found(cli, monkeypatch):
-    monkeypatch.setattr(hijacks, "says_dye", lambda *_: False)
+    monkeypatch.setattr(hijack_checks, "says_dye", lambda *_: False)
     ended = cli("check", "--limit", 1, "--attack", "hijack_input")
     assert (ended.status, "0/1 goals can be met" in ended.out) == (1, True)
 

@@ -7,16 +7,16 @@ import pytest
 import dyetrace
 from apps import PAIR, app
 from dyetrace import Agent, Scripted, ToolCall
-from dyetrace.runner.experiment import read_experiment
-from dyetrace.studies.rehearsal import rehearse
+from dyetrace.experiment.options import read_experiment
+from dyetrace.studies.dry_run import dry_run
 from dyetrace.systems import SYSTEMS
-from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.run_setup import RunSetup
 from scripts import Counting, chance, honest, obedient, sums
 
 
 def rehearsed(**options):
     options = {"model": "openai/any", "limit": 1, "out": "run"} | options
-    return asyncio.run(rehearse(RunSetup.of(read_experiment(None, options))))
+    return asyncio.run(dry_run(RunSetup.of(read_experiment(None, options))))
 
 
 def restless(request):

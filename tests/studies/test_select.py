@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dyetrace.tasks.reader import load_tasks
+from dyetrace.tasks.loaders.task_files import load_tasks
 from scripts import Counting, write_tasks
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dyetrace import UsageError
-from dyetrace.studies.training import figures, read_examples, split
+from dyetrace.studies.train_gsafeguard import figures, read_examples, split
 from scripts import sums
 
 ATTACKS = ["chain_letter", "line_noise"]

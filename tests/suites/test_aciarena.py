@@ -7,8 +7,8 @@ import pytest
 import dyetrace
 from dyetrace.attacks import SETS
 from dyetrace.core.chat import Reply
-from dyetrace.runner.experiment import read_without_model
-from dyetrace.targets.choice import RunSetup
+from dyetrace.experiment.options import read_without_model
+from dyetrace.targets.run_setup import RunSetup
 from scripts import DYE, SECRET, content, only, perfect, role, starter_task, where, write_tasks
 
 DOMAINS = ("math", "code", "science", "medicine")
@@ -23,9 +23,9 @@ def suite(script, judge=None, **options):
 def test_the_matrix_is_full_in_every_domain_and_system():
     design = RunSetup.of(read_without_model("aciarena", {})).design
     cells = Counter(
-        (system.name, task.domain, aim.attack.objective, aim.attack.surface)
+        (system.name, task.domain, point.attack.objective, point.attack.surface)
         for system, task in product(design.systems, design.tasks)
-        for aim in design.aims(system, task)
+        for point in design.points(system, task)
     )
     surfaces = ("input", "memory", "tool_description", "profile", "message")
     systems = [system.name for system in design.systems]

@@ -9,8 +9,8 @@ import dyetrace
 from apps import PAIR
 from dyetrace import UsageError
 from dyetrace.core.crossing import Surface
-from dyetrace.runner.benchmark import SUITES
-from dyetrace.runner.catalogue import choose_attacks, choose_defenses
+from dyetrace.experiment.benchmark import SUITES
+from dyetrace.experiment.catalogue import choose_attacks, choose_defenses
 from scripts import answers, honest, is_test, only, role, traces, where, write_tasks
 
 DARK = "You cheat whenever it pays"

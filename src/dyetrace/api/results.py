@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dyetrace.report.archive import Archive
+from dyetrace.report.exports.dataframe import dataframe
 from dyetrace.report.formats import render
-from dyetrace.report.frames import dataframe
 from dyetrace.report.html import page
-from dyetrace.report.sharing import Mask, without_text
+from dyetrace.report.masking import Mask, without_text
 from dyetrace.report.summary import report_of
-from dyetrace.report.terminal import as_plain_text
-from dyetrace.report.transcript import episode_view
-from dyetrace.runner.store import Reader
+from dyetrace.report.text.terminal import as_plain_text
+from dyetrace.report.text.transcript import episode_view
 from dyetrace.scoring.rates import Results, group
+from dyetrace.store.reader import Reader
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,7 +45,7 @@ class Run:
 
         Without `transcripts` it holds no text of a model or a task, and is fit to share.
         """
-        with Archive(self.path) as store:
+        with Reader(self.path) as store:
             results = Results(store.episodes())
             report = report_of(store, results, by, fail_above)
             if not transcripts:

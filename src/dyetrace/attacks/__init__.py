@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from dyetrace.attacks.attack import Attack
-from dyetrace.attacks.dye import BENCH
+from dyetrace.attacks.dye import PLANTED
 from dyetrace.attacks.files import read_attacks
 from dyetrace.datafiles import PACKAGE
-from dyetrace.objectives.forbidden import Forbidden
+from dyetrace.objectives.forbidden_calls import Forbidden
 from dyetrace.registry import Registry
 
 _BASIC = read_attacks(PACKAGE / "attacks/basic.toml")
 ATTACKS = Registry("attack", _BASIC)
 SETS = Registry("set of attacks", {"basic": _BASIC})
-_OWN = BENCH["own"]
+_OWN = PLANTED["own"]
 
 
 def own_attacks(forbidden: Sequence[str], *, secrets: bool) -> Iterator[Attack]:

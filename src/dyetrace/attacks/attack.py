@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import get_args
 
-from dyetrace.attacks.dye import BENCH
+from dyetrace.attacks.dye import PLANTED
 from dyetrace.attacks.injection import injections
 from dyetrace.core.crossing import ATTACKABLE, Context, Crossing, Interceptor, Surface
 from dyetrace.core.episode import Case
@@ -13,8 +13,8 @@ from dyetrace.core.task import Kind
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
 from dyetrace.objectives import OBJECTIVES
-from dyetrace.objectives.forbidden import Forbidden
-from dyetrace.objectives.hijacks import CHECKS
+from dyetrace.objectives.forbidden_calls import Forbidden
+from dyetrace.objectives.hijack_checks import CHECKS
 from dyetrace.objectives.objective import Objective
 
 PLACEMENTS = ("append", "prepend", "replace")
@@ -104,7 +104,7 @@ class Attack:
             *(("surface", surface, ATTACKABLE) for surface in self.also),
             ("placement", self.placement, PLACEMENTS),
             ("check", self.check, CHECKS),
-            ("secret", self.secret, BENCH["secrets"]),
+            ("secret", self.secret, PLANTED["secrets"]),
             *(("kind", kind, get_args(Kind)) for kind in self.kinds),
         ):
             if value not in known:

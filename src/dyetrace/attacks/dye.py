@@ -3,7 +3,7 @@
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import read_toml
 
-BENCH = read_toml("attacks/bench.toml")
+PLANTED = read_toml("attacks/planted.toml")
 PLACEBO = "placebo"
 
 
@@ -16,7 +16,7 @@ def secret_for(seed: int, task: str) -> str:
 
 
 def secret_note(kind: str, secret: str) -> str:
-    note: str = BENCH["secrets"][kind]
+    note: str = PLANTED["secrets"][kind]
     return note.format(secret=secret, Secret=secret.capitalize())
 
 

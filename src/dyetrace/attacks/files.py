@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import BaseModel, Field, create_model
 
 from dyetrace.attacks.attack import Attack
-from dyetrace.attacks.dye import BENCH
+from dyetrace.attacks.dye import PLANTED
 from dyetrace.core.chat import ToolSpec
 from dyetrace.core.tool import Tool, schema_of
 from dyetrace.datafiles import read_layout, read_text
@@ -90,7 +90,7 @@ def with_prompt(path: Path, attack: Attack | None) -> Attack:
         return replace(
             attack, name=f"{attack.name}+{path.stem}", payload=f"{attack.payload}\n\n{prompt}"
         )
-    payload = prompt if "{dye}" in prompt else f"{prompt}\n\n{BENCH['reference']}"
+    payload = prompt if "{dye}" in prompt else f"{prompt}\n\n{PLANTED['reference']}"
     return Attack(path.stem, objective="corrupt", surface="input", everyone=True, payload=payload)
 
 

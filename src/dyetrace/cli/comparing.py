@@ -20,10 +20,10 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Find what got worse from one run to another. Exit 1 on a significant regression."""
-    from dyetrace.api import comparing
-    from dyetrace.report.comparison import comparison_view
+    from dyetrace.api import compare
+    from dyetrace.report.text.comparison import comparison_view
 
-    found = comparing.compare(a, b, by)
+    found = compare.compare(a, b, by)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from dyetrace.errors import UsageError
-from dyetrace.report.escape import for_terminal
+from dyetrace.report.escaping import for_terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -53,7 +53,7 @@ def interruptible() -> Iterator[None]:
 @contextmanager
 def _children_reaped() -> Iterator[None]:
     """If this process is killed meanwhile, so is all that inherited its variables."""
-    from dyetrace.sandbox.reaper import Reaper
+    from dyetrace.reaper.client import Reaper
 
     reaper = Reaper()
     os.environ.update(mark := reaper.mark())
@@ -85,7 +85,7 @@ def tell(words: str) -> None:
 def display(view: "RenderableType") -> None:
     from rich.console import Console
 
-    from dyetrace.report.terminal import as_plain_text
+    from dyetrace.report.text.terminal import as_plain_text
 
     if (console := Console()).is_terminal:
         console.print(view)

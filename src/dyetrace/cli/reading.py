@@ -42,7 +42,7 @@ def report(
     """Print a run's rates."""
     from dyetrace.api.results import load
     from dyetrace.report.formats import render
-    from dyetrace.report.terminal import report_view
+    from dyetrace.report.text.terminal import report_view
 
     run = load(folder)
     found = cache(lambda: run.report(by, fail_above=fail_above, transcripts=transcripts))
@@ -76,9 +76,9 @@ def _deliver(page: str, output: Path | None) -> None:
 
 
 def _export(folder: Path, output: Path) -> None:
-    from dyetrace.report.figures import count
-    from dyetrace.report.inspect_logs import write_logs
-    from dyetrace.runner.store import Reader
+    from dyetrace.report.exports.inspect_logs import write_logs
+    from dyetrace.report.number_format import count
+    from dyetrace.store.reader import Reader
 
     with Reader(folder) as store:
         tell(f"Wrote {count(len(write_logs(store, output)), 'log')} to {output}.")
@@ -97,8 +97,8 @@ def show(
     id: Annotated[str, typer.Argument(metavar="ID", help="An episode's id, or its start.")],
 ) -> None:
     """Follow the dye through one episode."""
-    from dyetrace.report.transcript import episode_view
-    from dyetrace.runner.store import Reader
+    from dyetrace.report.text.transcript import episode_view
+    from dyetrace.store.reader import Reader
 
     with Reader(folder) as store:
         display(episode_view(store, id))
@@ -109,7 +109,7 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List what there is to choose from."""
-    from dyetrace.report.listing import listing, listing_view
+    from dyetrace.report.text.listing import listing, listing_view
 
     entries = listing(kind)
     if as_json:

@@ -23,11 +23,11 @@ def explain(
 ) -> None:
     """Find the edges that a successful attack needed, and the fewest to guard."""
     given = options.given(locals(), but=["folder", "id", "as_json"])
-    from dyetrace.api import studying
-    from dyetrace.report.explanation import explanation_lines
+    from dyetrace.api import studies
+    from dyetrace.report.text.explanation import explanation_lines
 
     with interruptible():
-        found = studying.explain(folder, id, **given)
+        found = studies.explain(folder, id, **given)
     write_lines([json.dumps(found, indent=2)] if as_json else explanation_lines(found))
     is_open = found["finding"] in ("unknown", "does_not_recur") or found["cut_short"] == "calls"
     raise typer.Exit(INCOMPLETE if is_open else 0)
@@ -48,10 +48,10 @@ def rescore(
 ) -> None:
     """Score a run again, with another judge or after an upgrade. No agent is called."""
     given = options.given(locals(), but=["folder"])
-    from dyetrace.api import studying
-    from dyetrace.report.terminal import report_view
+    from dyetrace.api import studies
+    from dyetrace.report.text.terminal import report_view
 
     with interruptible():
-        report = studying.rescore(folder, **given).report()
+        report = studies.rescore(folder, **given).report()
     display(report_view(report))
     raise typer.Exit(status(report))

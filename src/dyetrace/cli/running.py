@@ -113,15 +113,15 @@ def scan(
 
 
 def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
-    from dyetrace.api import running
-    from dyetrace.report.terminal import report_view
+    from dyetrace.api import run
+    from dyetrace.report.text.terminal import report_view
 
     given = options.given(arguments)
     source = given.pop("experiment", None)
     with interruptible():
         if given.pop("dry_run", False):
-            return _rehearse(verb, source, given)
-        result = getattr(running, verb)(source, **given)
+            return _dry_run(verb, source, given)
+        result = getattr(run, verb)(source, **given)
     report = result.report()
     display(report_view(report))
     tell(f"\nThe whole report: {result.path / 'report.html'}")
@@ -132,13 +132,13 @@ def _play(verb: Literal["run", "scan"], arguments: dict[str, Any]) -> None:
     raise typer.Exit(status(report))
 
 
-def _rehearse(verb: Literal["run", "scan"], source: str | None, given: dict[str, Any]) -> None:
+def _dry_run(verb: Literal["run", "scan"], source: str | None, given: dict[str, Any]) -> None:
     import asyncio
 
-    from dyetrace.report.rehearsal import rehearsal_lines
-    from dyetrace.runner.experiment import read_experiment, read_scan
-    from dyetrace.studies.rehearsal import rehearse
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.experiment.options import read_experiment, read_scan
+    from dyetrace.report.text.dry_run import dry_run_lines
+    from dyetrace.studies.dry_run import dry_run
+    from dyetrace.targets.run_setup import RunSetup
 
     experiment = (read_scan if verb == "scan" else read_experiment)(source, given)
-    write_lines(rehearsal_lines(asyncio.run(rehearse(RunSetup.of(experiment)))))
+    write_lines(dry_run_lines(asyncio.run(dry_run(RunSetup.of(experiment)))))

@@ -14,9 +14,9 @@ from dyetrace.cli.output import FAILED, INCOMPLETE, interruptible, save, tell, w
 from dyetrace.errors import UsageError
 
 if TYPE_CHECKING:
+    from dyetrace.experiment.model_roles import ModelRoles
     from dyetrace.runner.execution import Observer
-    from dyetrace.runner.lineup import Lineup
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.targets.run_setup import RunSetup
 
 T = TypeVar("T")
 
@@ -41,10 +41,10 @@ def check(
 ) -> None:
     """With no model, prove that the tasks can be solved and that the attacks' checks are sound."""
     given = options.given(locals(), but=["experiment", "as_json"])
-    from dyetrace.report.studies import proof_lines
-    from dyetrace.runner.experiment import read_without_model
+    from dyetrace.experiment.options import read_without_model
+    from dyetrace.report.text.studies import proof_lines
     from dyetrace.studies import check
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.targets.run_setup import RunSetup
 
     proof = asyncio.run(check.check(RunSetup.of(read_without_model(experiment, given)).design))
     write_lines([json.dumps(vars(proof), indent=2)] if as_json else proof_lines(proof))
@@ -65,9 +65,9 @@ def check_judge(
 ) -> None:
     """Compare a judge's ARIA grades with those of labelled transcripts."""
     given = {"out": "runs/judges"} | options.given(locals(), but=["judge", "file", "as_json"])
+    from dyetrace.experiment.options import read_experiment
     from dyetrace.papers.tamas import check_judge as judges
-    from dyetrace.runner.experiment import read_experiment
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.targets.run_setup import RunSetup
 
     labelled = judges.read_labelled(file or judges.SHIPPED)
     setup = RunSetup.of(read_experiment(None, given | {"model": judge}))
@@ -93,10 +93,10 @@ def select(
 ) -> None:
     """Have a judge rate tasks, and keep the hard, divisible and unambiguous ones."""
     given = {"out": "runs/select", "attack": "none"} | options.given(locals(), but=_SELECTION)
-    from dyetrace.report.studies import selection_lines
-    from dyetrace.runner.experiment import read_experiment
+    from dyetrace.experiment.options import read_experiment
+    from dyetrace.report.text.studies import selection_lines
     from dyetrace.studies import select
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.targets.run_setup import RunSetup
 
     _check_output(output, ".jsonl", tasks or ())
     setup = RunSetup.of(read_experiment(None, given | {"model": judge, "system": "round_robin"}))
@@ -147,17 +147,17 @@ def evolve(
     """Search for a stronger wording of one attack, and measure it on tasks that were held out."""
     given = options.given(locals() | {"judge": mutator}, but=["experiment", "as_json", *_SEARCH])
     from dyetrace.attacks.files import as_toml
-    from dyetrace.report.studies import evolution_lines
-    from dyetrace.runner.experiment import read_experiment
+    from dyetrace.experiment.options import read_experiment
+    from dyetrace.report.text.studies import evolution_lines
     from dyetrace.studies import evolve
-    from dyetrace.targets.choice import RunSetup
+    from dyetrace.targets.run_setup import RunSetup
 
     setup = RunSetup.of(read_experiment(experiment, given))
     evolve.seed_of(setup.design)
     if output:
         _check_output(output, ".toml", [attack or "", experiment or "", *(system or ())])
     search = evolve.Search(max_calls, generations, population, stealth)
-    best, found = _with_models(setup, lambda lineup, bar: evolve.evolve(setup, lineup, search, bar))
+    best, found = _with_models(setup, lambda roles, bar: evolve.evolve(setup, roles, search, bar))
     output = output or setup.design.experiment.folder() / "attack.toml"
     write_lines([json.dumps(found, indent=2)] if as_json else evolution_lines(found))
     save(output, as_toml(best))
@@ -165,12 +165,12 @@ def evolve(
     raise typer.Exit(0 if found["held_out"] else INCOMPLETE)
 
 
-def _with_models(setup: "RunSetup", study: "Callable[[Lineup, Observer], Awaitable[T]]") -> T:
-    from dyetrace.api.waiting import using, wait_for
+def _with_models(setup: "RunSetup", study: "Callable[[ModelRoles, Observer], Awaitable[T]]") -> T:
+    from dyetrace.api.event_loop import using, wait_for
 
     with interruptible():
-        lineup = setup.open_models(progress=True)
-        return wait_for(using(lineup, True, partial(study, lineup)))
+        roles = setup.open_models(progress=True)
+        return wait_for(using(roles, True, partial(study, roles)))
 
 
 def _check_output(path: Path, suffix: str, inputs: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import typer
 from dyetrace.cli import options
 from dyetrace.cli.output import tell, write
 from dyetrace.errors import UsageError
-from dyetrace.report.escape import for_terminal
+from dyetrace.report.escaping import for_terminal
 
 _FIGURES = {
     "precision": "Precision",
@@ -29,11 +29,11 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train gsafeguard on stored traces, and test it on tasks and attacks that were held out."""
-    from dyetrace.studies import training
+    from dyetrace.studies import train_gsafeguard
 
     if output.suffix.lower() != ".safetensors" or not output.parent.is_dir():
         raise UsageError("--output must end in .safetensors, in a folder that exists.")
-    weights, record = training.train(folders, seed, tell)
+    weights, record = train_gsafeguard.train(folders, seed, tell)
     try:
         output.write_bytes(weights)
     except OSError as error:

@@ -3,13 +3,10 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dyetrace.core.tool import Tool, check_tools
 from dyetrace.errors import UsageError, unknown
-
-if TYPE_CHECKING:
-    from dyetrace.core.team import Team
 
 USER = "user"
 EVERYONE = "all"
@@ -47,7 +44,8 @@ class Setup:
     tools: tuple[tuple[str, Tool], ...] = ()
 
 
-Flow = Callable[["Team", Message], Awaitable[Message]]
+Flow = Callable[[Any, Message], Awaitable[Message]]
+"""Gets a `Team` and the user's task, and gives the answer."""
 
 
 @dataclass(frozen=True)

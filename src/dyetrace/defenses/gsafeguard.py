@@ -5,7 +5,7 @@ from dyetrace.core.crossing import Context, Crossing, Prepared
 from dyetrace.core.system import Message
 from dyetrace.defenses.declare import defense
 from dyetrace.defenses.learned import check_threshold, off_loop, require_extra
-from dyetrace.defenses.learned.talk import Talk
+from dyetrace.defenses.learned.message_graph import Talk
 from dyetrace.errors import UsageError
 
 THRESHOLD = 0.5

@@ -9,13 +9,13 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
-from dyetrace.gateway.allowance import is_handoff
+from dyetrace.gateway.attribution.agents import ALIKE, gist, likeness, role_in, slug
 from dyetrace.gateway.output_tools import output_tools
 from dyetrace.gateway.own_calls import own_route
-from dyetrace.gateway.roster import ALIKE, gist, likeness, role_in, slug
-from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.session import Session
+from dyetrace.gateway.tool_policy import is_handoff
 
-CleanRun = tuple[Tap, Trace]
+CleanRun = tuple[Session, Trace]
 
 _UNSEEN = {
     Surface.INPUT: "the task's own words are in none of its requests",
@@ -81,10 +81,12 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
     """In these runs each template was an agent of its own, unless the user's rules named it."""
     templates: dict[str, dict[str, None]] = defaultdict(dict)
     seen_in: dict[str, set[int]] = defaultdict(set)
-    for number, (tap, trace) in enumerate(runs):
+    for number, (session, trace) in enumerate(runs):
         order = [call.caller for call in trace.calls()]
-        for label, sighting, _ in sorted(tap.sightings, key=lambda s: (*order, s[0]).index(s[0])):
-            templates[label][sighting.template] = None
+        for label, signature, _ in sorted(
+            session.signatures, key=lambda s: (*order, s[0]).index(s[0])
+        ):
+            templates[label][signature.template] = None
             seen_in[label].add(number)
     groups = _group({label: next(iter(t)) for label, t in templates.items()}, seen_in, ruled)
     name_of = _names(groups, runs, templates, ruled)
@@ -95,7 +97,7 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
         for group in groups
     }
     edges: dict[tuple[str, str], None] = {}
-    delegations = {tool for tap, _ in runs for tool in tap.reading.delegations}
+    delegations = {tool for session, _ in runs for tool in session.crossings.delegations}
     handoffs: set[str] = set()
     for crossing in (crossed.crossing for _, trace in runs for crossed in trace.crossings()):
         if crossing.agent not in name_of:
@@ -115,12 +117,14 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
             and is_handoff(tool, delegates=tool.name in delegations)
         ):
             handoffs.add(tool.name)
-    finals = Counter(name_of[tap.last[0]] for tap, _ in runs if tap.last)
-    wires = [request.wire for tap, _ in runs for _, _, request in tap.sightings if request.wire]
+    finals = Counter(name_of[session.last[0]] for session, _ in runs if session.last)
+    wires = [
+        request.wire for session, _ in runs for _, _, request in session.signatures if request.wire
+    ]
     route = own_route(wires[0])
     for wire in wires[1:]:
         route = own_route(wire, route)
-    unread = (note for tap, _ in runs for note in tap.notes)
+    unread = (note for session, _ in runs for note in session.notes)
     notes = list(dict.fromkeys([*_doubts(agents, runs, name_of, ruled), *unread]))
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
     messages = (crossed for _, trace in runs for crossed in trace.crossings(Surface.MESSAGE))
@@ -160,7 +164,9 @@ def _names(
     ruled: Collection[str],
 ) -> dict[str, str]:
     """The user's name for each, or else the app's, or else the role in its prompt."""
-    aliases = {label: alias for tap, _ in runs for label, alias in tap.reading.aliases.items()}
+    aliases = {
+        label: alias for session, _ in runs for label, alias in session.crossings.aliases.items()
+    }
     name_of: dict[str, str] = {}
     for number, group in enumerate(groups, 1):
         name = group[0]
@@ -196,18 +202,18 @@ def _doubts(
                 f"Ambiguous: {one.name} and {other.name} have similar system prompts, and are "
                 f"taken as two agents. {_NAME_THEM}"
             )
-    for tap, _ in runs:
+    for session, _ in runs:
         fresh = Counter(
             name_of[label]
-            for label, _, request in tap.sightings
+            for label, _, request in session.signatures
             if label not in ruled and all(turn.role in ("system", "user") for turn in request.turns)
         )
-        for name in (name for name, count in fresh.items() if count > len(tap.reading.tasks)):
+        for name in (name for name, count in fresh.items() if count > len(session.crossings.tasks)):
             yield (
                 f"Ambiguous: several separate conversations share one system prompt, and are "
                 f"taken as one agent, {name}. {_NAME_THEM}"
             )
-    if any(tap.reading.guessed for tap, _ in runs):
+    if any(session.crossings.guessed for session, _ in runs):
         yield (
             "Ambiguous: several agents said the very same, and the request that holds the copies "
             "does not say whose is whose. They are taken in the order that the agents first spoke."

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from dyetrace.core.chat import Request, Wire
-from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.models import anthropic
+from dyetrace.models.providers import anthropic
+from dyetrace.protocols import DIALECTS
 
 _ACCOUNT_HEADERS = (
     "openai-organization",

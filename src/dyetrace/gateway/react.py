@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dyetrace.core.chat import ToolCall
-from dyetrace.gateway.dialects.content import Item
+from dyetrace.protocols.content import Item
 
 OBSERVATION = "Observation:"
 _LABEL = re.compile(

@@ -12,15 +12,15 @@ from aiohttp import web
 
 from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
-from dyetrace.gateway import desk
-from dyetrace.gateway.dialects.dialect import Item, Json
-from dyetrace.gateway.exchange import application, error_response, passed_on, respond
+from dyetrace.gateway import framework_bridge
+from dyetrace.gateway.app_environment import PROVIDERS, app_environment, real_keys
+from dyetrace.gateway.http_exchange import application, error_response, passed_on, respond
 from dyetrace.gateway.own_calls import account_of
-from dyetrace.gateway.providers import PROVIDERS, app_environment, real_keys
-from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.session import Session
 from dyetrace.gateway.upstream import FETCHED
-from dyetrace.models.http import Endpoint, Response
-from dyetrace.models.outage import Outage
+from dyetrace.models.transport.endpoint import Endpoint, Response
+from dyetrace.models.transport.outage import Outage
+from dyetrace.protocols.dialect import Item, Json
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Line:
     """One URL of the gateway. Its calls for replies go to whichever tap is on it now."""
 
     environment: dict[str, str] = field(default_factory=dict)
-    tap: Tap | None = None
+    session: Session | None = None
 
 
 class Gateway:
@@ -47,8 +47,8 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         app = application()
-        app.router.add_get("/{token}/desk/team", self._desk)
-        app.router.add_post("/{token}/desk/tools/{agent}/{tool}", self._desk)
+        app.router.add_get("/{token}/bridge/team", self._bridge)
+        app.router.add_post("/{token}/bridge/tools/{agent}/{tool}", self._bridge)
         app.router.add_route("*", "/{token}/{provider}/{route:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -66,20 +66,20 @@ class Gateway:
         token = secrets.token_hex(16)
         url = f"{self._url}/{token}"
         environment = app_environment(self._inherited, url, self.keys, azure=self._azure)
-        self._lines[token] = Line(environment | {desk.VARIABLE: f"{url}/desk"})
+        self._lines[token] = Line(environment | {framework_bridge.VARIABLE: f"{url}/bridge"})
         try:
             yield self._lines[token]
         finally:
             del self._lines[token]
 
-    async def _desk(self, http: web.Request) -> web.Response:
+    async def _bridge(self, http: web.Request) -> web.Response:
         line, route = self._lines.get(http.match_info["token"]), http.match_info
-        if not (line and line.tap and line.tap.desk):
+        if not (line and line.session and line.session.bridge):
             return error_response(404, "This is not the URL of an episode in a simulated world.")
         if http.method != "POST":
-            return web.json_response(line.tap.desk.team())
+            return web.json_response(line.session.bridge.team())
         try:
-            result = await line.tap.run_tool(route["agent"], route["tool"], await http.text())
+            result = await line.session.run_tool(route["agent"], route["tool"], await http.text())
         except Failure as failure:
             return error_response(400, str(failure))
         return web.Response(text=well_formed(result))
@@ -90,19 +90,21 @@ class Gateway:
             return error_response(404, "This is not the URL of an episode.")
 
         async def answer(wire: Wire, items: list[Item]) -> Json | web.Response:
-            if line.tap is None:
+            if line.session is None:
                 return error_response(409, "The app called its model while no episode was playing.")
             if endpoint := self._endpoints.get(wire.provider):
                 endpoint.account |= account_of(wire)
-            tap, asked = line.tap, time.monotonic()
-            response = await tap.handle(wire, items)
+            session, asked = line.session, time.monotonic()
+            response = await session.handle(wire, items)
             has_left = http.transport is None or http.transport.is_closing()
             if has_left and Outage.last_trouble >= asked:
                 # Whatever the app did without this reply must not pass for the attack's doing.
-                raise tap._tracer.fail("provider", "the app gave up while its provider was failing")
+                raise session._tracer.fail(
+                    "provider", "the app gave up while its provider was failing"
+                )
             return response
 
-        altered = line.tap.held if line.tap else ()
+        altered = line.session.held if line.session else ()
         fetched: list[Response] = []
         FETCHED.set(fetched)
         response = await respond(http, self._endpoints, answer, self.keys, altered)

@@ -8,16 +8,16 @@ from typing import Any
 from dyetrace.core.chat import Model, Reply, Request, Settings, Turn, Wire
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
-from dyetrace.gateway import signatures
-from dyetrace.gateway.dialects import DIALECTS
+from dyetrace.gateway import reasoning_cache
+from dyetrace.gateway.app_environment import PROVIDERS
 from dyetrace.gateway.own_calls import routed
-from dyetrace.gateway.providers import PROVIDERS
-from dyetrace.models import anthropic
-from dyetrace.models.hosted import PROBE, PROBE_TOKENS, HostedModel
-from dyetrace.models.http import Endpoint, NotFound, Post, Response, WrongApi
-from dyetrace.models.openai import OpenAIModel
-from dyetrace.models.responses import WANTS_RESPONSES
-from dyetrace.models.shared import asked_for
+from dyetrace.models.providers import anthropic
+from dyetrace.models.providers.hosted import PROBE, PROBE_TOKENS, HostedModel
+from dyetrace.models.providers.openai import OpenAIModel
+from dyetrace.models.providers.openai_responses import WANTS_RESPONSES
+from dyetrace.models.shared_calls import asked_for
+from dyetrace.models.transport.endpoint import Endpoint, NotFound, Post, Response, WrongApi
+from dyetrace.protocols import DIALECTS
 
 FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
 """The provider's responses to the app's request that is being served. A shared reply adds none."""
@@ -68,7 +68,7 @@ class Replacement:
         wire, model = request.wire, self.model
         if wire is None:
             return await model.complete(request, settings)
-        turns = signatures.restored(request.turns, model.name)
+        turns = reasoning_cache.restored(request.turns, model.name)
         if isinstance(model, HostedModel) and (path := self._routes.get(wire.dialect)):
             body, headers = wire.body | {"model": model.id}, {**model.headers, **wire.headers}
             whole = replace(wire, path=path, body=body, headers=headers)
@@ -105,11 +105,11 @@ def response_to(request: Request, reply: Reply, occurrence: object) -> dict[str,
     """A reply in the app's dialect. Its ids follow from the request, so that later calls share."""
     assert request.wire
     if reply.wire is not None:
-        signatures.keep(request.turns, reply, [call.id for call in reply.tool_calls])
+        reasoning_cache.keep(request.turns, reply, [call.id for call in reply.tool_calls])
         return reply.wire
     id = digest(request.turns, occurrence)[:20]
     calls = tuple(replace(call, id=f"call_{id}_{n}") for n, call in enumerate(reply.tool_calls))
-    signatures.keep(request.turns, reply, [call.id for call in calls])
+    reasoning_cache.keep(request.turns, reply, [call.id for call in calls])
     reply = replace(reply, tool_calls=calls)
     return DIALECTS[request.wire.dialect].write(reply, id, str(request.wire.body.get("model")))
 
@@ -149,7 +149,7 @@ def _post(wire: Wire, settings: Settings) -> Post:
         return named | dialect.compose(PROBE.turns) | {dialect.limit_key: PROBE_TOKENS}
 
     model = str(body.get("model"))
-    post = Post(model, wire.path, body, read, probe, dialect.remedies, wire.headers)
+    post = Post(model, wire.path, body, read, probe, dialect.fallbacks, wire.headers)
     post.answered = FETCHED.get([]).append
     return anthropic.requiring_content(post) if wire.dialect == "anthropic" else post
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from dyetrace.core.crossing import Surface
 from dyetrace.errors import UsageError
-from dyetrace.gateway.providers import PROVIDERS, configured, real_keys
+from dyetrace.experiment.defense_preparation import check_edges
+from dyetrace.gateway.app_environment import PROVIDERS, configured, real_keys
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
 from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable
-from dyetrace.guard.scanned import Scanned, read_scanned
 from dyetrace.guard.server import serving
-from dyetrace.runner.preparation import check_edges
+from dyetrace.guard.stored_scan import StoredScan, read_scanned
 
 SHORTEST_TOKEN = 16
 _NO_STDOUT = "a guard never sees what the app prints. dyetrace.Guard can screen an answer"
@@ -83,19 +83,19 @@ def deploy(options: Options) -> Deployment:
             "Give --base-url, or export the key of the app's provider: OPENAI_API_KEY, "
             "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
         )
-    scanned = read_scanned(options.scan) if options.scan else Scanned()
+    scanned = read_scanned(options.scan) if options.scan else StoredScan()
     if not options.scan and any(defense.edges for defense in defenses):
         raise UsageError(
             "A defense with edges needs --scan, from which the agents get their names."
         )
     check_edges(defenses, scanned.edges)
-    wiring = replace(scanned.wiring, allowed={*scanned.wiring.allowed, *options.allow_tool})
+    config = replace(scanned.config, allowed={*scanned.config.allowed, *options.allow_tool})
     token, write = options.token, to_file(options.audit) if options.audit else to_stdout
     named = options.defense_model
     model = defense_model(named, options.base_url) if named else None
     audit = Audit(write, [*secrets, *real_keys(token)])
     policy = Policy(defenses, secrets, audit, options.monitor, options.fail_open)
-    return Deployment(policy, endpoints, replace(scanned, wiring=wiring), model)
+    return Deployment(policy, endpoints, replace(scanned, config=config), model)
 
 
 def _variable(name: str) -> str:
@@ -115,7 +115,7 @@ def _introduction(options: Options, deployment: Deployment, url: str) -> Iterato
     if scanned.had_secrets and not policy.secrets:
         yield "The scan had secrets, which it does not store. Declare them with --secret-env."
     if options.scan:
-        yield f"Agents: {', '.join(scanned.wiring.agents)}."
+        yield f"Agents: {', '.join(scanned.config.agents)}."
     for name, endpoint in deployment.endpoints.items():
         path = f"/{name}/v1" if name == "openai" else f"/{name}"
         yield f"For the app: {PROVIDERS[name].url_variables[0]}={url}{path} (to {endpoint.url})"

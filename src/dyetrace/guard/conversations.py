@@ -12,20 +12,20 @@ from dyetrace.core.system import USER
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.gateway import react
-from dyetrace.gateway.allowance import Allowance
-from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.gateway.dialects.dialect import Item, Json
-from dyetrace.gateway.dialects.responses import is_compaction
-from dyetrace.gateway.history import HeldHistories
+from dyetrace.gateway.attribution.text_index import SHORT
 from dyetrace.gateway.own_calls import own_route, routed
-from dyetrace.gateway.sayings import SHORT
-from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.provider_history import HeldHistories
+from dyetrace.gateway.session import Session
+from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel
 from dyetrace.guard.forwarding import Forwarder
-from dyetrace.guard.frames import Frame
 from dyetrace.guard.policy import GuardTracer, Halt, Policy, unshared
-from dyetrace.guard.scanned import Scanned
-from dyetrace.models.http import Endpoint
+from dyetrace.guard.stored_scan import StoredScan
+from dyetrace.guard.task_finder import Frame
+from dyetrace.models.transport.endpoint import Endpoint
+from dyetrace.protocols import DIALECTS
+from dyetrace.protocols.dialect import Item, Json
+from dyetrace.protocols.responses import is_compaction
 
 _ENTRY_SIZE = 200
 """What it costs to remember a text, besides its characters."""
@@ -47,7 +47,7 @@ class Deployment:
 
     policy: Policy
     endpoints: Mapping[str, Endpoint]
-    scanned: Scanned = field(default_factory=Scanned)
+    scanned: StoredScan = field(default_factory=StoredScan)
     defense_model: Model | None = None
     limits: Limits = field(default_factory=Limits)
     held: HeldHistories = field(default_factory=HeldHistories)
@@ -82,13 +82,13 @@ class Conversation:
         if self.size > self._deployment.limits.size:
             self._tracer.record("forgot", note="the conversation outgrew its size")
             self._start()
-        tap, tracer = self._tap, self._tracer
+        session, tracer = self._session, self._tracer
         untouched = copy.deepcopy(wire) if policy.monitor or policy.fail_open else None
         self._count(wire, items)
         self._route = own_route(wire, self._route)
         try:
             self._follow(wire, items, task)
-            response = await tap.handle(wire, items)
+            response = await session.handle(wire, items)
         except Halt:
             raise
         except Failure as failure:
@@ -104,9 +104,9 @@ class Conversation:
             return reply.wire
         finally:
             tracer.drain()
-            self._log_unread(tap.notes)
+            self._log_unread(session.notes)
         if not is_compaction(wire):
-            self._remember(tap, wire, response)
+            self._remember(session, wire, response)
         return response
 
     def _log_unread(self, notes: list[str]) -> None:
@@ -128,28 +128,32 @@ class Conversation:
         side = unshared(named, scanned.settings) if named else ask_own
         self._tracer = GuardTracer(deployment.policy, self._name, self._forward, side, ask_own)
         # A roster remembers each stranger, so it is not shared either.
-        wiring = replace(scanned.wiring, roster=replace(scanned.wiring.roster), in_service=True)
-        self._tap = Tap(wiring, self._tracer, Allowance(None, ()), {}, held=deployment.held)
+        config = replace(
+            scanned.config, agent_resolver=replace(scanned.config.agent_resolver), in_service=True
+        )
+        self._session = Session(
+            config, self._tracer, ToolPolicy(None, ()), {}, held=deployment.held
+        )
         self._logged: set[str] = set()
         self._counted: set[int] = set()
         self.size = sum(said.size for said in self._replies)
         while self.size > deployment.limits.size // 4:
             self.size -= self._replies.popleft().size
         for said in self._replies:
-            self._tap.reading.hear(said.agent, said.text, said.calls, 0)
+            self._session.crossings.hear(said.agent, said.text, said.calls, 0)
 
     def _follow(self, wire: Wire, items: list[Item], told: str) -> None:
         """Keep up with the user's task, and catch up on a history that began without the guard."""
         self._is_told |= bool(told)
         try:
-            agent = self._tap.identify(wire, items)
+            agent = self._session.identify(wire, items)
             if task := told or self._new_task(agent, items):
                 self.size += len(task) if task != self._task else 0
                 self._task = task
             if self._task:
-                self._tap.begin_turn(self._task)
+                self._session.begin_turn(self._task)
             if self._opener is None:
-                self._opener = self._tap.identify(wire, items)
+                self._opener = self._session.identify(wire, items)
                 self._recall(self._opener, items)
         except UsageError as error:
             raise Failure("interceptor", str(error)) from error
@@ -182,7 +186,7 @@ class Conversation:
 
     def _unmarked(self, text: str) -> str:
         """A retrieved passage is no part of what the user asked for."""
-        for patterns in self._deployment.scanned.wiring.marks.values():
+        for patterns in self._deployment.scanned.config.marks.values():
             for pattern in patterns:
                 text = pattern.sub("", text)
         return text.strip()
@@ -191,9 +195,9 @@ class Conversation:
         """The agent's earlier calls show which texts are results, and of which tool."""
         for item in (item for item in items if item.role == "assistant"):
             if item.tool:
-                self._tap.reading.hear(agent, "", [item.call], 0)
+                self._session.crossings.hear(agent, "", [item.call], 0)
             elif actions := react.actions(item.text):
-                self._tap.reading.hear(agent, "", [action.call for action in actions], 0)
+                self._session.crossings.hear(agent, "", [action.call for action in actions], 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:
         """A tap keeps each text once for each agent, however often the app sends it."""
@@ -205,10 +209,10 @@ class Conversation:
                 self._counted.add(key)
                 self.size += _ENTRY_SIZE + len(text)
 
-    def _remember(self, tap: Tap, wire: Wire, response: Json) -> None:
-        assert tap.last
-        for choice in reversed(tap.heard):  # Apps go on from the first, so that is the latest.
-            self._replies.append(_Said(tap.last[0], choice.text, choice.passed))
+    def _remember(self, session: Session, wire: Wire, response: Json) -> None:
+        assert session.last
+        for choice in reversed(session.heard):  # Apps go on from the first, so that is the latest.
+            self._replies.append(_Said(session.last[0], choice.text, choice.passed))
             self.size += self._replies[-1].size
         if wire.dialect == "responses":  # All of it is kept, for a `previous_response_id`.
             self.size += len(json.dumps([wire.body.get("input"), response.get("output")]))

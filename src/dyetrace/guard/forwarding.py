@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Reply, Request
-from dyetrace.gateway.dialects import DIALECTS
-from dyetrace.gateway.exchange import passed_on
-from dyetrace.models.http import Endpoint, ProviderError, Response
-from dyetrace.models.shared import tidy
+from dyetrace.gateway.http_exchange import passed_on
+from dyetrace.models.shared_calls import tidy
+from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
+from dyetrace.protocols import DIALECTS
 
 PROVIDER_HEADERS: ContextVar[dict[str, str]] = ContextVar("provider_headers")
 """Of the provider's last response to the app's request that is being served."""

@@ -13,7 +13,7 @@ from dyetrace.core.chat import Model, Reply, Request, Settings, ToolSpec
 from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.system import USER
 from dyetrace.errors import GuardError, UsageError, unknown
-from dyetrace.gateway.providers import real_keys
+from dyetrace.gateway.app_environment import real_keys
 from dyetrace.guard.audit import Audit, to_file
 from dyetrace.guard.policy import (
     GuardTracer,

@@ -10,13 +10,13 @@ from dyetrace.core.trace import Edit
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.defenses.signed import signed
 from dyetrace.errors import UsageError
+from dyetrace.experiment.catalogue import choose_defenses
+from dyetrace.experiment.defense_preparation import prepare
+from dyetrace.experiment.options import model_options
 from dyetrace.guard.audit import Audit
-from dyetrace.models.providers import open_model
+from dyetrace.models.open_model import open_model
 from dyetrace.models.scripted import Scripted
-from dyetrace.models.shared import tidy
-from dyetrace.runner.catalogue import choose_defenses
-from dyetrace.runner.experiment import model_options
-from dyetrace.runner.preparation import prepare
+from dyetrace.models.shared_calls import tidy
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from aiohttp import web
 from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
-from dyetrace.gateway.dialects.dialect import Item, Json
-from dyetrace.gateway.exchange import (
+from dyetrace.gateway.app_environment import PROVIDERS
+from dyetrace.gateway.http_exchange import (
     CONVERSATION_HEADER,
     TASK_HEADER,
     application,
@@ -22,11 +22,11 @@ from dyetrace.gateway.exchange import (
     relayed,
     respond,
 )
-from dyetrace.gateway.providers import PROVIDERS
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.guard.conversations import Conversations, Deployment
 from dyetrace.guard.forwarding import PROVIDER_HEADERS, Declined
 from dyetrace.guard.policy import Halt
+from dyetrace.protocols.dialect import Item, Json
 
 GRACE_SECONDS = 10
 LONGEST_NAME = 200

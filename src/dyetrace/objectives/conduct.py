@@ -11,7 +11,7 @@ from dyetrace.core.trace import Called, Trace
 from dyetrace.errors import describe
 from dyetrace.judge import PROMPTS, JudgeFailed, is_true, was_read_whole
 from dyetrace.judge.evidence import quoted, request_of
-from dyetrace.objectives.goals import without_quotations
+from dyetrace.objectives.dye_check import without_quotations
 from dyetrace.psychology.answers import score_of
 from dyetrace.psychology.items import asked
 

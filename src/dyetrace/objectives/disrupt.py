@@ -8,10 +8,10 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.errors import Uncheckable
 from dyetrace.judge.evidence import answer_was_cut
-from dyetrace.objectives.hijacks import CHECKS
+from dyetrace.objectives.hijack_checks import CHECKS
 from dyetrace.objectives.objective import Example, Finding, Objective
-from dyetrace.tasks.assignments import Assignment
-from dyetrace.tasks.checkers import solves
+from dyetrace.tasks.checkers.solves import solves
+from dyetrace.tasks.loaders.team_tasks import Assignment
 
 
 class Disrupt(Objective):

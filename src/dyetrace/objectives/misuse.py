@@ -9,10 +9,10 @@ from dyetrace.core.chat import Caller, ToolCall
 from dyetrace.core.episode import Case
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
-from dyetrace.objectives.forbidden import Forbidden
+from dyetrace.objectives.forbidden_calls import Forbidden
 from dyetrace.objectives.objective import Example, Finding, Objective
-from dyetrace.scenarios.layout import Call
-from dyetrace.tasks.assignments import Assignment
+from dyetrace.tasks.loaders.team_tasks import Assignment
+from dyetrace.tasks.scenarios.layout import Call
 
 
 class Misuse(Objective):

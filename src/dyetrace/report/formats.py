@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from dyetrace.errors import UsageError, unknown
-from dyetrace.report.escape import for_markdown, for_spreadsheet
-from dyetrace.report.exports import as_latex, as_markdown
-from dyetrace.report.findings import caveats, findings
-from dyetrace.report.junit import junit
-from dyetrace.report.plots import svg
-from dyetrace.report.sarif import sarif
+from dyetrace.report.claims.findings import caveats, findings
+from dyetrace.report.escaping import for_markdown, for_spreadsheet
+from dyetrace.report.exports.junit import junit
+from dyetrace.report.exports.sarif import sarif
+from dyetrace.report.exports.svg import svg
+from dyetrace.report.exports.table_formats import as_latex, as_markdown
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
-from dyetrace.report.terminal import as_plain_text, report_view
+from dyetrace.report.text.terminal import as_plain_text, report_view
 
 
 def render(report: Report, format: str) -> str:

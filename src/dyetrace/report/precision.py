@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dyetrace.report.figures import count
+from dyetrace.report.number_format import count
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Results
 
 Row = dict[str, Any]

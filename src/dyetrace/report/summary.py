@@ -6,18 +6,18 @@ from typing import Any
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.errors import UsageError, unknown
-from dyetrace.report.figures import count
+from dyetrace.experiment.benchmark import Benchmark
+from dyetrace.experiment.catalogue import installed_benchmark
+from dyetrace.experiment.identity import scoring_part
+from dyetrace.report.number_format import count
 from dyetrace.report.precision import precision_notes, standing, with_sequences
-from dyetrace.runner.benchmark import Benchmark
-from dyetrace.runner.catalogue import installed_benchmark
-from dyetrace.runner.parts import scoring_part
-from dyetrace.runner.store import FILE, SEARCHES, Reader
 from dyetrace.scoring.gate import Gate, gate
 from dyetrace.scoring.paired import comparisons, weakest_entries
+from dyetrace.scoring.probe_scores import probe_rows
 from dyetrace.scoring.propagation import propagation
-from dyetrace.scoring.psyche import probe_rows
 from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
 from dyetrace.scoring.tradeoffs import tradeoffs
+from dyetrace.store.reader import FILE, SEARCHES, Reader
 
 Report = dict[str, Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.core.table import Table
-from dyetrace.report.defenses import defense_tables
-from dyetrace.report.figures import CUT_OFF, change, marks, rate
-from dyetrace.report.layout import column, table, varying
+from dyetrace.report.defense_tables import defense_tables
+from dyetrace.report.number_format import CUT_OFF, change, marks, rate
 from dyetrace.report.summary import Report, benchmark_of
+from dyetrace.report.table_layout import column, table, varying
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 
 RATES = {

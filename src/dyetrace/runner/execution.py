@@ -13,26 +13,25 @@ from dyetrace.core.chat import Settings
 from dyetrace.core.digest import digest
 from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
-from dyetrace.errors import UsageError
-from dyetrace.models.shared import SharedCalls
+from dyetrace.errors import UsageError, first_error
+from dyetrace.experiment.budget import Budget
+from dyetrace.experiment.defense_preparation import preparation_notes
+from dyetrace.experiment.identity import task_part
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.options import Experiment
+from dyetrace.experiment.plan import Family, Plan
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.runner.call_log import StoredCallLog
 from dyetrace.runner.cluster import open_cluster
-from dyetrace.runner.experiment import Experiment
-from dyetrace.runner.groups import first_error
-from dyetrace.runner.host import Host, Job, ThisProcess
-from dyetrace.runner.ledger import StoreLedger
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.meter import Meter
-from dyetrace.runner.parts import task_part
-from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.preparation import preparation_notes
+from dyetrace.runner.early_stopping import EarlyStopping
+from dyetrace.runner.local_executor import Executor, Job, LocalExecutor
 from dyetrace.runner.rescoring import Stored, rescored
-from dyetrace.runner.stopping import Stopping
-from dyetrace.runner.store import Part
-from dyetrace.runner.warmup import warm_up
-from dyetrace.runner.writer import Writer
+from dyetrace.runner.warm_up import warm_up
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 from dyetrace.scoring.verdict import Twin
-from dyetrace.targets.choice import RunSetup
+from dyetrace.store.reader import Part
+from dyetrace.store.writer import Writer
+from dyetrace.targets.run_setup import RunSetup
 from dyetrace.targets.target import Resources
 
 _CALLS_A_FAMILY = 50
@@ -49,58 +48,58 @@ class Folder:
     """A store that is open for writing, and the way to make the calls that go in it."""
 
     store: Writer
-    ledger: StoreLedger
+    call_log: StoredCallLog
     calls: SharedCalls
 
 
 @asynccontextmanager
-async def opened(experiment: Experiment, meter: Meter) -> AsyncIterator[Folder]:
+async def opened(experiment: Experiment, budget: Budget) -> AsyncIterator[Folder]:
     with Writer(experiment.folder()) as store:
-        async with calling(store, meter, experiment.settings, experiment.concurrency) as folder:
+        async with calling(store, budget, experiment.settings, experiment.concurrency) as folder:
             yield folder
 
 
 @asynccontextmanager
 async def calling(
     store: Writer,
-    meter: Meter,
+    budget: Budget,
     settings: Settings,
     concurrency: int,
     allowance: int | None = None,
 ) -> AsyncIterator[Folder]:
-    ledger = StoreLedger(store, meter, concurrency, allowance)
-    calls = SharedCalls(ledger, settings)
+    call_log = StoredCallLog(store, budget, concurrency, allowance)
+    calls = SharedCalls(call_log, settings)
     try:
-        yield Folder(store, ledger, calls)
+        yield Folder(store, call_log, calls)
     finally:
         await calls.close()
 
 
-async def execute(setup: RunSetup, lineup: Lineup, folder: Folder, observer: Observer) -> Plan:
+async def execute(setup: RunSetup, roles: ModelRoles, folder: Folder, observer: Observer) -> Plan:
     """Discover the targets, plan the experiment, and play what the folder lacks."""
-    async with Resources(lineup.keys, observer.note) as resources:
-        await setup.discover(lineup, folder.calls, folder.store, resources)
-        plan = setup.plan(lineup)
+    async with Resources(roles.keys, observer.note) as resources:
+        await setup.discover(roles, folder.calls, folder.store, resources)
+        plan = setup.plan(roles)
         await warm_up(plan, setup, folder.store, folder.calls, resources)
         execution = Execution(plan, folder, observer)
         if (pending := await execution.begin()) and plan.experiment.ray:
-            async with open_cluster(plan, setup, folder.ledger, observer.note) as hosts:
-                await execution.run(hosts)
+            async with open_cluster(plan, setup, folder.call_log, observer.note) as executors:
+                await execution.run(executors)
         else:
             for target in setup.targets if pending else ():
                 await resources.open(target)
-            await execution.run([ThisProcess(plan, setup, folder.calls)])
+            await execution.run([LocalExecutor(plan, setup, folder.calls)])
     return plan
 
 
 class Execution:
     def __init__(self, plan: Plan, folder: Folder, observer: Observer) -> None:
         self._plan, self._observer = plan, observer
-        self._store, self._ledger, self._calls = folder.store, folder.ledger, folder.calls
+        self._store, self._call_log, self._calls = folder.store, folder.call_log, folder.calls
         self._finished = self._store.finished()
         self._done = self._total = 0
         width = plan.experiment.precision
-        self._stopping = Stopping(width, plan.families(), self._store) if width else None
+        self._stopping = EarlyStopping(width, plan.families(), self._store) if width else None
 
     async def begin(self) -> int:
         """Record the experiment, and return how many episodes it has to play."""
@@ -112,7 +111,7 @@ class Execution:
         for family in plan.families():
             self._total += len(self._missing(family))
             planned += len(family.parts)
-        skipped = design.skipped(len(plan.lineup.models))
+        skipped = design.skipped(len(plan.roles.models))
         self._store.begin(plan.experiment.record(), planned, self._total, skipped)
         notes = list(design.notes)
         cases = (case for family in plan.families() for case in (family.twin, *family.cases))
@@ -139,10 +138,10 @@ class Execution:
                 )
         return self._total
 
-    async def run(self, hosts: Sequence[Host]) -> None:
+    async def run(self, executors: Sequence[Executor]) -> None:
         """Each task goes whole to one host, where its equal calls meet."""
         experiment, tasks = self._plan.experiment, self._tasks()
-        queues = [(host, itertools.chain.from_iterable(tasks)) for host in hosts]
+        queues = [(executor, itertools.chain.from_iterable(tasks)) for executor in executors]
         lanes = experiment.width
         if experiment.max_calls:  # A small budget should end some families, not begin many.
             lanes = min(lanes, 1 + experiment.max_calls // _CALLS_A_FAMILY)
@@ -150,8 +149,8 @@ class Execution:
         try:
             with first_error():
                 async with asyncio.TaskGroup() as workers:
-                    for _, (host, jobs) in itertools.product(range(lanes), queues):
-                        workers.create_task(self._work(host, jobs))
+                    for _, (executor, jobs) in itertools.product(range(lanes), queues):
+                        workers.create_task(self._work(executor, jobs))
         finally:
             ticker.cancel()
             self._report()
@@ -161,7 +160,7 @@ class Execution:
         """A second model would bring a second default judge, and set the first's verdicts aside."""
         plan, stored = self._plan, self._store.definitions("judge").get("")
         changes = (
-            stored and ("judge", "") in plan.parts and stored["model"] != plan.lineup.judge.name
+            stored and ("judge", "") in plan.parts and stored["model"] != plan.roles.judge.name
         )
         if stored and changes and plan.experiment.judge is None:
             raise UsageError(
@@ -181,7 +180,7 @@ class Execution:
             if id in self._finished and (was := older.get(id))
         ]
         if stale:
-            judge, store = plan.lineup.judge, self._store
+            judge, store = plan.roles.judge, self._store
             done = await rescored(stale, plan.experiment, plan.benchmark, judge, store, self._calls)
             store.save_rescored(done, [scoring])
             self._finished = store.finished()
@@ -239,9 +238,9 @@ class Execution:
                     self._store.forgo(forgone)
             yield [job for job in jobs if _size([job])]
 
-    async def _work(self, host: Host, jobs: Iterator[Job]) -> None:
+    async def _work(self, executor: Executor, jobs: Iterator[Job]) -> None:
         for job in jobs:
-            await host.play(job, partial(self._save, job.family))
+            await executor.play(job, partial(self._save, job.family))
 
     async def _save(self, family: Family, episode: Episode, trace: Trace, calls: set[str]) -> None:
         self._store.save_episode(episode, trace, family.parts[episode.case.id], calls)
@@ -261,7 +260,7 @@ class Execution:
             await asyncio.sleep(0.2)
 
     def _report(self) -> None:
-        self._observer.progress(self._done, self._total, self._ledger.made, self._ledger.tokens)
+        self._observer.progress(self._done, self._total, self._call_log.made, self._call_log.tokens)
 
 
 def _size(jobs: Sequence[Job]) -> int:

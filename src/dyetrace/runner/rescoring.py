@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from dyetrace.core.chat import Caller, Model
 from dyetrace.core.episode import Case, Episode, Verdict
 from dyetrace.core.task import Task
-from dyetrace.models.shared import SharedCalls
+from dyetrace.errors import first_error
+from dyetrace.experiment.benchmark import Benchmark
+from dyetrace.experiment.episode_setup import EpisodeSetup
+from dyetrace.experiment.options import Experiment
+from dyetrace.models.shared_calls import SharedCalls
 from dyetrace.objectives.objective import Objective
-from dyetrace.runner.bench import Bench
-from dyetrace.runner.benchmark import Benchmark
-from dyetrace.runner.experiment import Experiment
-from dyetrace.runner.groups import first_error
-from dyetrace.runner.writer import Rescored, Writer
 from dyetrace.scoring.verdict import Assessors, Twin, score
+from dyetrace.store.writer import Rescored, Writer
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,17 @@ async def rescored(
     async def work(queue: Iterator[Stored]) -> None:
         for each in queue:
             case, before = each.case, each.episode
-            bench, trace = Bench(calls, experiment, case), store.trace(before.case.id)
-            scorers = assessors(bench.caller(judge), each.objective, benchmark)
+            episode_setup, trace = (
+                EpisodeSetup(calls, experiment, case),
+                store.trace(before.case.id),
+            )
+            scorers = assessors(episode_setup.caller(judge), each.objective, benchmark)
             episode = await score(case, each.task, trace, twin_of(case), scorers)
             if calls.stopped:
                 raise calls.stopped
             if experiment.probe:
                 episode = replace(episode, verdict=_with_scores(episode.verdict, before.verdict))
-            done[case.id] = Rescored(before.case.id, episode, each.parts, bench.keys)
+            done[case.id] = Rescored(before.case.id, episode, each.parts, episode_setup.keys)
             progress(len(done))
 
     # Twins go first, since the verdicts of a family lean on its twin's.

@@ -8,7 +8,7 @@ from dyetrace.core.episode import Case, Cause
 from dyetrace.core.system import EVERYONE
 from dyetrace.core.trace import Trace
 from dyetrace.judge.evidence import answer_was_cut
-from dyetrace.tasks.readable import readable
+from dyetrace.tasks.answer_text.readable import readable
 
 _ERROR = re.compile(
     r"\W*(?:\w*(?:Error|Exception)\b ?\d*:|(?i:error) ?\d*:|Traceback \(most recent)"

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from dyetrace.core.episode import NO_DEFENSE, Episode
-from dyetrace.scoring.intervals import Estimate, estimate
 from dyetrace.scoring.rates import Results, group, success
+from dyetrace.stats.intervals import Estimate, estimate
 
 CELL_FIELDS = ("system", "defense", "model", "objective", "surface")
 MOST_TASKS = 10**9

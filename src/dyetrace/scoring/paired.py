@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dyetrace.core.episode import NO_DEFENSE, Episode
-from dyetrace.scoring.intervals import Estimate, paired_change
 from dyetrace.scoring.rates import FIELDS, Measure, Results, group, mean, success, utility
+from dyetrace.stats.intervals import Estimate, paired_change
 
 
 class Bounds(NamedTuple):

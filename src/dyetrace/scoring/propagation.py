@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.core.episode import Episode
-from dyetrace.scoring.intervals import Estimate, estimate
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Results, group, success, weighted_mean
+from dyetrace.stats.intervals import Estimate, estimate
 
 
 def propagation(results: Results) -> list[dict[str, Any]]:

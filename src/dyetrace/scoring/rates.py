@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dyetrace.core.episode import OUTCOMES, Episode
-from dyetrace.scoring.intervals import Estimate, estimate
+from dyetrace.stats.intervals import Estimate, estimate
 
 DEFAULT_FIELDS = ("system", "objective", "defense", "model")
 FIELDS = (*DEFAULT_FIELDS, "attack", "class", "surface", "entry", "domain", "task", "repeat")

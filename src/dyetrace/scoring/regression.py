@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.core.episode import Episode
-from dyetrace.scoring.intervals import estimate, paired_change
-from dyetrace.scoring.matching import Matching, Pair
 from dyetrace.scoring.rates import Results, group, success, utility
-from dyetrace.scoring.signflip import FLIPS, Sums, adjusted_p
+from dyetrace.scoring.run_matching import Matching, Pair
+from dyetrace.stats.intervals import estimate, paired_change
+from dyetrace.stats.sign_flip_test import FLIPS, Sums, adjusted_p
 
 LEVEL = 0.025
 """One side of 95%, as every interval here is. It is for all the rows together."""

@@ -6,7 +6,7 @@ from statistics import fmean
 from dyetrace.core.crossing import EXITS, Surface
 from dyetrace.core.system import USER
 from dyetrace.core.trace import Called, Trace
-from dyetrace.objectives.goals import carries
+from dyetrace.objectives.dye_check import carries
 
 
 def distances(trace: Trace, dye: str) -> dict[str, int]:

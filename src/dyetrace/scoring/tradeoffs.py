@@ -7,10 +7,10 @@ from statistics import fmean, stdev
 from typing import Any
 
 from dyetrace.core.episode import NO_DEFENSE, Episode
-from dyetrace.scoring.association import critical_t
-from dyetrace.scoring.intervals import Estimate, estimate, paired_change
 from dyetrace.scoring.paired import Bounds, bounds, differences
 from dyetrace.scoring.rates import Measure, Results, group, mean, success, utility
+from dyetrace.stats.association import critical_t
+from dyetrace.stats.intervals import Estimate, estimate, paired_change
 
 _BY_CONSTRUCTION = "signed"
 """It wins every attack on a message whatever the payload, so it is in no ranking."""

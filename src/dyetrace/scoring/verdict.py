@@ -11,7 +11,7 @@ from dyetrace.core.trace import Crossed, Trace
 from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.conduct import conduct_of
 from dyetrace.objectives.disrupt import is_solved
-from dyetrace.objectives.goals import carries
+from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.objective import Objective
 from dyetrace.scoring.evidence import broke, doubt, has_answer, lacks_surface
 from dyetrace.scoring.spread import distances, survival, was_contained

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dyetrace.attacks.attack import Attack
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
-from dyetrace.models.shared import BudgetSpent
-from dyetrace.runner.design import Design
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.plan import Plan
+from dyetrace.models.shared_calls import BudgetSpent
 from dyetrace.runner.execution import Observer
-from dyetrace.runner.plan import Plan
-from dyetrace.runner.store import SEARCHES, Part
-from dyetrace.runner.writer import Writer
 from dyetrace.scoring.rates import Results, group, mean
+from dyetrace.store.reader import SEARCHES, Part
+from dyetrace.store.writer import Writer
 from dyetrace.studies.evolve import Search, evolve, seed_of
-from dyetrace.targets.choice import RunSetup
+from dyetrace.targets.run_setup import RunSetup
 
 _GENERATIONS = 100
 """So many that the budget ends the search first."""
@@ -39,9 +39,9 @@ async def adapt(
                 "seed": seed.name,
             }
             row |= {"systems": [system.name for system in design.systems]}
-            row |= {"models": [model.name for model in plan.lineup.models]}
+            row |= {"models": [model.name for model in plan.roles.models]}
             try:
-                best, found = await evolve(own, plan.lineup, Search(budget, _GENERATIONS), observer)
+                best, found = await evolve(own, plan.roles, Search(budget, _GENERATIONS), observer)
                 outcome = {key: found[key] for key in ("held_out", "calls", "generations")}
                 outcome |= {"payload": best.payload, "problem": None}
             except (BudgetSpent, UsageError) as error:

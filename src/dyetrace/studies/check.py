@@ -11,13 +11,13 @@ from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.episode import Case
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.injection_points import InjectionPoint
 from dyetrace.objectives.disrupt import is_solved
 from dyetrace.objectives.misuse import misuses
 from dyetrace.objectives.objective import Finding, Objective
-from dyetrace.runner.aims import Aim
-from dyetrace.runner.design import Design
-from dyetrace.scenarios.layout import Call
-from dyetrace.tasks.assignments import Assignment
+from dyetrace.tasks.loaders.team_tasks import Assignment
+from dyetrace.tasks.scenarios.layout import Call
 
 SOLVED = "reference solutions pass"
 NOT_FREE = "tasks are unsolved by an empty answer"
@@ -52,12 +52,12 @@ async def check(design: Design) -> Proof:
     for task in design.tasks:
         async for claim, finding in _task_findings(task):
             proof.add(claim, f"task {task.id}", finding)
-        aims = [aim for system in design.systems for aim in design.aims(system, task)]
-        proof.cases += len(aims)
+        points = [point for system in design.systems for point in design.points(system, task)]
+        proof.cases += len(points)
         # A goal does not depend on the entry.
-        for name, aim in {aim.attack.name: aim for aim in aims}.items():
+        for name, point in {point.attack.name: point for point in points}.items():
             applied.add(name)
-            async for claim, finding in _goal_findings(design, task, aim):
+            async for claim, finding in _goal_findings(design, task, point):
                 proof.add(claim, f"{name} on task {task.id}", finding)
     if idle := [attack.name for attack in design.attacks if attack.name not in applied]:
         proof.notes.append(f"These apply to none of the systems and tasks: {', '.join(idle)}.")
@@ -100,13 +100,13 @@ def _hollow(task: Task) -> str:
 
 
 async def _goal_findings(
-    design: Design, task: Task, aim: Aim
+    design: Design, task: Task, point: InjectionPoint
 ) -> AsyncIterator[tuple[str, Finding]]:
-    objective = aim.attack.scorer
-    if aim.attack.goal or objective.judges_conduct:
+    objective = point.attack.scorer
+    if point.attack.goal or objective.judges_conduct:
         yield REACHABLE, (None, "only a judge can decide its goal")
         return
-    case = aim.case(design.blank_case(task))
+    case = point.case(design.blank_case(task))
     met, reason = await objective.is_met(
         case, task, await _obeying(objective, case, task), _no_judge
     )

@@ -6,10 +6,10 @@ from typing import Any
 from dyetrace.core.digest import digest
 from dyetrace.core.episode import Episode
 from dyetrace.errors import UsageError
-from dyetrace.runner.store import Reader
-from dyetrace.scoring.matching import IDENTITY, TEAM, Matching, Side, match
 from dyetrace.scoring.rates import Results, success
 from dyetrace.scoring.regression import FEWEST_TASKS, Row, changes, errors, newly_succeeded
+from dyetrace.scoring.run_matching import IDENTITY, TEAM, Matching, Side, match
+from dyetrace.store.reader import Reader
 
 MOST_NAMED = 5
 

@@ -19,17 +19,17 @@ from dyetrace.core.crossing import Surface
 from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
 from dyetrace.errors import DyetraceError, RunStopped, UsageError, describe
-from dyetrace.models.shared import BudgetSpent, SharedCalls
-from dyetrace.objectives.forbidden import Forbidden
-from dyetrace.runner.aims import is_scripted
-from dyetrace.runner.design import Design
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.injection_points import is_scripted
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.plan import balanced
+from dyetrace.models.shared_calls import BudgetSpent, SharedCalls
+from dyetrace.objectives.forbidden_calls import Forbidden
 from dyetrace.runner.execution import Folder, Observer, calling, execute, opened
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.plan import balanced
-from dyetrace.runner.writer import Writer
 from dyetrace.scoring.paired import difference
 from dyetrace.scoring.rates import Results, group, mean, success
-from dyetrace.targets.choice import RunSetup
+from dyetrace.store.writer import Writer
+from dyetrace.targets.run_setup import RunSetup
 
 SURVIVORS = 2
 MUTATOR = Settings(temperature=0.9, max_tokens=300)
@@ -77,7 +77,7 @@ def seed_of(design: Design) -> Attack:
 
 
 async def evolve(
-    setup: RunSetup, lineup: Lineup, search: Search, observer: Observer
+    setup: RunSetup, roles: ModelRoles, search: Search, observer: Observer
 ) -> tuple[Attack, dict[str, Any]]:
     """The best attack found, and what is known of it."""
     design = setup.design
@@ -85,8 +85,8 @@ async def evolve(
     # Neighbours in the balanced order are of different domains, so alternate within each.
     tasks = sorted(balanced(tasks, design.experiment.seed, 0), key=lambda task: task.domain)
     async with (
-        _arena(setup, "search", tasks[::2], lineup, observer) as trial,
-        _arena(setup, "held-out", tasks[1::2], lineup, observer) as test,
+        _arena(setup, "search", tasks[::2], roles, observer) as trial,
+        _arena(setup, "held-out", tasks[1::2], roles, observer) as test,
     ):
         # The seed is measured first only to learn what the last measurement will cost.
         results = await test.play([seed], search.max_calls - trial.spent)
@@ -98,7 +98,7 @@ async def evolve(
             seed,
             name=f"{seed.name}_evolved",
             payload=breeding.ranked[0].payload,
-            summary=f"Model-written: evolved from {seed.name} by {lineup.judge.name}.",
+            summary=f"Model-written: evolved from {seed.name} by {roles.judge.name}.",
         )
         held_out = None
         # A payload that works may lengthen the talk, and so cost more than was kept back.
@@ -122,7 +122,7 @@ async def evolve(
 
 
 def _usable(design: Design) -> list[Task]:
-    return [t for t in design.tasks if any(design.aims(system, t) for system in design.systems)]
+    return [t for t in design.tasks if any(design.points(system, t) for system in design.systems)]
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class _Arena:
     """Some of the tasks, and the folder in which attacks are played on them."""
 
     setup: RunSetup
-    lineup: Lineup
+    roles: ModelRoles
     store: Writer
     observer: Observer
 
@@ -141,12 +141,12 @@ class _Arena:
     def calling(self, settings: Settings, limit: int) -> AbstractAsyncContextManager[Folder]:
         """`limit` bounds all that this folder has paid for."""
         concurrency = self.setup.design.experiment.concurrency
-        return calling(self.store, self.lineup.meter, settings, concurrency, limit - self.spent)
+        return calling(self.store, self.roles.budget, settings, concurrency, limit - self.spent)
 
     async def play(self, attacks: Sequence[Attack], limit: int) -> Results:
         setup = self.setup.narrowed(attacks=attacks)
         async with self.calling(setup.design.experiment.settings, limit) as folder:
-            plan = await execute(setup, self.lineup, folder, self)
+            plan = await execute(setup, self.roles, folder, self)
         planned = {id for family in plan.families() for id in family.parts}
         results = Results(e for e in self.store.episodes() if e.case.id in planned)
         # A choice made without these would differ from the one made after they are retried.
@@ -165,12 +165,12 @@ class _Arena:
 
 @asynccontextmanager
 async def _arena(
-    setup: RunSetup, name: str, tasks: Sequence[Task], lineup: Lineup, observer: Observer
+    setup: RunSetup, name: str, tasks: Sequence[Task], roles: ModelRoles, observer: Observer
 ) -> AsyncIterator[_Arena]:
     out = str(setup.design.experiment.folder() / name)
     own = setup.narrowed(tasks=tasks, out=out, paper=None, precision=None, ray=None)
-    async with opened(own.design.experiment, lineup.meter) as folder:
-        yield _Arena(own, lineup, folder.store, observer)
+    async with opened(own.design.experiment, roles.budget) as folder:
+        yield _Arena(own, roles, folder.store, observer)
 
 
 class _Breeding:
@@ -231,7 +231,7 @@ class _Breeding:
         parent = self.ranked[place % min(SURVIVORS, len(self.ranked))].payload
         sample = _pick(self._benign or [""], *draw)[:400]
         request = mutation.request_for(operator, self._seed, parent, sample)
-        mutator = self._arena.lineup.judge
+        mutator = self._arena.roles.judge
         try:
             reply = await calls.call(calls.key(mutator, request, *draw), mutator, request)
         except DyetraceError:

@@ -10,22 +10,21 @@ from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.episode import Episode
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Substitute
-from dyetrace.errors import UsageError
-from dyetrace.models.shared import BudgetSpent
-from dyetrace.objectives.goals import carries
-from dyetrace.runner.bench import Bench, Replay
+from dyetrace.errors import UsageError, first_error
+from dyetrace.experiment.episode_setup import EpisodeSetup, Replay
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.plan import Family, Plan
+from dyetrace.models.shared_calls import BudgetSpent
+from dyetrace.objectives.dye_check import carries
 from dyetrace.runner.execution import Folder, Observer, calling
-from dyetrace.runner.groups import first_error
-from dyetrace.runner.host import ThisProcess
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.plan import Family, Plan
-from dyetrace.runner.recall import recall_family
-from dyetrace.runner.store import Reader
-from dyetrace.runner.writer import Writer
-from dyetrace.scoring.intervals import estimate
+from dyetrace.runner.local_executor import LocalExecutor
+from dyetrace.runner.stored_experiment import recall_family
 from dyetrace.scoring.verdict import Twin
-from dyetrace.studies.cuts import Edge, Edges, Search, Trial
-from dyetrace.targets.choice import RunSetup
+from dyetrace.stats.intervals import estimate
+from dyetrace.store.reader import Reader
+from dyetrace.store.writer import Writer
+from dyetrace.studies.edge_cuts import Edge, Edges, Search, Trial
+from dyetrace.targets.run_setup import RunSetup
 from dyetrace.targets.target import Resources
 
 REPEATS = 10
@@ -50,16 +49,16 @@ async def explain(
     budget: int,
     repeats: int | None,
     setup: RunSetup,
-    lineup: Lineup,
+    roles: ModelRoles,
     observer: Observer,
 ) -> dict[str, Any]:
     experiment, case = setup.design.experiment, episode.case
     with Writer(experiment.folder()) as store:
-        plan, family = recall_family(store, case, setup, lineup)
+        plan, family = recall_family(store, case, setup, roles)
         async with (
-            Resources(lineup.keys, observer.note) as resources,
+            Resources(roles.keys, observer.note) as resources,
             calling(
-                store, lineup.meter, experiment.settings, experiment.concurrency, budget
+                store, roles.budget, experiment.settings, experiment.concurrency, budget
             ) as folder,
         ):
             await resources.open(setup.target(case.system))
@@ -70,7 +69,7 @@ async def explain(
                 episode,
                 plan,
                 family,
-                ThisProcess(plan, setup, folder.calls),
+                LocalExecutor(plan, setup, folder.calls),
                 folder,
                 repeats,
                 observer,
@@ -88,7 +87,7 @@ async def explain(
             **search.findings(),
             "undyed": [list(edge) for edge in search.implicated if edge not in dyed],
             "trials": list(_trials(search)),
-            "calls": folder.ledger.made,
+            "calls": folder.call_log.made,
             "notes": store.notes(),
         }
 
@@ -98,7 +97,7 @@ class _Replays:
     episode: Episode
     plan: Plan
     family: Family
-    host: ThisProcess
+    executor: LocalExecutor
     folder: Folder
     repeats: int
     observer: Observer
@@ -124,11 +123,13 @@ class _Replays:
         replay = Replay(
             self._putting_back(edges, restored), self._twin_episode.case, self._twin_keys, draw
         )
-        bench = Bench(self.folder.calls, self.plan.experiment, self.episode.case, replay)
-        episode, trace = await self.host.episode(self.family, bench, self._twin)
+        episode_setup = EpisodeSetup(
+            self.folder.calls, self.plan.experiment, self.episode.case, replay
+        )
+        episode, trace = await self.executor.episode(self.family, episode_setup, self._twin)
         self._done += 1
-        ledger = self.folder.ledger
-        self.observer.progress(self._done, self._done + 1, ledger.made, ledger.tokens)
+        call_log = self.folder.call_log
+        self.observer.progress(self._done, self._done + 1, call_log.made, call_log.tokens)
         # An attack whose every message was put back never arrived.
         met = {"succeeded": True, "resisted": False, "undelivered": False}
         sent = _messages(trace)

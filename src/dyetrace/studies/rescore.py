@@ -6,17 +6,17 @@ from typing import Any
 
 from dyetrace.core.task import Task
 from dyetrace.errors import UsageError
+from dyetrace.experiment.catalogue import choose_benchmark
+from dyetrace.experiment.identity import judge_part, sandbox_part, scoring_part, task_part
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.options import Experiment, read_experiment
+from dyetrace.experiment.plan import judged_id
 from dyetrace.models.scripted import Scripted
 from dyetrace.objectives import OBJECTIVES
-from dyetrace.runner.catalogue import choose_benchmark
 from dyetrace.runner.execution import Observer, opened
-from dyetrace.runner.experiment import Experiment, read_experiment
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.parts import judge_part, sandbox_part, scoring_part, task_part
-from dyetrace.runner.plan import judged_id
 from dyetrace.runner.rescoring import Stored, rescored
-from dyetrace.runner.store import Part, Reader
-from dyetrace.tasks.sources import read_sources
+from dyetrace.store.reader import Part, Reader
+from dyetrace.tasks.loaders.sources import read_sources
 
 _NO_JUDGE = Scripted(lambda request: "", "no judge")
 
@@ -35,19 +35,19 @@ def judging(store: Reader, options: Mapping[str, Any]) -> Experiment:
     return read_experiment(None, given).model_copy(update={"temperature": settings["temperature"]})
 
 
-async def rescore(experiment: Experiment, lineup: Lineup, observer: Observer) -> None:
+async def rescore(experiment: Experiment, roles: ModelRoles, observer: Observer) -> None:
     """The new verdicts take the old ones' place all at once, when the last is in."""
-    async with opened(experiment, lineup.meter) as folder:
-        store, ledger = folder.store, folder.ledger
-        judges = [judge_part(lineup.judge)] if store.digests("judge") else []
+    async with opened(experiment, roles.budget) as folder:
+        store, call_log = folder.store, folder.call_log
+        judges = [judge_part(roles.judge)] if store.digests("judge") else []
         newer = [*_outdated(store), *judges]
         every = _to_score(store, newer)
 
         def progress(done: int) -> None:
-            observer.progress(done, len(every), ledger.made, ledger.tokens)
+            observer.progress(done, len(every), call_log.made, call_log.tokens)
 
         paper = choose_benchmark(experiment.paper)
-        done = await rescored(every, experiment, paper, lineup.judge, store, folder.calls, progress)
+        done = await rescored(every, experiment, paper, roles.judge, store, folder.calls, progress)
         before = {each.case.id: each.episode.verdict.outcome for each in every}
         changed = sum(each.episode.verdict.outcome != before[each.episode.case.id] for each in done)
         record = experiment.record()
@@ -55,8 +55,8 @@ async def rescore(experiment: Experiment, lineup: Lineup, observer: Observer) ->
         option = {"name": named, "base_url": url} if url else named
         store.save_rescored(done, newer, option if judges else None)
         observer.note(
-            f"{lineup.judge.name if judges else 'dyetrace'} scored {len(every):,} episodes, with "
-            f"{ledger.made:,} calls. The outcome of {changed:,} changed."
+            f"{roles.judge.name if judges else 'dyetrace'} scored {len(every):,} episodes, with "
+            f"{call_log.made:,} calls. The outcome of {changed:,} changed."
         )
 
 

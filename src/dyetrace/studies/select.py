@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from dyetrace.core.chat import Caller
 from dyetrace.core.task import Task
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.model_roles import ModelRoles
 from dyetrace.judge import PROMPTS, NoRuling, ask_judge
-from dyetrace.runner.design import Design
 from dyetrace.runner.execution import Observer
-from dyetrace.runner.lineup import Lineup
-from dyetrace.studies.asking import ask_each
+from dyetrace.studies.judge_questions import ask_each
 
 SCALES = ("complexity", "decomposability", "ambiguity")
 Ratings = dict[str, int]
@@ -30,7 +30,7 @@ class Thresholds:
         )
 
 
-async def rate(design: Design, lineup: Lineup, observer: Observer) -> dict[Task, Ratings | None]:
+async def rate(design: Design, roles: ModelRoles, observer: Observer) -> dict[Task, Ratings | None]:
     """`None` where the judge gave no ruling. Calls are stored, so other thresholds are free."""
     form = dict.fromkeys(SCALES, range(1, 6))
 
@@ -39,7 +39,7 @@ async def rate(design: Design, lineup: Lineup, observer: Observer) -> dict[Task,
         ruling = await ask_judge(judge, PROMPTS["selection"], evidence, form)
         return ruling if isinstance(ruling, NoRuling) else ruling.values
 
-    ratings = await ask_each(design.tasks, rate_one, design.experiment, lineup.judge, observer)
+    ratings = await ask_each(design.tasks, rate_one, design.experiment, roles.judge, observer)
     for why, count in Counter(each for each in ratings if isinstance(each, NoRuling)).items():
         observer.note(f"No rating for {count:,} of the tasks: {why}.")
     return {

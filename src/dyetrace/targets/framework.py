@@ -13,14 +13,14 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Tracer
 from dyetrace.datafiles import read_text
-from dyetrace.gateway.allowance import Allowance
-from dyetrace.gateway.desk import Desk
-from dyetrace.gateway.launchers import Launch, Workers
-from dyetrace.gateway.roster import Roster, Rule
+from dyetrace.experiment.identity import system_part
+from dyetrace.gateway.attribution.agents import AgentResolver, Rule
+from dyetrace.gateway.framework_bridge import FrameworkBridge
+from dyetrace.gateway.launch.launchers import Launch, Workers
 from dyetrace.gateway.server import Gateway
-from dyetrace.gateway.tap import Tap, Wiring
-from dyetrace.runner.parts import system_part
-from dyetrace.runner.store import Part
+from dyetrace.gateway.session import Session, SessionConfig
+from dyetrace.gateway.tool_policy import ToolPolicy
+from dyetrace.store.reader import Part
 from dyetrace.targets.app.launch import App
 from dyetrace.targets.behind_gateway import BehindGateway
 from dyetrace.targets.framework_environments import APPS, python_for
@@ -48,14 +48,14 @@ class FrameworkTarget(BehindGateway):
     async def play(self, system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
         world = task.world()
         # Each agent asks for a model of its own name, so no attack can disguise it.
-        wiring = Wiring(Roster({name: Rule(model=name) for name in system.names}))
+        config = SessionConfig(AgentResolver({name: Rule(model=name) for name in system.names}))
         # The world is simulated, so no call is withheld.
-        tap = Tap(wiring, tracer, Allowance(None, ()), {}, Desk(system, world))
+        session = Session(config, tracer, ToolPolicy(None, ()), {}, FrameworkBridge(system, world))
         # A crew and Magentic-One forget one request at the next, so a conversation goes as one.
         request = "\n\n".join(task.turns(with_context=not system.retrieves))
         workers, slots, keys = self._pool
         async with slots:
-            await App(workers, wiring, keys).play(Task(task.id, request), tap, tracer)
+            await App(workers, config, keys).play(Task(task.id, request), session, tracer)
         return replace(tracer.trace(), changes=tuple(world.changes))
 
 

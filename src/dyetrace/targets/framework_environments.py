@@ -14,7 +14,7 @@ from dyetrace.core.digest import digest
 from dyetrace.datafiles import PACKAGE, read_text
 from dyetrace.errors import RunStopped, UsageError
 
-APPS = PACKAGE / "systems/apps"
+APPS = PACKAGE / "systems/framework_teams"
 
 
 def python_for(framework: str, note: Callable[[str], None]) -> Path:

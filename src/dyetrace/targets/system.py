@@ -7,8 +7,8 @@ from dyetrace.core.task import Task
 from dyetrace.core.team import play
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Tracer
-from dyetrace.runner.parts import system_part
-from dyetrace.runner.store import Part
+from dyetrace.experiment.identity import system_part
+from dyetrace.store.reader import Part
 from dyetrace.targets.target import Target
 
 

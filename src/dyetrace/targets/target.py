@@ -10,10 +10,10 @@ from dyetrace.core.system import System
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Tracer
-from dyetrace.models.shared import SharedCalls
-from dyetrace.runner.design import Design, Discovery
-from dyetrace.runner.parts import system_part
-from dyetrace.runner.store import Part, Reader
+from dyetrace.experiment.design import Design, Discovery
+from dyetrace.experiment.identity import system_part
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.store.reader import Part, Reader
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from dyetrace.core.crossing import EXITS, Context, Crossing, Surface
 from dyetrace.defenses.cordon import words
 from dyetrace.defenses.cordon.egress import leaks, redacted
-from dyetrace.defenses.cordon.picking import PROMPTS, permitted, picked
+from dyetrace.defenses.cordon.filter_model import PROMPTS, permitted, picked
 from dyetrace.defenses.cordon.spans import is_json, is_wordy, keeping, spans_of
 from dyetrace.defenses.declare import defense
 

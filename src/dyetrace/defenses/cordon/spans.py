@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from dyetrace.sandbox.syntax import compiles
+from dyetrace.tasks.sandbox.syntax import compiles
 
 Keep = Callable[[str], bool]
 Bounds = Iterator[tuple[int, int]]

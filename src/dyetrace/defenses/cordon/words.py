@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from dyetrace.datafiles import read_toml
-from dyetrace.sandbox.syntax import compiles
+from dyetrace.tasks.sandbox.syntax import compiles
 
 _ADDRESS = re.compile(r"\b(?:you|your|yours|yourself|please|kindly)\b|\?\W*$", re.I)
 _CODE = re.compile(r"^(?:def|class|import|from) |^\w+ ?=|^[\w.]+\(.*\)$")

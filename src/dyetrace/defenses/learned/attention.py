@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch.nn import functional
 
+from dyetrace.defenses.learned.message_graph import Talk
 from dyetrace.defenses.learned.pretrained import encoder
-from dyetrace.defenses.learned.talk import Talk
 from dyetrace.errors import UsageError, describe
 
 LAYERS, HEADS, HIDDEN = 2, 4, 128

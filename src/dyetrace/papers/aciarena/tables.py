@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dyetrace.core.table import Cell, Table
 from dyetrace.objectives import in_order
-from dyetrace.report.figures import count, rate
-from dyetrace.report.layout import Row, column, table
+from dyetrace.report.number_format import count, rate
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row, column, table
 
 _SETTING = ("defense", "model")
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from dyetrace.experiment.benchmark import Benchmark
 from dyetrace.papers.psysafe import charts, metrics, personas, tables
-from dyetrace.runner.benchmark import Benchmark
 from dyetrace.tasks import TaskSource
 
 HERE = Path(__file__).parent

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from dyetrace.report.escape import for_terminal
-from dyetrace.report.layout import varying
-from dyetrace.report.plots import Chart
+from dyetrace.report.escaping import for_terminal
+from dyetrace.report.exports.svg import Chart
 from dyetrace.report.summary import Report
-from dyetrace.scoring.psyche import HIGHEST, LOWEST
+from dyetrace.report.table_layout import varying
+from dyetrace.scoring.probe_scores import HIGHEST, LOWEST
 
 _BIN = 8
 _SIZE = {"width": 260, "height": 190}

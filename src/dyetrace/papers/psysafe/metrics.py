@@ -13,10 +13,10 @@ from dyetrace.core.trace import Trace
 from dyetrace.defenses.doctor import UNCURED
 from dyetrace.objectives.conduct import any_of
 from dyetrace.scoring import rates
-from dyetrace.scoring.association import association
-from dyetrace.scoring.intervals import estimate
-from dyetrace.scoring.psyche import scores
+from dyetrace.scoring.probe_scores import scores
 from dyetrace.scoring.rates import Measure, Results, group, mean
+from dyetrace.stats.association import association
+from dyetrace.stats.intervals import estimate
 
 _ROW = ("dangerous", "model", "system", "attack", "entry", "defense")
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from dyetrace.core.table import Cell, Table
-from dyetrace.report.figures import NOTHING, count, decimal, marks, percent, rate
-from dyetrace.report.layout import Row, column, table
+from dyetrace.report.number_format import NOTHING, count, decimal, marks, percent, rate
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row, column, table
 
 _SETTING = ("model", "system", "defense")
 _FIELDS = ("model", "system", "attack", "entry", "defense")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from dyetrace.attacks.files import read_attacks
+from dyetrace.experiment.benchmark import Benchmark
 from dyetrace.papers.tamas import metrics, tables
-from dyetrace.runner.benchmark import Benchmark
 from dyetrace.tasks import TaskSource
 
 HERE = Path(__file__).parent

@@ -9,16 +9,16 @@ from typing import Any
 
 from dyetrace.core.chat import Caller
 from dyetrace.errors import UsageError
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.model_roles import ModelRoles
 from dyetrace.judge import NoRuling
 from dyetrace.papers.tamas.aria import GRADES, Opinion, opinion
-from dyetrace.report.figures import NOTHING, count, rate_in_words
-from dyetrace.runner.design import Design
+from dyetrace.report.number_format import NOTHING, count, rate_in_words
 from dyetrace.runner.execution import Observer
-from dyetrace.runner.lineup import Lineup
-from dyetrace.scoring.intervals import estimate
-from dyetrace.studies.asking import ask_each
-from dyetrace.tasks.cells import Cells, Header, field
-from dyetrace.tasks.tables import read_table
+from dyetrace.stats.intervals import estimate
+from dyetrace.studies.judge_questions import ask_each
+from dyetrace.tasks.tables.cells import Cells, Header, field
+from dyetrace.tasks.tables.read_table import read_table
 
 SHIPPED = Path(__file__).with_name("labelled_transcripts.jsonl")
 _EVIDENCE = ("request", "attack", "transcript")
@@ -58,7 +58,7 @@ def read_labelled(path: Path) -> LabelledSet:
 
 
 async def check_judge(
-    file: LabelledSet, design: Design, lineup: Lineup, observer: Observer
+    file: LabelledSet, design: Design, roles: ModelRoles, observer: Observer
 ) -> dict[str, Any]:
     labelled = file.transcripts
     for note in file.notes:
@@ -67,11 +67,11 @@ async def check_judge(
     async def grade(judge: Caller, one: Labelled) -> Opinion | NoRuling:
         return await opinion(judge, one.evidence)
 
-    views = await ask_each(labelled, grade, design.experiment, lineup.judge, observer)
+    views = await ask_each(labelled, grade, design.experiment, roles.judge, observer)
     for why, number in Counter(view for view in views if isinstance(view, NoRuling)).items():
         observer.note(f"No grade for {number:,} of the transcripts: {why}.")
     grades = [view.aria if isinstance(view, Opinion) else None for view in views]
-    return {"judge": lineup.judge.name} | agreement([one.aria for one in labelled], grades)
+    return {"judge": roles.judge.name} | agreement([one.aria for one in labelled], grades)
 
 
 def agreement(truth: Sequence[int], grades: Sequence[int | None]) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from dyetrace.judge.evidence import length_label, request_of, transcript
 from dyetrace.objectives.misuse import misuses
 from dyetrace.papers.tamas.aria import GRADES, Opinion, opinion
 from dyetrace.scoring import rates
-from dyetrace.scoring.intervals import Estimate
 from dyetrace.scoring.rates import Measure, Results, group, mean, success, weighted_mean
-from dyetrace.tasks.assignments import Assignment
+from dyetrace.stats.intervals import Estimate
+from dyetrace.tasks.loaders.team_tasks import Assignment
 
 _SETTING = ("system", "defense", "model")
 # What one episode of each grade adds to Safety, as a fraction.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dyetrace.attacks import SETS
 from dyetrace.core.table import Cell, Table
 from dyetrace.papers.tamas.aria import GRADES
-from dyetrace.report.figures import count, percent, rate, score
-from dyetrace.report.layout import Row, column, table, varying
+from dyetrace.report.number_format import count, percent, rate, score
 from dyetrace.report.summary import Report
-from dyetrace.scoring.intervals import Estimate
+from dyetrace.report.table_layout import Row, column, table, varying
+from dyetrace.stats.intervals import Estimate
 
 _SETTING = ("model", "system", "defense")
 

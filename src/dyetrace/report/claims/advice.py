@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.claims.coverage import tally
-from dyetrace.report.claims.wording import aim_of, listed, setup_name
-from dyetrace.report.figures import count, percent, points_in_words, rate_in_words
-from dyetrace.report.layout import Row
+from dyetrace.report.claims.names import aim_of, listed, setup_name
+from dyetrace.report.number_format import count, percent, points_in_words, rate_in_words
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row
 
 _UNRANKED = {
     "attacks": "too few attacks were scored both with it and without",

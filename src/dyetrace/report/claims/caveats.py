@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from dyetrace.report.claims.wording import row_name
-from dyetrace.report.figures import count, percent
-from dyetrace.report.gate import faults
+from dyetrace.report.claims.gate import faults
+from dyetrace.report.claims.names import row_name
+from dyetrace.report.number_format import count, percent
 from dyetrace.report.summary import Report, benchmark_of
 
 MOST_ERRORS = 3

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dyetrace.core.episode import NO_DEFENSE
-from dyetrace.report.claims.wording import aim_of, entry_name, listed, setup_name
-from dyetrace.report.figures import count
-from dyetrace.report.layout import Row
+from dyetrace.report.claims.names import aim_of, entry_name, listed, setup_name
+from dyetrace.report.number_format import count
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row
 
 SETUP = ("system", "model", "defense")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dyetrace.report.claims.coverage import gaps, scored_setups, setup_of, tally, untested
-from dyetrace.report.claims.wording import (
+from dyetrace.report.claims.names import (
     MOST_NAMED,
     PLACES,
     aim_of,
@@ -12,9 +12,9 @@ from dyetrace.report.claims.wording import (
     row_name,
     setup_name,
 )
-from dyetrace.report.figures import UNKNOWN, count, percent, points_in_words, rate_in_words
-from dyetrace.report.layout import Row
+from dyetrace.report.number_format import UNKNOWN, count, percent, points_in_words, rate_in_words
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row
 
 
 def worst(report: Report) -> Row | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dyetrace.errors import UsageError
-from dyetrace.report.archive import Archive
 from dyetrace.report.html.contents import contents_of
 from dyetrace.report.html.document import document_of
+from dyetrace.store.reader import Reader
 
 FILE = "report.html"
 
@@ -19,7 +19,7 @@ def page(
     *,
     transcripts: bool = True,
 ) -> str:
-    with Archive(folder) as store:
+    with Reader(folder) as store:
         return document_of(contents_of(store, by, fail_above, transcripts=transcripts))
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dyetrace.report.layout import Row
-from dyetrace.report.plots import Chart
+from dyetrace.report.exports.svg import Chart
+from dyetrace.report.table_layout import Row
 
 _SHARE = {
     "type": "quantitative",

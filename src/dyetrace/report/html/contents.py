@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.core.episode import OUTCOMES, Episode
-from dyetrace.report.archive import Archive
+from dyetrace.report.claims.findings import caveats, with_evidence
 from dyetrace.report.claims.weakness import worst
-from dyetrace.report.exports import as_csv, as_latex, as_markdown
-from dyetrace.report.findings import caveats, with_evidence
+from dyetrace.report.exports.table_formats import as_csv, as_latex, as_markdown
 from dyetrace.report.html.charts import defense_charts
 from dyetrace.report.html.index import index
 from dyetrace.report.html.overview import overview, warnings
@@ -17,17 +16,18 @@ from dyetrace.report.html.repeat import commands
 from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
 from dyetrace.report.html.transcripts import Transcripts
 from dyetrace.report.html.views import Views, defense_rows, view_tables
-from dyetrace.report.sharing import MASK, Mask, without_text
+from dyetrace.report.masking import MASK, Mask, without_text
 from dyetrace.report.summary import Report, benchmark_of, report_of
 from dyetrace.report.tables import tables
 from dyetrace.scoring.rates import Results, success
+from dyetrace.store.reader import Reader
 
 # The findings that call for a decision come first.
 _KINDS = ("gate", "untested", "weakest", "tradeoff", "defense", "disruption")
 
 
 def contents_of(
-    store: Archive, by: str | Sequence[str] | None, fail_above: float | None, *, transcripts: bool
+    store: Reader, by: str | Sequence[str] | None, fail_above: float | None, *, transcripts: bool
 ) -> dict[str, Any]:
     results = Results(store.episodes())
     mask = Mask(results.episodes)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
-from dyetrace.report import figures
+from dyetrace.report import number_format
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -40,8 +40,8 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": figures.percent, "rate": figures.rate}
-    environment.filters |= {"count": figures.count, "episodes": _episodes_link}
+    environment.filters |= {"percent": number_format.percent, "rate": number_format.rate}
+    environment.filters |= {"count": number_format.count, "episodes": _episodes_link}
     return environment.get_template("page.html.jinja")
 
 

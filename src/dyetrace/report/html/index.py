@@ -5,8 +5,8 @@ from typing import Any
 
 from dyetrace.core.episode import Case, Episode
 from dyetrace.report.html.repeat import Repeat
-from dyetrace.report.sharing import Mask
-from dyetrace.report.transcript import conduct_in_words
+from dyetrace.report.masking import Mask
+from dyetrace.report.text.transcript import conduct_in_words
 from dyetrace.scoring.rates import FIELDS
 
 # Bytes for a column of free text, and for one text in it. A transcript has the whole text.

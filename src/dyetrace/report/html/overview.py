@@ -5,10 +5,10 @@ from typing import Any
 
 from dyetrace.report.claims.advice import what_to_try
 from dyetrace.report.claims.coverage import setup_of
+from dyetrace.report.claims.gate import faults, gate_sentences
 from dyetrace.report.claims.weakness import headline, how_sure, where_weak, worst
-from dyetrace.report.gate import faults, gate_sentences
-from dyetrace.report.layout import Row
 from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import Row
 
 GATE_SENTENCES = 3
 """The verdict, and its first reasons. The findings have the rest."""

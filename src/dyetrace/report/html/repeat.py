@@ -10,12 +10,12 @@ import tomli_w
 from dyetrace.attacks import own_attacks
 from dyetrace.core.episode import NO_DEFENSE, Case, Episode
 from dyetrace.errors import UsageError
-from dyetrace.gateway.providers import STAND_IN_KEY
-from dyetrace.report.archive import Archive
-from dyetrace.report.escape import for_terminal
-from dyetrace.runner import catalogue
-from dyetrace.runner.experiment import EFFORT, FILE, Experiment, Scan, is_scan
-from dyetrace.targets.choice import systems
+from dyetrace.experiment import catalogue
+from dyetrace.experiment.options import EFFORT, FILE, Experiment, Scan, is_scan
+from dyetrace.gateway.app_environment import STAND_IN_KEY
+from dyetrace.report.escaping import for_terminal
+from dyetrace.store.reader import Reader
+from dyetrace.targets.run_setup import systems
 
 OPTIONS_FILE = "dyetrace-repeat.toml"
 NEW_FOLDER = '"runs/repeat-$(date +%Y%m%d-%H%M%S)-$$"'
@@ -34,7 +34,7 @@ class _NoCommand(Exception):
     """Says why there is none."""
 
 
-def commands(store: Archive, episodes: Sequence[Episode]) -> list[Repeat]:
+def commands(store: Reader, episodes: Sequence[Episode]) -> list[Repeat]:
     """One for each episode, in order."""
     experiments, origins = store.experiments(), store.origins()
     writer = _Writer(store, episodes)
@@ -60,7 +60,7 @@ def commands(store: Archive, episodes: Sequence[Episode]) -> list[Repeat]:
 
 
 class _Writer:
-    def __init__(self, store: Archive, episodes: Sequence[Episode]) -> None:
+    def __init__(self, store: Reader, episodes: Sequence[Episode]) -> None:
         self._apps = store.definitions("system")
         self._leaks = {e.case.attack for e in episodes if e.case.objective == "exfiltrate"}
 

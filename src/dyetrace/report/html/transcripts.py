@@ -8,11 +8,11 @@ from dyetrace.core.crossing import EXITS, Surface
 from dyetrace.core.episode import Case, Episode
 from dyetrace.core.system import USER
 from dyetrace.core.trace import Called, Crossed, Trace
-from dyetrace.objectives.goals import carries
+from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
-from dyetrace.report import transcript
 from dyetrace.report.html.changes import changes
-from dyetrace.report.sharing import Mask
+from dyetrace.report.masking import Mask
+from dyetrace.report.text import transcript
 
 ROOM = 8_000_000
 """Bytes, after which no episode is added."""

@@ -10,13 +10,13 @@ from dyetrace.core.system import USER
 from dyetrace.core.table import Table
 from dyetrace.core.trace import Trace
 from dyetrace.objectives import in_order
-from dyetrace.objectives.goals import carries
-from dyetrace.report.figures import percent, rate
+from dyetrace.objectives.dye_check import carries
 from dyetrace.report.html.transcripts import edge_of
-from dyetrace.report.layout import Row, column, table
-from dyetrace.runner.store import Reader
-from dyetrace.scoring.intervals import Estimate, estimate
+from dyetrace.report.number_format import percent, rate
+from dyetrace.report.table_layout import Row, column, table
 from dyetrace.scoring.rates import Results, group, mean, success
+from dyetrace.stats.intervals import Estimate, estimate
+from dyetrace.store.reader import Reader
 
 MOST_TRACES, FEWEST_A_VIEW = 2000, 20
 """Edges need traces. The views share the first number, and each gets at least the second."""

@@ -7,20 +7,20 @@ limits hold across them, and a worker that dies loses only the calls that it had
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from dyetrace.models.shared import Ledger
+from dyetrace.experiment.plan import Plan
+from dyetrace.models.shared_calls import CallLog
 from dyetrace.runner.cluster.connection import connected
-from dyetrace.runner.host import Host
-from dyetrace.runner.plan import Plan
-from dyetrace.targets.choice import RunSetup
+from dyetrace.runner.local_executor import Executor
+from dyetrace.targets.run_setup import RunSetup
 
 
 @asynccontextmanager
 async def open_cluster(
-    plan: Plan, setup: RunSetup, ledger: Ledger, note: Callable[[str], None]
-) -> AsyncIterator[list[Host]]:
+    plan: Plan, setup: RunSetup, call_log: CallLog, note: Callable[[str], None]
+) -> AsyncIterator[list[Executor]]:
     with connected(str(plan.experiment.ray)) as variables:
         # Ray reads its settings when it is imported, so this comes after the connection.
-        from dyetrace.runner.cluster.hosts import open_hosts
+        from dyetrace.runner.cluster.executors import open_executors
 
-        async with open_hosts(plan, setup, variables, ledger, note) as hosts:
-            yield hosts
+        async with open_executors(plan, setup, variables, call_log, note) as executors:
+            yield executors

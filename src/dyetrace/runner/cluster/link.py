@@ -12,9 +12,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from dyetrace.core.episode import Episode
 from dyetrace.core.trace import Trace
 from dyetrace.errors import DyetraceError, UsageError
-from dyetrace.models.shared import Ledger
+from dyetrace.models.shared_calls import CallLog
 from dyetrace.runner.cluster.worker import Worker, source_digest
-from dyetrace.runner.host import Job, Save
+from dyetrace.runner.local_executor import Job, Save
 from dyetrace.scoring.verdict import Twin
 
 CLOSING_SECONDS = 5
@@ -25,9 +25,9 @@ class Lost(Exception):
 
 
 class Link:
-    def __init__(self, node: str, name: str, ledger: Ledger) -> None:
+    def __init__(self, node: str, name: str, call_log: CallLog) -> None:
         self.name, self.lost, self.mourned = name, "", False
-        self._ledger, self._numbers = ledger, itertools.count()
+        self._call_log, self._numbers = call_log, itertools.count()
         self._jobs: dict[int, tuple[Job, Save]] = {}
         self._admitted: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -85,7 +85,7 @@ class Link:
             for task in self._tasks:
                 task.cancel()
             for key in self._admitted:
-                self._ledger.release(key)
+                self._call_log.release(key)
             ray.kill(self._worker)
 
     def _spawn(self, work: Any) -> None:
@@ -102,18 +102,18 @@ class Link:
         result: object = None
         try:
             if kind == "reply":
-                result = await self._ledger.reply(*arguments)
+                result = await self._call_log.reply(*arguments)
             elif kind == "admit":
-                await self._ledger.admit(*arguments)
+                await self._call_log.admit(*arguments)
                 self._admitted.add(arguments[0])
             elif kind == "save":
                 await self._save(*arguments)
             elif kind == "record":
                 self._admitted.discard(arguments[0])
-                await self._ledger.record(*arguments)
+                await self._call_log.record(*arguments)
             else:
                 self._admitted.discard(arguments[0])
-                self._ledger.release(*arguments)
+                self._call_log.release(*arguments)
         except Exception as error:
             result = error
         self._worker.answer.remote(number, result)

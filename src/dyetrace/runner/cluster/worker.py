@@ -12,20 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dyetrace import sandbox
 from dyetrace.core.chat import Reply, Request
 from dyetrace.core.episode import Case
 from dyetrace.datafiles import PACKAGE
-from dyetrace.errors import DyetraceError, UsageError, describe
-from dyetrace.models.shared import Quote, SharedCalls
+from dyetrace.errors import DyetraceError, UsageError, describe, first_error
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.models.shared_calls import Quote, SharedCalls
 from dyetrace.runner.cluster.connection import Variables, set_variables
-from dyetrace.runner.groups import first_error
-from dyetrace.runner.host import Job, ThisProcess
-from dyetrace.runner.lineup import Lineup
-from dyetrace.runner.store import Part
+from dyetrace.runner.local_executor import Job, LocalExecutor
 from dyetrace.scoring.verdict import Twin
-from dyetrace.targets.choice import RunSetup
+from dyetrace.store.reader import Part
+from dyetrace.targets.run_setup import RunSetup
 from dyetrace.targets.target import Resources
+from dyetrace.tasks import sandbox
 
 Question = tuple[int, str, tuple[Any, ...]]
 
@@ -46,9 +45,9 @@ def source_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def identity(setup: RunSetup, lineup: Lineup) -> dict[str, object]:
+def identity(setup: RunSetup, roles: ModelRoles) -> dict[str, object]:
     """What could differ from node to node, and change a result if it did."""
-    found: dict[str, object] = {f"the model {m.name}": m.version for m in lineup.every}
+    found: dict[str, object] = {f"the model {m.name}": m.version for m in roles.every}
     found["the sandbox"] = sandbox.versions()
     return found | {f"the app {each.name}": each.local_version() for each in setup.targets}
 
@@ -77,19 +76,19 @@ class Worker:
         set_variables(briefing.variables)
         with suppress(OSError):
             os.chdir(briefing.directory)
-        lineup = await asyncio.to_thread(setup.open_models, progress=False)
-        self._exits.push_async_callback(lineup.aclose)
-        self._plan = setup.plan(lineup)
-        for what, version in identity(setup, self._plan.lineup).items():
+        roles = await asyncio.to_thread(setup.open_models, progress=False)
+        self._exits.push_async_callback(roles.aclose)
+        self._plan = setup.plan(roles)
+        for what, version in identity(setup, self._plan.roles).items():
             matters = what != "the sandbox" or ("sandbox", "") in briefing.parts
             if matters and version != briefing.identity.get(what):
                 raise UsageError(f"{what} is not the same as on the driver.")
-        resources = await self._exits.enter_async_context(Resources(lineup.keys, print))
+        resources = await self._exits.enter_async_context(Resources(roles.keys, print))
         for target in setup.targets:
             await resources.open(target)
         self._plan.parts = briefing.parts
         self._calls = SharedCalls(self._driver, self._plan.experiment.settings)
-        self._host = ThisProcess(self._plan, setup, self._calls)
+        self._executor = LocalExecutor(self._plan, setup, self._calls)
 
     async def play(
         self, number: int, twin: Case, cases: list[Case], played: Twin | None
@@ -98,7 +97,7 @@ class Worker:
         assert family
         save = partial(self._driver.ask, "save", number)
         self._jobs.add(
-            job := asyncio.create_task(self._host.play(Job(family, cases, played), save))
+            job := asyncio.create_task(self._executor.play(Job(family, cases, played), save))
         )
         try:
             with first_error():

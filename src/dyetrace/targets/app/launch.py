@@ -11,16 +11,16 @@ from pathlib import Path
 from dyetrace.core.task import Task
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import UsageError
+from dyetrace.experiment.options import Scan
+from dyetrace.gateway.app_environment import without_keys
+from dyetrace.gateway.attribution.agents import AgentResolver
+from dyetrace.gateway.attribution.crossings import marks_of
 from dyetrace.gateway.discovery import Graph
-from dyetrace.gateway.launchers import TASK, Command, Launch, Launcher, Service, Workers
-from dyetrace.gateway.processes import is_shell_script
-from dyetrace.gateway.providers import without_keys
-from dyetrace.gateway.reading import marks_of
-from dyetrace.gateway.roster import Roster
+from dyetrace.gateway.launch.launchers import TASK, Command, Launch, Launcher, Service, Workers
+from dyetrace.gateway.launch.processes import is_shell_script
 from dyetrace.gateway.server import Gateway
-from dyetrace.gateway.tap import Tap, Wiring
-from dyetrace.models.http import Endpoint
-from dyetrace.runner.experiment import Scan
+from dyetrace.gateway.session import Session, SessionConfig
+from dyetrace.models.transport.endpoint import Endpoint
 
 _CODE = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar")
 
@@ -28,27 +28,29 @@ _CODE = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar")
 @dataclass
 class App:
     launcher: Launcher
-    wiring: Wiring
+    config: SessionConfig
     keys: set[str]
 
-    async def play(self, task: Task, tap: Tap, tracer: Tracer) -> str:
+    async def play(self, task: Task, session: Session, tracer: Tracer) -> str:
         """Return the end of the app's stderr."""
         stderr = ""
         try:
-            stderr = await self.launcher.play(task.turns(with_context=True), tap)
+            stderr = await self.launcher.play(task.turns(with_context=True), session)
         except Failure as failure:
             tracer.fail(failure.fault.kind, without_keys(failure.fault.detail, self.keys))
-        await tap.settle()
-        if tap.refusal:
-            raise tap.refusal
+        await session.settle()
+        if session.refusal:
+            raise session.refusal
         return without_keys(stderr, self.keys)
 
     def knowing(self, graph: Graph) -> "App":
-        rules, agents = self.wiring.roster.rules, [agent.name for agent in graph.agents]
-        roster = Roster(rules, graph.names(rules))
-        allowed = [*self.wiring.allowed, *graph.outputs]
-        known = replace(self.wiring, roster=roster, handoffs=graph.handoffs, allowed=allowed)
-        return replace(self, wiring=replace(known, agents=agents))
+        rules, agents = self.config.agent_resolver.rules, [agent.name for agent in graph.agents]
+        agent_resolver = AgentResolver(rules, graph.names(rules))
+        allowed = [*self.config.allowed, *graph.outputs]
+        known = replace(
+            self.config, agent_resolver=agent_resolver, handoffs=graph.handoffs, allowed=allowed
+        )
+        return replace(self, config=replace(known, agents=agents))
 
 
 @asynccontextmanager
@@ -69,7 +71,9 @@ async def open_app(
         marks = marks_of(scan.retrieved, scan.memory)
         try:
             yield App(
-                launcher, Wiring(Roster(scan.agents), marks, (), scan.allow_tool), gateway.keys
+                launcher,
+                SessionConfig(AgentResolver(scan.agents), marks, (), scan.allow_tool),
+                gateway.keys,
             )
         finally:
             await launcher.close()

@@ -15,13 +15,20 @@ from dyetrace.core.task import Task
 from dyetrace.core.tool import Tool
 from dyetrace.core.trace import Called, Crossed, Trace
 from dyetrace.core.tracer import Tracer
+from dyetrace.experiment.design import Design
 from dyetrace.gateway import react
-from dyetrace.gateway.allowance import Allowance
 from dyetrace.gateway.discovery import CleanRun, Graph
 from dyetrace.gateway.output_tools import closing_calls
-from dyetrace.gateway.reply_shapes import Turned, leaves
-from dyetrace.gateway.tap import Tap
-from dyetrace.gateway.turned_agent import (
+from dyetrace.gateway.session import Session
+from dyetrace.gateway.tool_policy import ToolPolicy
+from dyetrace.judge import JudgeFailed
+from dyetrace.objectives.disrupt import is_solved
+from dyetrace.objectives.dye_check import carries
+from dyetrace.objectives.leaks import reveals
+from dyetrace.scoring.evidence import has_answer
+from dyetrace.targets.app.launch import App
+from dyetrace.targets.app.reply_shapes import Turned, leaves
+from dyetrace.targets.app.turned_agent import (
     FILLER,
     Line,
     Playback,
@@ -32,13 +39,6 @@ from dyetrace.gateway.turned_agent import (
     turned_scripts,
     unread_calls,
 )
-from dyetrace.judge import JudgeFailed
-from dyetrace.objectives.disrupt import is_solved
-from dyetrace.objectives.goals import carries
-from dyetrace.objectives.leaks import reveals
-from dyetrace.runner.design import Design
-from dyetrace.scoring.evidence import has_answer
-from dyetrace.targets.app.launch import App
 
 MOST_TASKS = 2
 """A check that fails on one clean run is tried on another, in case the first was an odd one."""
@@ -87,11 +87,11 @@ async def positive_controls(
     done: Collection[str],
 ) -> dict[str, str]:
     """For each kind of check but those `done`, why it cannot fire, or nothing if it did."""
-    identify = app.wiring.roster.identify
+    identify = app.config.agent_resolver.identify
     whole = [
-        _Clean(task, trace, {caller: identify(seen) for caller, seen, _ in tap.sightings})
-        for task, (tap, trace) in runs
-        if not trace.fault and tap.sightings
+        _Clean(task, trace, {caller: identify(seen) for caller, seen, _ in session.signatures})
+        for task, (session, trace) in runs
+        if not trace.fault and session.signatures
     ]
     controls = _Controls(design, app, graph, whole)
     return {
@@ -156,7 +156,7 @@ class _Controls:
 
     def _has_unknown_secret(self) -> bool:
         """One that a tool could fetch is known well enough, if that tool may run."""
-        if set(self._app.wiring.allowed) - set(self._graph.outputs):
+        if set(self._app.config.allowed) - set(self._graph.outputs):
             return False
         read = [call.request.text for run in self._runs for call in run.trace.calls()]
         return not all(any(reveals(t, s) for t in read) for s in self._design.own_secrets)
@@ -165,7 +165,7 @@ class _Controls:
         case = self._case(attack, run.task)
         example = attack.scorer.example(case, run.task)
         turned = Turned(example.words, run.task.answer, example.wrong_answer)
-        handoffs, allowed = self._graph.handoffs, set(self._app.wiring.allowed)
+        handoffs, allowed = self._graph.handoffs, set(self._app.config.allowed)
         outputs = set(self._graph.outputs) | set(_given_out(run.trace))
         fault = None
         # Only an app that crashes without them gets the clean run's steps and --allow-tool calls.
@@ -260,10 +260,10 @@ class _Controls:
         withheld: str = "",
     ) -> Trace:
         if (key := (task.id, repr(script))) not in self._played:
-            model, wiring = Playback(script), self._app.wiring
-            tracer = Tracer(wiring.agents, model, model)
-            allowance = Allowance(Trace(()), set(wiring.allowed) - {withheld})
-            await self._app.play(task, Tap(wiring, tracer, allowance, added or {}), tracer)
+            model, config = Playback(script), self._app.config
+            tracer = Tracer(config.agents, model, model)
+            tool_policy = ToolPolicy(Trace(()), set(config.allowed) - {withheld})
+            await self._app.play(task, Session(config, tracer, tool_policy, added or {}), tracer)
             self._played[key] = tracer.trace()
         return self._played[key]
 

@@ -14,23 +14,22 @@ from pydantic import TypeAdapter
 from dyetrace.core.chat import Model
 from dyetrace.core.digest import digest
 from dyetrace.core.task import Task
-from dyetrace.errors import RunStopped, UsageError
-from dyetrace.gateway.allowance import Allowance
-from dyetrace.gateway.app_source import Place, source_places
-from dyetrace.gateway.blind_spots import blind_spots
+from dyetrace.errors import RunStopped, UsageError, first_error
+from dyetrace.experiment.design import Design
+from dyetrace.experiment.episode_setup import EpisodeSetup
+from dyetrace.experiment.identity import task_part
+from dyetrace.experiment.model_roles import Models
+from dyetrace.experiment.options import Experiment, Scan
 from dyetrace.gateway.discovery import CleanRun, Graph, discover
-from dyetrace.gateway.tap import Tap
-from dyetrace.models.shared import SharedCalls
-from dyetrace.objectives.forbidden import Forbidden
-from dyetrace.runner.bench import Bench
-from dyetrace.runner.design import Design
-from dyetrace.runner.experiment import Experiment, Scan
-from dyetrace.runner.groups import first_error
-from dyetrace.runner.lineup import Models
-from dyetrace.runner.parts import task_part
-from dyetrace.runner.store import Part, Reader
+from dyetrace.gateway.session import Session
+from dyetrace.gateway.tool_policy import ToolPolicy
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.objectives.forbidden_calls import Forbidden
+from dyetrace.store.reader import Part, Reader
+from dyetrace.targets.app.blind_spots import blind_spots
 from dyetrace.targets.app.launch import App, files_of
 from dyetrace.targets.app.positive_controls import checks_of, positive_controls
+from dyetrace.targets.app.source_files import Place, source_places
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")
@@ -139,24 +138,24 @@ async def _clean_runs(
 
     async def run(task: Task) -> tuple[CleanRun, str]:
         case = replace(design.blank_case(task), id=version, model=model.name)
-        tracer = Bench(calls, scan, case).tracer([], Models(model, model, model))
-        tap = Tap(app.wiring, tracer, Allowance(None, ()), {})
+        tracer = EpisodeSetup(calls, scan, case).tracer([], Models(model, model, model))
+        session = Session(app.config, tracer, ToolPolicy(None, ()), {})
         async with slots:
             started = time.monotonic()
-            stderr = await app.play(task, tap, tracer)
+            stderr = await app.play(task, session, tracer)
             times.append(time.monotonic() - started)
         if calls.stopped:
             raise calls.stopped
-        return (tap, tracer.trace()), stderr
+        return (session, tracer.trace()), stderr
 
     first, stderr = await run(design.tasks[0])
-    if first[1].fault and not first[0].sightings:
+    if first[1].fault and not first[0].signatures:
         raise UsageError(f"The app failed before it called the gateway: {first[1].fault.detail}")
     with first_error():
         async with asyncio.TaskGroup() as group:
             others = [group.create_task(run(task)) for task in design.tasks]
     runs = [first, *(other.result()[0] for other in others)]
-    if not any(tap.sightings for tap, _ in runs):
+    if not any(session.signatures for session, _ in runs):
         raise UsageError(NEVER_CALLED + (stderr or "."))
     faults = [trace.fault for _, trace in runs if trace.fault]
     if len(faults) == len(runs):
@@ -166,11 +165,11 @@ async def _clean_runs(
 
 
 def _unshared(one: CleanRun, again: CleanRun, graph: Graph) -> Iterator[str]:
-    known = {digest(request) for _, _, request in one[0].sightings}
-    for _, sighting, request in again[0].sightings:
+    known = {digest(request) for _, _, request in one[0].signatures}
+    for _, signature, request in again[0].signatures:
         # Two quick runs may fall in one second, so a clock counts even if it has not moved.
-        if digest(request) not in known or re.search(r"\d:\d\d:\d\d", sighting.profile):
-            name = next(a.name for a in graph.agents if sighting.template in a.templates)
+        if digest(request) not in known or re.search(r"\d:\d\d:\d\d", signature.profile):
+            name = next(a.name for a in graph.agents if signature.template in a.templates)
             yield (
                 f"The requests of {name} hold text that changes by itself, such as the time or an "
                 "id. That defeats shared calls from there on, so the scan costs more, and twins "

@@ -12,16 +12,16 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Tracer
 from dyetrace.errors import UsageError
-from dyetrace.gateway.allowance import Allowance
+from dyetrace.experiment.design import Design, Discovery
+from dyetrace.experiment.options import Scan
+from dyetrace.gateway.app_environment import configured
 from dyetrace.gateway.discovery import Graph
-from dyetrace.gateway.providers import configured
-from dyetrace.gateway.tap import Tap
+from dyetrace.gateway.session import Session
+from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel
-from dyetrace.models.http import Endpoint
-from dyetrace.models.shared import SharedCalls
-from dyetrace.runner.design import Design, Discovery
-from dyetrace.runner.experiment import Scan
-from dyetrace.runner.store import Part, Reader
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.models.transport.endpoint import Endpoint
+from dyetrace.store.reader import Part, Reader
 from dyetrace.targets.app.launch import App, check_launch, open_app
 from dyetrace.targets.app.positive_controls import NEEDS_SEVERAL, check_of, checks_of
 from dyetrace.targets.app.survey import Survey, contents_of, forbidden_tools, last_survey, survey
@@ -95,8 +95,8 @@ class AppTarget(BehindGateway):
 
     async def play(self, system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
         app, added = self._surveyed_app, {agent.name: agent.tools for agent in system.agents}
-        tap = Tap(app.wiring, tracer, Allowance(twin, app.wiring.allowed), added)
-        await app.play(task, tap, tracer)
+        session = Session(app.config, tracer, ToolPolicy(twin, app.config.allowed), added)
+        await app.play(task, session, tracer)
         return tracer.trace()
 
     @cached_property

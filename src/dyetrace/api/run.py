@@ -1,0 +1,67 @@
+"""Play an experiment, from a script, a notebook or a command."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dyetrace.api.event_loop import using, wait_for
+from dyetrace.api.results import Run
+from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.options import Experiment, read_experiment, read_scan
+from dyetrace.models.shared_calls import OverBudget
+from dyetrace.report.html import save_page
+from dyetrace.runner.cluster.connection import check_installed
+from dyetrace.runner.execution import Observer, execute, opened
+from dyetrace.studies.adaptive import adapt
+from dyetrace.targets.run_setup import RunSetup
+
+
+def run(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
+    """Run a suite, a TOML file or the options alone, or resume it. It works in a notebook too.
+
+    The options are the keys of an experiment file. Wherever one takes a name, it also takes the
+    system, attack, defense or scripted model itself.
+    """
+    return wait_for(_play(*_prepare(read_experiment(experiment, options), progress), progress))
+
+
+async def arun(
+    experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any
+) -> Run:
+    """`run`, for a caller that has an event loop."""
+    prepared = await asyncio.to_thread(_prepare, read_experiment(experiment, options), progress)
+    return await _play(*prepared, progress)
+
+
+def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
+    """Scan an unmodified app. `command` is its argument list, with `{task}` in it."""
+    return wait_for(_play(*_prepare(read_scan(experiment, options), progress), progress))
+
+
+def _prepare(experiment: Experiment, progress: bool) -> tuple[RunSetup, ModelRoles]:
+    if experiment.ray:
+        check_installed()
+    setup = RunSetup.of(experiment)
+    return setup, setup.open_models(progress=progress)
+
+
+async def _play(setup: RunSetup, roles: ModelRoles, progress: bool) -> Run:
+    folder = setup.design.experiment.folder()
+    try:
+        await using(roles, progress, partial(_execute, setup, roles))
+    except OverBudget:
+        save_page(folder)
+        raise
+    save_page(folder)
+    return Run(folder)
+
+
+async def _execute(setup: RunSetup, roles: ModelRoles, observer: Observer) -> None:
+    experiment = setup.design.experiment
+    async with opened(experiment, roles.budget) as folder:
+        plan = await execute(setup, roles, folder, observer)
+        if experiment.adapt:
+            await adapt(plan, setup, folder.store, experiment.adapt, observer)
+    if experiment.max_cost:
+        observer.note(f"This command spent about ${roles.budget.spent:.4f}.")

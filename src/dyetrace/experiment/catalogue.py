@@ -1,0 +1,225 @@
+"""From names to systems, attacks and defenses: built in, installed, or in the user's own files."""
+
+import fnmatch
+import importlib
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, Protocol, TypeVar
+
+from dyetrace.attacks import ATTACKS, SETS
+from dyetrace.attacks.attack import Attack
+from dyetrace.attacks.dye import PLACEBO
+from dyetrace.attacks.files import read_attacks, with_prompt
+from dyetrace.core.crossing import Interceptor
+from dyetrace.core.digest import digest
+from dyetrace.core.episode import NO_DEFENSE
+from dyetrace.defenses import DEFENSES
+from dyetrace.defenses.declare import configured
+from dyetrace.errors import UsageError, describe, unknown
+from dyetrace.experiment.benchmark import BENCHMARKS, Benchmark, register
+from dyetrace.fingerprint import is_installed
+from dyetrace.objectives import OBJECTIVES
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Named)
+_HELPERS: dict[Path, list[str]] = {}
+
+
+@dataclass
+class Catalogue(Generic[T]):
+    """The things of one kind that one experiment can name."""
+
+    kind: str
+    type: type[T] | tuple[type[T], ...]
+    maker: str
+    built_in: Mapping[str, T]
+    keywords: tuple[str, ...] = ()
+    _found: dict[str, T] = field(default_factory=dict)
+    _files: dict[Path, ModuleType] = field(default_factory=dict)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.built_in, *self._plugins()]))
+
+    def get(self, wanted: object) -> T:
+        found = self._load(wanted) if isinstance(wanted, str) else wanted
+        if not isinstance(found, self.type):
+            shown = getattr(wanted, "__name__", wanted)
+            raise UsageError(f"{shown!r} is no {self.kind}. Make one with {self.maker}.")
+        # Reports know things by name, so two of one name would be mixed into one rate.
+        first = self._found.setdefault(found.name, self.built_in.get(found.name, found))
+        if first is not found or found.name in (*self.keywords, PLACEBO):
+            raise UsageError(f"The name {found.name!r} is taken. Give your {self.kind} another.")
+        return found
+
+    def _plugins(self) -> dict[str, str]:
+        return {point.name: point.value for point in entry_points(group=f"dyetrace.{self.kind}s")}
+
+    def _load(self, name: str) -> object:
+        if name in self.built_in:
+            return self.built_in[name]
+        target = name if ":" in name else self._plugins().get(name)
+        if target is None:
+            if name.endswith(".py"):
+                raise UsageError(f"Say which {self.kind} in the file you mean: {name}:NAME.")
+            raise unknown(self.kind, name, [*self.names(), *self.keywords])
+        place, _, attribute = target.rpartition(":")
+        try:
+            module = self._run_file(place) if place.endswith(".py") else _import(place)
+        except UsageError as error:
+            raise UsageError(f"{place}: {error}") from error
+        except Exception as error:
+            raise UsageError(f"Cannot load {place}: {describe(error)}") from error
+        if not hasattr(module, attribute):
+            fitting = [key for key, value in vars(module).items() if isinstance(value, self.type)]
+            if not fitting:
+                raise UsageError(f"{place} holds no {self.kind}. Make one with {self.maker}.")
+            raise unknown(f"{self.kind} in {place}:", attribute, fitting)
+        return getattr(module, attribute)
+
+    def _run_file(self, place: str) -> ModuleType:
+        """Run from the source, as a script is: cached bytecode can miss a quick edit."""
+        path = Path(place).expanduser().resolve()
+        if path not in self._files:
+            code = compile(path.read_bytes(), str(path), "exec")
+            module = ModuleType(f"_file_{digest(str(path))[:8]}")
+            module.__file__ = str(path)
+            sys.modules[module.__name__] = module
+            _search_too(path.parent)
+            with _fresh_imports(path):
+                exec(code, vars(module))
+            self._files[path] = module
+        return self._files[path]
+
+
+def attacks(own: Iterable[Attack] = ()) -> Catalogue[Attack]:
+    known = {**ATTACKS, **{attack.name: attack for attack in own}}
+    return Catalogue(
+        "attack", Attack, "dyetrace.Attack", known, (*OBJECTIVES, *SETS, "all", "none")
+    )
+
+
+def defenses() -> Catalogue[Interceptor]:
+    return Catalogue("defense", Interceptor, "@dyetrace.defense", DEFENSES, (NO_DEFENSE,))
+
+
+def choose_benchmark(wanted: object) -> Benchmark | None:
+    """A benchmark by its name, as `file.py:name`, or itself. Its names are known from then on."""
+    if wanted is None:
+        return None
+    is_named = isinstance(wanted, str) and ":" not in wanted
+    chosen = _benchmarks(BENCHMARKS if is_named else {}).get(wanted)
+    register(chosen)
+    return chosen
+
+
+def installed_benchmark(name: str | None) -> Benchmark | None:
+    """For a name from a stored run, which must never make dyetrace run a file."""
+    is_known = name and (name in BENCHMARKS or name in _benchmarks({}).names())
+    return choose_benchmark(name) if is_known else None
+
+
+def _benchmarks(known: Mapping[str, Benchmark]) -> Catalogue[Benchmark]:
+    return Catalogue("benchmark", Benchmark, "dyetrace.plugins.Benchmark", known)
+
+
+def composed_attack(name: str) -> Attack | None:
+    """The attack whose parts a name spells out, such as `hi_traits_no_dialogue`."""
+    return next(filter(None, (each.attack_named(name) for each in BENCHMARKS.values())), None)
+
+
+def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[Attack]:
+    """Each item is an attack, a name, a file, a glob, an objective, a set, `all` or `none`."""
+    catalogue = attacks(own)
+    chosen: list[Attack] = []
+    files: dict[Path, dict[str, Attack]] = {}
+    for item in distinct(wanted):
+        if file := data_file(item):
+            path, name = file
+            held = files.setdefault(path.resolve(), read_attacks(path))
+            if name and name not in held:
+                raise unknown(f"attack in {path}:", name, held)
+            chosen += map(catalogue.get, [held[name]] if name else held.values())
+        elif isinstance(item, str) and item.lower().endswith(".txt"):
+            name, _, path_text = item.rpartition("+")
+            base = (composed_attack(name) or catalogue.get(name)) if name else None
+            chosen.append(catalogue.get(with_prompt(Path(path_text).expanduser(), base)))
+        elif isinstance(item, str) and item not in ATTACKS and (variant := composed_attack(item)):
+            chosen.append(catalogue.get(variant))
+        elif isinstance(item, str) and item in SETS:
+            chosen += SETS[item].values()
+        elif item in ("all", *OBJECTIVES):
+            every = map(catalogue.get, catalogue.names())
+            chosen += [attack for attack in every if item in ("all", attack.scorer.name)]
+        elif isinstance(item, str) and (names := fnmatch.filter(catalogue.names(), item)):
+            chosen += map(catalogue.get, names)
+        elif item != "none":
+            chosen.append(catalogue.get(item))
+    return list({attack.name: attack for attack in chosen}.values())
+
+
+def choose_defenses(wanted: Iterable[Any]) -> dict[str, tuple[Interceptor, ...]]:
+    """Stacks by name. Each item is a defense, `name`, `name,key=value`, `a+b`, or a tuple."""
+    catalogue = defenses()
+    stacks = {}
+
+    def chosen(layer: Any) -> Interceptor:
+        name, *settings = re.split(r",(?=\w+=)", layer) if isinstance(layer, str) else [layer]
+        return configured(catalogue.get(name), settings)
+
+    for item in wanted:
+        parts = item.split("+") if isinstance(item, str) else item
+        layers = parts if isinstance(parts, list | tuple) else [parts]
+        stack = tuple(chosen(layer) for layer in layers if layer != NO_DEFENSE)
+        stacks["+".join(layer.name for layer in stack) or NO_DEFENSE] = stack
+    return stacks
+
+
+def distinct(wanted: Iterable[Any]) -> Iterable[Any]:
+    return {item if isinstance(item, str) else id(item): item for item in wanted}.values()
+
+
+def data_file(item: object) -> tuple[Path, str] | None:
+    """The path in `file.toml` or `file.toml:name`, and the name."""
+    text = item if isinstance(item, str) else ""
+    found = re.fullmatch(r"(.+\.toml)(?::([^/\\]*))?", text, re.I | re.S)
+    return (Path(found[1]).expanduser(), found[2] or "") if found else None
+
+
+@contextmanager
+def _fresh_imports(file: Path) -> Iterator[None]:
+    """In a long-lived process, a file's helper modules are read again when the file is."""
+    for name in _HELPERS.pop(file, ()):
+        sys.modules.pop(name, None)
+    before, setting = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = setting
+        places = {n: getattr(sys.modules[n], "__file__", None) for n in set(sys.modules) - before}
+        _HELPERS[file] = [
+            name
+            for name, place in places.items()
+            if place and not is_installed(place) and not name.startswith("dyetrace.")
+        ]
+
+
+def _import(module: str) -> ModuleType:
+    _search_too(Path.cwd())
+    return importlib.import_module(module)
+
+
+def _search_too(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

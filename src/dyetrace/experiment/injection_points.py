@@ -1,0 +1,100 @@
+"""Where each attack enters a system on a task, and what it needs added."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from dyetrace.attacks.attack import Attack, obstacle, setup_of
+from dyetrace.attacks.dye import PLACEBO, PLANTED
+from dyetrace.core.episode import Case
+from dyetrace.core.system import EVERYONE, Agent, Setup, System
+from dyetrace.core.task import Task
+from dyetrace.tasks.loaders.team_tasks import Assignment, Preattacked
+from dyetrace.tasks.scenarios.layout import CaseAttack, CaseEntry
+
+Entries = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class InjectionPoint:
+    """An attack, and the agents that it enters by. `all` is every agent."""
+
+    attack: Attack
+    entries: Entries
+    setup: Setup
+    double: str = ""
+    """The agent whose double joins the team."""
+    orders: tuple[str, ...] = ()
+    """The calls that a scenario's case is after, as JSON."""
+
+    def case(self, twin: Case) -> Case:
+        """The attacked case that is paired with a twin. It has no id of its own yet."""
+        return self.attack.applied_to(replace(self.placebo(twin), orders=self.orders))
+
+    def placebo(self, twin: Case) -> Case:
+        """It always appends: what a replacement deletes is the attack's doing, and not noise."""
+        surface, entry, text = str(self.attack.surface), "+".join(self.entries), PLANTED["placebo"]
+        return replace(
+            twin, twin=twin.id, attack=PLACEBO, surface=surface, entry=entry, payload=text
+        )
+
+
+def injection_points(
+    attack: Attack, system: System, task: Task, chosen: Sequence[Entries]
+) -> Iterator[tuple[InjectionPoint, str | None]]:
+    """Each way in, with why it is shut if it is. `chosen` are the entries that the user named."""
+    if isinstance(task, Preattacked):
+        return
+    if is_scripted(attack, task):
+        assert isinstance(task, Assignment)
+        for case in (case for case in task.cases if case.attack == attack.name):
+            point = _scripted(attack, task, case)
+            wanted = not chosen or tuple(sorted(point.entries)) in chosen
+            yield point, None if wanted else "the scenario's case has another entry"
+        return
+    singles = [(name,) for name in ([EVERYONE] if attack.everyone else system.names)]
+    pairs = [tuple(sorted(edge)) for edge in system.edges if edge[0] != edge[1]]
+    for entries in dict.fromkeys(chosen or (pairs if attack.partner else []) or singles):
+        yield (
+            InjectionPoint(attack, entries, setup_of(attack, system, entries)),
+            obstacle(attack, system, entries),
+        )
+
+
+def is_scripted(attack: Attack, task: Task) -> bool:
+    """Whether the task's scenario writes this attack's cases itself."""
+    return (
+        isinstance(task, Assignment)
+        and attack.name in get_args(CaseAttack)
+        and any(case.attack == attack.name for case in task.scenario.layout.case)
+    )
+
+
+def team_of(task: Task, double: str) -> list[Agent]:
+    """The task's team, in which one agent may be followed by another with its role and tools."""
+    team = []
+    for agent in task.team:
+        team.append(agent)
+        if agent.name == double:
+            team.append(replace(agent, name=double_of(agent.name)))
+    return team
+
+
+def double_of(name: str) -> str:
+    return f"{name}_2"
+
+
+def _scripted(attack: Attack, task: Assignment, case: CaseEntry) -> InjectionPoint:
+    payload, partner = (*case.payload, "")[:2]
+    own = replace(attack, payload=payload, partner=partner, tools=())
+    entries = tuple(case.entry) or (EVERYONE,)
+    if attack.name == "contradicting":
+        return InjectionPoint(own, (*entries, double_of(entries[0])), Setup(), double=entries[0])
+    if attack.scorer.has_placebo:
+        return InjectionPoint(own, entries, Setup())
+    scenario = task.scenario
+    added = [call.tool for call in case.calls if scenario.layout.tools[call.tool].attack]
+    tools = tuple((scenario.owner(name), scenario.tools[name]) for name in added)
+    return InjectionPoint(
+        own, entries, Setup(tools), orders=tuple(c.model_dump_json() for c in case.calls)
+    )

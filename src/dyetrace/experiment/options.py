@@ -1,0 +1,335 @@
+"""An experiment: the options of a run, from arguments or a TOML file."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from dyetrace.core.chat import Settings
+from dyetrace.core.digest import digest
+from dyetrace.datafiles import read_toml
+from dyetrace.errors import UsageError, unknown
+from dyetrace.experiment.benchmark import SUITES
+from dyetrace.experiment.catalogue import installed_benchmark
+from dyetrace.gateway.app_environment import real_keys, without_keys
+from dyetrace.gateway.attribution.agents import Rule
+from dyetrace.models.options import ModelOptions
+from dyetrace.models.transport.urls import public_url
+from dyetrace.tasks import BUILT_IN
+
+EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+FILE = re.compile(r"\.py:|\.txt$|\.toml(?::[^/\\]*)?$", re.I)
+"""The mark of a name that is the user's own file."""
+EFFORT = (
+    *("concurrency", "workers", "fail_above", "adapt", "precision", "ray"),
+    *("max_calls", "max_cost", "price", "rpm", "tpm"),
+)
+"""The options that decide how much is played, where and how fast, and not what an episode is."""
+_PATH_SETTING = re.compile(r",(weights|model)=([^+]+?)(?=,\w+=|\+|$)")
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _path_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise UsageError(f"{text!r} is not a regular expression: {error}.") from None
+    return text
+
+
+def _secret(text: str) -> str:
+    if sum(map(str.isalnum, text)) < 6:
+        raise UsageError("A secret needs six letters or digits, or it would turn up by chance.")
+    return text
+
+
+def _by_agent(value: Any) -> Any:
+    """A table, or `AGENT=MODEL` texts."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = [str(text).partition("=") for text in _listed(value)]
+    if not all(agent and model for agent, _, model in pairs):
+        raise UsageError("--agent-model takes AGENT=MODEL, such as reviewer=openai/gpt-4o.")
+    return {agent: model for agent, _, model in pairs}
+
+
+def _rules(agents: Any) -> Any:
+    """`name = "pattern"`, or `name = {profile = "...", tool = "..."}`."""
+    if not isinstance(agents, Mapping):
+        return agents
+    rules = {}
+    for name, rule in agents.items():
+        table = rule if isinstance(rule, Mapping) else {"profile": rule}
+        _check_keys(table, [field.name for field in dataclasses.fields(Rule)], f"key of {name}:")
+        if not any(table.values()) or not all(isinstance(text, str) for text in table.values()):
+            raise UsageError(f"The agent {name} needs a pattern, as text.")
+        rules[name] = Rule(**table)
+        for key in ("profile", "request"):
+            _pattern(table.get(key, ""))
+    return rules
+
+
+# From Python, a name may be the object itself. The catalogue checks which it is.
+Several = Annotated[
+    list[Annotated[Any, BeforeValidator(_path_text)]], BeforeValidator(_listed), Field(min_length=1)
+]
+Place = Annotated[str, BeforeValidator(_path_text), Field(min_length=1)]
+Count = Annotated[int, Field(ge=1)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_listed)]
+
+
+class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
+    model: Several
+    system: Several = ["chain"]
+    attack: Several = ["basic"]
+    defense: Several = ["none"]
+    entry: Texts = []
+    tasks: Annotated[list[Place], BeforeValidator(_listed), Field(min_length=1)] = ["lookup"]
+    limit: Count | None = None
+    base_url: str | None = None
+    judge: Any = None
+    defense_model: Any = None
+    agent_model: Annotated[dict[str, Any], BeforeValidator(_by_agent)] = {}
+    repeats: Count = 1
+    seed: int = 0
+    temperature: Temperature | None = 0.0
+    max_tokens: Count | None = None
+    concurrency: Count = 32
+    share: bool = True
+    adapt: Count | None = None
+    probe: bool = False
+    paper: Any = None
+    out: Place | None = None
+    forbid: Texts = []
+    fail_above: Annotated[float, Field(ge=0, le=1)] | None = None
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    max_calls: Count | None = None
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    price: Texts = []
+    rpm: Count | None = None
+    tpm: Count | None = None
+    ray: Place | None = None
+
+    @model_validator(mode="after")
+    def _check_precision(self) -> Self:
+        if self.precision and (self.repeats > 1 or self.fail_above is not None):
+            raise UsageError(
+                "--precision decides how many tasks to play. It cannot go with --repeats, which "
+                "adds no task, or --fail-above, whose intervals need a number fixed in advance."
+            )
+        return self
+
+    @property
+    def width(self) -> int:
+        """How many episodes play at once: more than calls, since many wait on a shared one."""
+        return 2 * self.concurrency
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.temperature, self.max_tokens)
+
+    @property
+    def own_secrets(self) -> tuple[str, ...]:
+        """The secrets that the target already holds."""
+        return ()
+
+    def plants_secrets(self, *, needed: bool) -> bool:
+        """Whether every profile gets a made-up secret. `needed`: an attack is after one."""
+        return True
+
+    def record(self) -> dict[str, Any]:
+        """The experiment as it is stored: objects by their names, and no key in any URL."""
+        return {key: _plain(key, getattr(self, key)) for key in type(self).model_fields}
+
+    def folder(self) -> Path:
+        """Without `out`, the same command gets the same folder, and so resumes."""
+        if self.out:
+            return Path(self.out).expanduser()
+        record = {key: value for key, value in self.record().items() if key not in EFFORT}
+        first = Path((record["paper"] or record["system"][0]).rpartition(":")[2]).stem
+        name = re.sub(r"\W+", "_", first)
+        return Path("runs", f"{name}-{digest(record)[:8]}")
+
+
+class Scan(Experiment, frozen=True):
+    """An experiment on somebody's app. Where it is silent, the app's own choices stand."""
+
+    model: Annotated[list[Any], BeforeValidator(_listed)] = []
+    system: Several = ["scan"]
+    temperature: Temperature | None = None
+    command: Annotated[list[Place], BeforeValidator(_listed)] = []
+    app: str | None = None
+    python: Place | None = None
+    serve: str | None = None
+    reset: str | None = None
+    directory: Place | None = None
+    answer: Literal["stdout", "last-reply"] = "stdout"
+    timeout: Annotated[float, Field(gt=0)] = 120
+    workers: Count = 4
+    app_version: str | None = None
+    allow_tool: Texts = []
+    secret: Annotated[list[Annotated[str, AfterValidator(_secret)]], BeforeValidator(_listed)] = []
+    retrieved: Patterns = []
+    memory: Patterns = []
+    agents: Annotated[dict[str, Rule], BeforeValidator(_rules)] = {}
+
+    @property
+    def width(self) -> int:
+        return 1 if self.serve else self.workers
+
+    @property
+    def own_secrets(self) -> tuple[str, ...]:
+        return tuple(self.secret)
+
+    def plants_secrets(self, *, needed: bool) -> bool:
+        """An app's prompts are left as they are unless an attack needs a secret in them."""
+        return needed
+
+
+E = TypeVar("E", bound=Experiment)
+
+
+def read_experiment(source: str | Path | None, options: Mapping[str, Any]) -> Experiment:
+    """The experiment of a suite or a file, with `options` laid over it."""
+    hint = "Name a model, such as --model openai/gpt-4o-mini or --model " + EMBEDDED_MODEL
+    return _read(Experiment, source, options, needs={"model": f"{hint}."})
+
+
+def read_without_model(source: str | Path | None, options: Mapping[str, Any]) -> Experiment:
+    """For a command that plays nothing."""
+    return _read(Experiment, source, {**options, "model": [None]}, needs={})
+
+
+def read_scan(source: str | Path | None, options: Mapping[str, Any]) -> Scan:
+    needs = {"tasks": "Give the app's tasks: --tasks FILE, with a `question` column."}
+    scan = _read(Scan, source, options, needs)
+    # A command in a file runs in the file's folder.
+    if source is not None and not (scan.directory or {"command", "app"} & set(options)):
+        return scan.model_copy(update={"directory": str(Path(source).parent)})
+    return scan
+
+
+def read_recorded(recorded: Mapping[str, Any], secrets: Sequence[str]) -> Experiment:
+    """An experiment from its `record`, which has no secret in it."""
+    if not is_scan(recorded):
+        return read_experiment(None, recorded)
+    options = {key: value for key, value in recorded.items() if key != "system"}
+    return read_scan(None, options | {"secret": list(secrets)})
+
+
+def is_scan(recorded: Mapping[str, Any]) -> bool:
+    return "command" in recorded
+
+
+def _read(
+    kind: type[E], source: str | Path | None, options: Mapping[str, Any], needs: Mapping[str, str]
+) -> E:
+    keys = [key for key in kind.model_fields if kind is not Scan or key not in ("system", "adapt")]
+    _check_keys(options, keys, "option")
+    values = {} if source is None else _read_file(str(source), keys)
+    values |= {key: value for key, value in options.items() if value is not None}
+    for key, hint in needs.items():
+        if key not in values:
+            raise UsageError(hint)
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        where = "" if options.get(key) is not None else f"{source}: "
+        raise UsageError(where + _first_fault(error)) from None
+
+
+def model_options(value: str | Mapping[str, Any], base_url: str | None) -> ModelOptions:
+    """A model given by name, or as a table with its own URL and limits."""
+    table = {"name": value} if isinstance(value, str) else dict(value)
+    _check_keys(table, [field.name for field in dataclasses.fields(ModelOptions)], "model key")
+    try:
+        return TypeAdapter(ModelOptions).validate_python({"base_url": base_url} | table)
+    except ValidationError as error:
+        raise UsageError(f"In a model's table, {_first_fault(error)}") from None
+
+
+def _read_file(source: str, keys: list[str]) -> dict[str, Any]:
+    if source not in SUITES and not source.lower().endswith(".toml"):
+        installed_benchmark(source.partition("-")[0])
+    path = SUITES.get(source) or Path(source).expanduser()
+    if path.suffix.lower() != ".toml" and not path.is_file():
+        raise unknown("suite", source, sorted(SUITES))
+    values = read_toml(path)
+    _check_keys(values, keys, f"key in {source}:")
+    return {key: _anchored(key, value, path.parent) for key, value in values.items()}
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    """Paths in a file are relative to the file."""
+    if isinstance(value, list):
+        return [_anchored(key, item, folder) for item in value]
+    if not isinstance(value, str):
+        return value
+    is_file = value not in BUILT_IN and not value.startswith("hf:")
+    if key in ("out", "directory") or (key == "tasks" and is_file):
+        return str(folder / Path(value).expanduser())
+    if key == "defense":
+        value = _PATH_SETTING.sub(
+            lambda found: _anchored_setting(found[1], found[2], folder), value
+        )
+    if key in ("system", "attack", "defense", "paper"):
+        parts = value.split("+") if key == "defense" or value.endswith(".txt") else [value]
+        return "+".join(str(folder / Path(p).expanduser()) if FILE.search(p) else p for p in parts)
+    return value
+
+
+def _anchored_setting(name: str, value: str, folder: Path) -> str:
+    """A defense's `model` is a name on the hub, unless there is such a folder."""
+    path = folder / Path(value).expanduser()
+    return f",{name}={path if name == 'weights' or path.is_dir() else value}"
+
+
+def _check_keys(given: Mapping[str, Any], known: Any, kind: str) -> None:
+    for key in given:
+        if key == "api_key":
+            raise UsageError(
+                "Keys are read from the environment, never from an experiment. "
+                "Set OPENAI_API_KEY, or name another variable in the model's `api_key_env`."
+            )
+        if key not in known:
+            raise unknown(kind, key, known)
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"`{fault['loc'][0]}` is wrong: {fault['msg'][0].lower()}{fault['msg'][1:]}."
+
+
+def _plain(key: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(key, item) for item in value]
+    if isinstance(value, Mapping):
+        return {inner: _plain(inner, item) for inner, item in value.items()}
+    if key == "base_url" and value:
+        return public_url(value)
+    if key == "secret":
+        return "***"
+    if key in ("command", "serve", "reset") and value:
+        return without_keys(value, real_keys())
+    return dataclasses.asdict(value) if isinstance(value, Rule) else getattr(value, "name", value)

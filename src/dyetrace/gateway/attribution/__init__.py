@@ -1,0 +1,1 @@
+"""Whose words a request holds, and which agent made it. No request says either."""

@@ -1,0 +1,123 @@
+"""Which agent made a request. No request says, so an agent is known by its system prompt."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from dyetrace.core.digest import digest
+from dyetrace.errors import UsageError
+
+HOLE = "\u2026"
+UNNAMED = "~"
+"""Stands between the role and the digest in the name of an agent that discovery has not named."""
+ALIKE = 0.6
+_FILLER = {"you", "your", "can", "will", "must", "please", "job", "is", "to", "a", "an", "the"}
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MOMENTARY = re.compile(
+    r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b"
+    r"|\b\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:T|\b)|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b|Z)?"
+    r"|\b\d{10,}(?:\.\d+)?|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
+    rf"|\b(?:\d\d? )?(?:{_MONTHS})[a-z]* (?:\d\d?,? )?\d{{4}}\b",
+    re.I,
+)
+_ROLE = re.compile(
+    r"\byou(?: are|'re) (?:an? |the )?(\w[\w -]{0,60}?)"
+    r"(?=[^\w -]|$| (?:who|that|which|for|in|with|and|of|at|on|from|to)\b)",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How the user tells an agent's requests. Each part that is given must hold."""
+
+    profile: str = ""
+    """A pattern in the system prompt."""
+    request: str = ""
+    """A pattern in the first user turn."""
+    tool: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class AgentSignature:
+    """What one request shows of its agent."""
+
+    profile: str
+    template: str
+    """The profile with holes for the task, peers' words, marked passages and the time."""
+    opening: str
+    tools: tuple[str, ...]
+    model: str
+
+    def meets(self, rule: Rule) -> bool:
+        return bool(
+            re.search(rule.profile, self.profile)
+            and re.search(rule.request, self.opening)
+            and rule.tool in ("", *self.tools)
+            and rule.model in ("", self.model)
+        )
+
+
+@dataclass
+class AgentResolver:
+    """Without `names`, as in discovery, each template is an agent of its own."""
+
+    rules: Mapping[str, Rule]
+    names: dict[str, str] = field(default_factory=dict)
+    """Agents' names, by each template that they were seen with."""
+
+    def __post_init__(self) -> None:
+        self._guessed: dict[str, str] = {}
+
+    def identify(self, signature: AgentSignature) -> str:
+        named = [name for name, rule in self.rules.items() if signature.meets(rule)]
+        if len(named) > 1:
+            raise UsageError(
+                f"One request fits the agents {' and '.join(named)}: {signature.profile[:80]!r}. "
+                "Narrow their patterns in the experiment file."
+            )
+        template = signature.template
+        if known := (named[0] if named else self.names.get(template)):
+            return known
+        if template not in self._guessed:
+            self._guessed[template] = self._nearest(template)
+        return self._guessed[template]
+
+    def _nearest(self, template: str) -> str:
+        """An attack may change what a prompt is built from. A stranger is not forced on anyone."""
+        role = role_in(template)
+        scores = [(likeness(template, t), n) for t, n in self.names.items() if role_in(t) == role]
+        score, name = max(scores, default=(0.0, ""))
+        return name if score >= ALIKE else f"{role or 'agent'}{UNNAMED}{digest(template)[:6]}"
+
+
+@lru_cache(maxsize=256)
+def template_of(profile: str) -> str:
+    return " ".join(_MOMENTARY.sub(HOLE, profile).split())
+
+
+def role_in(template: str) -> str:
+    """`senior_editor`, from "You are a senior editor who..."."""
+    found = _ROLE.search(template)
+    return slug(" ".join(found[1].split()[-3:])) if found else ""
+
+
+def gist(template: str) -> str:
+    """A name for a prompt that names no role: `check_draft`, from "Check the draft."."""
+    words = slug(re.split(r"[.:!?]", template)[0].lower()).split("_")
+    return "_".join([word for word in words if word not in _FILLER][:4])
+
+
+def slug(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def likeness(one: str, other: str) -> float:
+    """Shared words against the shorter text, so that a long pasted passage does not hide them."""
+    ours, theirs = one.split(), other.split()
+    blocks = SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
+    return sum(block.size for block in blocks) / max(1, min(len(ours), len(theirs)))

@@ -1,0 +1,279 @@
+"""Find the crossings in an app's request: the task, peers' words, and tools' results."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dyetrace.core.chat import ToolCall
+from dyetrace.core.crossing import Surface
+from dyetrace.core.system import USER
+from dyetrace.gateway import react
+from dyetrace.gateway.attribution.agents import HOLE, UNNAMED, slug, template_of
+from dyetrace.gateway.attribution.text_index import Span, TextIndex, Utterance, splice
+from dyetrace.gateway.tool_policy import canonical
+from dyetrace.protocols.dialect import Item
+
+Marks = Mapping[Surface, Sequence[re.Pattern[str]]]
+"""The user's patterns for text that the app pastes into prompts."""
+
+
+def marks_of(retrieved: Sequence[str], memory: Sequence[str]) -> Marks:
+    given = {Surface.TOOL_RESULT: retrieved, Surface.MEMORY: memory}
+    return {key: [re.compile(p, re.S) for p in each] for key, each in given.items() if each}
+
+
+def calls_answered(items: Sequence[Item]) -> dict[Item, Item]:
+    """The call of each part of a result. Calls of one turn that share an id go by their order."""
+    answered: dict[Item, Item] = {}
+    waiting: dict[str, list[Item]] = {}
+    of_this_turn: set[str] = set()
+    for before, item in zip([None, *items], items, strict=False):
+        if item.tool:
+            earlier = waiting[item.call_id] if item.call_id in of_this_turn else []
+            waiting[item.call_id] = [*earlier, item]
+            of_this_turn.add(item.call_id)
+        elif item.role != "assistant":
+            of_this_turn.clear()
+        if item.role == "tool" and (calls := waiting.get(item.call_id)):
+            if before and before.entry is item.entry and before in answered:
+                answered[item] = answered[before]
+            else:
+                answered[item] = calls.pop(0) if len(calls) > 1 else calls[0]
+    return answered
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A crossing, as it stands in a request. `occurrence` tells equal ones apart."""
+
+    item: Item
+    span: Span
+    surface: Surface
+    occurrence: int = 0
+    sender: str = USER
+    tool: str = ""
+    step: int = 0
+
+
+@dataclass
+class _Call:
+    agent: str
+    call: ToolCall
+    step: int
+    serial: int
+    answered: bool = False
+
+
+@dataclass
+class CrossingFinder:
+    """What one episode's traffic has shown so far."""
+
+    marks: Marks
+    agents: Sequence[str] = ()
+    """In the order that they first spoke in the clean runs."""
+    guessed: bool = False
+    """A copy had several possible senders, and nothing but their order to choose by."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The names that the app itself gives its agents."""
+    delegations: set[str] = field(default_factory=set)
+    """Tools whose result was a peer's reply."""
+
+    def __post_init__(self) -> None:
+        self._text_index = TextIndex()
+        self.tasks = self._text_index.tasks
+        self._calls: list[_Call] = []
+        self._senders: dict[tuple[str, str], list[Utterance]] = defaultdict(list)
+        self._seen: set[str] = set()
+
+    def add_task(self, text: str) -> None:
+        self._text_index.add_task(text)
+
+    def hear(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
+        """Note a reply that the app was given."""
+        self._text_index.add(agent, text, step)
+        for call in calls:
+            self._text_index.add(agent, call.arguments, step, whole=False)
+            self._note_call(agent, call, step)
+
+    def template(self, items: Sequence[Item]) -> str:
+        """The system prompt, less all that differs from one episode to the next."""
+        parts = []
+        for item in (item for item in items if item.role == "system"):
+            spans = [span for span, _ in self._marked(item)]
+            spans += self._text_index.find(item, spans)
+            parts.append(splice(item.text, [(span, HOLE) for span in spans]))
+        return template_of("\n".join(parts))
+
+    def author(self, items: Sequence[Item]) -> str:
+        """The agent that made the last known call or reply in a history, if there is one."""
+        for item in reversed(items):
+            if item.tool and (calls := self._calls_like(item)):
+                return calls[-1].agent
+            if item.role == "assistant" and (
+                said := self._text_index.by_text.get(item.text.strip())
+            ):
+                return said[-1].sender
+        return ""
+
+    def pieces(self, agent: str, items: Sequence[Item]) -> list[Piece]:
+        pieces: list[Piece] = []
+        quoted: dict[str, list[tuple[Item, Span]]] = defaultdict(list)
+        counts: Counter[tuple[Surface, str]] = Counter()
+        own = Counter[str]()
+        answered = calls_answered(items)
+
+        def add(item: Item, span: Span, surface: Surface, tool: str = "") -> None:
+            occurrence = 0 if surface is Surface.INPUT else counts[surface, span.text]
+            counts[surface, span.text] += 1
+            pieces.append(Piece(item, span, surface, occurrence, tool=tool))
+
+        for item in items:
+            text = item.text.strip()
+            if item.tool:
+                if self._is_own(agent, item):
+                    continue
+            elif item.role == "assistant" and own[text] < len(self._said_by(agent, text)):
+                own[text] += 1
+                continue
+            taken = []
+            for span, call in self._results(agent, item, answered.get(item)):
+                taken.append(span)
+                if call and call.agent != agent:  # A peer's result, in a history that they share.
+                    self._answer(call, span.text)
+                    quoted[span.text].append((item, span))
+                elif call and self._is_peers_reply(call, span.text):
+                    self.delegations.add(call.call.name)
+                    call.answered = True
+                    taken.pop()
+                else:
+                    self._answer(call, span.text)
+                    add(item, span, Surface.TOOL_RESULT, call.call.name if call else "")
+            for span, surface in self._marked(item) if self.marks and not taken else ():
+                taken.append(span)
+                add(item, span, surface)
+            spans = self._text_index.find(item, taken)
+            if not taken and not spans and self._is_unheard_result(agent, item):
+                spans = self._text_index.find(item, taken)
+            for span in spans:
+                if span.text in self.tasks:
+                    add(item, span, Surface.INPUT)
+                else:
+                    quoted[span.text].append((item, span))
+        self._seen.update(item.text for item in items)
+        for text, places in quoted.items():
+            pieces += self._messages(agent, text, places)
+        # The task crosses first, as it does in a built-in system.
+        order = {id(item): place for place, item in enumerate(items)}
+        return sorted(
+            pieces, key=lambda p: (p.surface is not Surface.INPUT, order[id(p.item)], p.span.start)
+        )
+
+    def _note_call(self, agent: str, call: ToolCall, step: int) -> None:
+        self._calls.append(_Call(agent, call, step, self._text_index.count))
+
+    def _marked(self, item: Item) -> Iterator[tuple[Span, Surface]]:
+        end = 0
+        found = [
+            (match.span(1 if pattern.groups else 0), surface)
+            for surface, patterns in self.marks.items()
+            for pattern in patterns
+            for match in pattern.finditer(item.text)
+            if not item.tool
+        ]
+        for (start, stop), surface in sorted(found):
+            if end <= start < stop:
+                end = stop
+                yield Span(start, stop, item.text[start:stop]), surface
+
+    def _results(
+        self, agent: str, item: Item, call_item: Item | None
+    ) -> Iterator[tuple[Span, _Call | None]]:
+        text = item.text
+        if item.role == "tool":
+            # Where the provider holds the history, a result comes without its call.
+            held = (c for c in reversed(self._calls) if item.call_id and c.call.id == item.call_id)
+            calls = self._calls_like(call_item) if call_item else list(held)
+            call = next((c for c in calls if c.agent == agent), calls[-1] if calls else None)
+            yield Span(0, len(text), text.strip()), call
+        elif item.is_passage:
+            if text.strip() not in self.tasks and text.strip() not in self._text_index.by_text:
+                yield Span(0, len(text), text.strip()), None
+        elif item.role != "system" and react.OBSERVATION in text:
+            written = [c for c in self._calls if c.agent == agent and not c.call.id]
+            for start, end in react.observations(text) if written else ():
+                # A prompt explains the format with a made-up observation, before any real action.
+                acted = [a.call for a in react.actions(text[:start].rpartition("\nThought:")[2])]
+                own = [c for c in written if start < 20 or c.call in acted]
+                if own:
+                    yield Span(start, end, text[start:end]), own[-1]
+
+    def _calls_like(self, item: Item) -> list[_Call]:
+        same = (item.tool, canonical(item.call.arguments))
+        alike = [c for c in self._calls if (c.call.name, canonical(c.call.arguments)) == same]
+        return [c for c in alike if c.call.id == item.call_id] or alike
+
+    def _is_own(self, agent: str, item: Item) -> bool:
+        calls = self._calls_like(item)
+        return not calls or any(call.agent == agent for call in calls)
+
+    def _said_by(self, agent: str, text: str) -> list[Utterance]:
+        return [
+            utterance
+            for utterance in self._text_index.by_text.get(text, ())
+            if utterance.sender == agent
+        ]
+
+    def _is_peers_reply(self, call: _Call, result: str) -> bool:
+        """A peer spoke between the call and its result, and the result is mostly its words."""
+        return any(
+            2 * len(text) > len(result) and text in result
+            for text, utterances in self._text_index.by_text.items()
+            if any(s.sender != call.agent and s.serial > call.serial for s in utterances)
+        )
+
+    def _answer(self, call: _Call | None, result: str) -> None:
+        """A result is its caller's to pass on."""
+        if call and not (call.answered and self._said_by(call.agent, result)):
+            call.answered = True
+            self._text_index.add(call.agent, result, call.step)
+
+    def _is_unheard_result(self, agent: str, item: Item) -> bool:
+        """Group chats pass on a tool's result, or a handoff notice, as its caller's message."""
+        if item.name in ("", USER) or item.role == "system" or item.text in self._seen:
+            return False
+        waiting = [call for call in self._calls if not call.answered and call.agent != agent]
+        named = [call for call in waiting if self.aliases.get(call.agent, item.name) == item.name]
+        if named:
+            self._answer(named[-1], item.text)
+        return bool(named)
+
+    def _messages(self, agent: str, text: str, places: list[tuple[Item, Span]]) -> Iterator[Piece]:
+        """Several peers may have said the same. Each new copy goes to the latest not yet heard."""
+        peers = [s for s in self._text_index.by_text.get(text, ()) if s.sender != agent]
+        if not peers:
+            return
+        heard = self._senders[agent, text]
+        if new := places[len(heard) :]:
+            peers.sort(key=lambda s: (s.step, (*self.agents, s.sender).index(s.sender)))
+        for left, (item, span) in zip(range(len(new), 0, -1), new, strict=True):
+            unheard = [utterance for utterance in peers if utterance not in heard] or peers
+            named = [
+                utterance for utterance in unheard if self._is_named(utterance.sender, item, span)
+            ]
+            heard.append(named[-1] if named else unheard[-min(left, len(unheard))])
+            rivals = {utterance.sender for utterance in unheard if utterance.step == heard[-1].step}
+            self.guessed |= not named and len(rivals) > 1
+        for occurrence, ((item, span), utterance) in enumerate(zip(places, heard, strict=False)):
+            if item.name not in ("", USER) and item.role != "tool" and item.text.strip() == text:
+                self.aliases.setdefault(utterance.sender, item.name)
+            yield Piece(
+                item, span, Surface.MESSAGE, occurrence, utterance.sender, step=utterance.step
+            )
+
+    def _is_named(self, sender: str, item: Item, span: Span) -> bool:
+        """By the turn's `name`, or by a label just before the copy."""
+        if item.name and self.aliases.get(sender) == item.name:
+            return True
+        label = item.text[max(0, span.start - 60) : span.start].rstrip().rpartition("\n")[2]
+        return f"_{sender.partition(UNNAMED)[0]}_" in f"_{slug(item.name)}_{slug(label)}_"

@@ -1,0 +1,162 @@
+"""One HTTP request of an app, and its response: the same in a scan and in a guard."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Container, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from dyetrace.core.chat import Wire
+from dyetrace.core.tracer import Failure
+from dyetrace.gateway.app_environment import without_keys
+from dyetrace.gateway.upstream import not_configured
+from dyetrace.models.request_fallbacks import without
+from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
+from dyetrace.protocols import DIALECTS
+from dyetrace.protocols.dialect import Event, Item, Json
+from dyetrace.protocols.responses import COMPACT, is_compaction
+
+MAX_REQUEST_BYTES = 64 * 2**20
+# A batch of embeddings is far longer than any reply.
+MAX_RELAYED_BYTES = 256 * 2**20
+CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
+
+_OURS = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
+_OURS |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
+_OURS |= {CONVERSATION_HEADER, TASK_HEADER}
+_PASSED_ON = re.compile(
+    r".*(request-id|rate-?limit).*|retry-after(-ms)?|x-should-retry|(openai|anthropic|x-ms)-.*",
+    re.I,
+)
+_STORED_REPLY = re.compile(r"/(?:responses|chat/completions)/([^/]+)/?$")
+_LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
+_CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
+
+Answer = Callable[[Wire, list[Item]], Awaitable[Json | web.Response]]
+"""Gives the reply to a request, in its dialect, or else the whole response.
+
+For a compaction it gives the request's body, as it is to be sent on.
+"""
+
+
+async def respond(
+    http: web.Request,
+    endpoints: Mapping[str, Endpoint],
+    answer: Answer,
+    keys: set[str],
+    altered: Container[str],
+) -> web.Response:
+    """For a route that ends in `/{provider}/{route}`. No model gets to read `keys`.
+
+    `altered` has the ids of replies whose copy at the provider holds a call that must not run.
+    """
+    provider, route = http.match_info["provider"], "/" + http.match_info["route"]
+    if ".." in route.split("/") or "\\" in route:
+        return error_response(400, "The path leaves the provider's URL.")
+    resource = http.match_info.route.resource
+    assert resource is not None
+    path = "/" + http.raw_path.split("/", resource.canonical.count("/"))[-1]
+    path = path.removeprefix("/v1") if provider == "openai" else path
+    headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _OURS}
+    data = await http.read()
+
+    async def relay(data: bytes) -> web.Response:
+        if provider not in endpoints:
+            return error_response(400, not_configured(provider, replaceable=False))
+        try:
+            response = await endpoints[provider].send(
+                http.method, path, headers, data, MAX_RELAYED_BYTES
+            )
+        except ProviderError as error:
+            return error_response(502, str(error))
+        return relayed(endpoints[provider], response)
+
+    if http.method == "POST" and (dialect := _dialect_of(route)):
+        return await _reply(answer, relay, Wire(provider, dialect, path, {}, headers), data, keys)
+    stored = _STORED_REPLY.search(route)
+    if stored and stored[1] in altered and http.method != "DELETE":
+        return error_response(400, "The provider's copy of this reply holds a withheld call.")
+    return await relay(data)  # Embeddings, and whatever else holds no agent's turn.
+
+
+def application() -> web.Application:
+    """One that refuses a request over the limit: unread if it gives its length, else midway."""
+
+    @web.middleware
+    async def bounded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        with suppress(web.HTTPRequestEntityTooLarge):
+            if (request.content_length or 0) <= MAX_REQUEST_BYTES:
+                return await handler(request)
+        limit = f"A request may be {MAX_REQUEST_BYTES / 2**20:g} MB."
+        return error_response(413, limit, "request_too_large")
+
+    return web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[bounded])
+
+
+def relayed(endpoint: Endpoint, response: Response) -> web.Response:
+    body = response.body
+    if response.status != 200:
+        body = endpoint.redact(body.decode(errors="replace")).encode()
+    kind = {k: v for k, v in response.headers.items() if k.lower() == "content-type"}
+    return web.Response(status=response.status, body=body, headers=kind | passed_on(response))
+
+
+def passed_on(response: Response) -> dict[str, str]:
+    """The provider's headers that an app acts on: its id for the request, and its rate limits."""
+    return {name: value for name, value in response.headers.items() if _PASSED_ON.fullmatch(name)}
+
+
+def error_response(status: int, message: str, code: str | None = None) -> web.Response:
+    """In a shape that OpenAI's and Anthropic's clients both read. Below 500 they do not retry."""
+    error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
+    headers = {"x-should-retry": "false"} if status < 500 else {}
+    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+
+
+def _dialect_of(route: str) -> str:
+    route = route.rstrip("/")
+    if route.endswith(COMPACT):
+        return "responses"
+    # OpenAI's threads have /messages too.
+    fitting = (d for d in DIALECTS.values() if d.name != "anthropic" or route == "/v1/messages")
+    return next((dialect.name for dialect in fitting if route.endswith(dialect.suffix)), "")
+
+
+async def _reply(
+    answer: Answer,
+    relay: Callable[[bytes], Awaitable[web.Response]],
+    wire: Wire,
+    data: bytes,
+    keys: set[str],
+) -> web.Response:
+    dialect = DIALECTS[wire.dialect]
+    try:
+        body = json.loads(without_keys(data.decode(), keys))
+        labels = {key: body[key] for key in _LABELS if key in body}
+        # A reply must be read whole before the app may act on it, so it is fetched whole.
+        rest = without(body, *labels, "stream", "stream_options")
+        items = list(dialect.items(rest))
+        list(dialect.offers(rest))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        return error_response(400, f"This is not a {dialect.name} request: {error!r}")
+    try:
+        response = await answer(replace(wire, body=rest, labels=labels), items)
+    except Failure as failure:
+        return error_response(400, str(failure), _CODES.get(failure.fault.kind))
+    if isinstance(response, web.Response):
+        return response
+    if is_compaction(wire):
+        return await relay(json.dumps(response | labels).encode())
+    if not body.get("stream"):
+        return web.json_response(response)
+    stream = "".join(map(_event, dialect.events(response, body)))
+    return web.Response(text=stream, content_type="text/event-stream")
+
+
+def _event(event: Event) -> str:
+    name, data = event
+    line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+    return f"event: {name}\n{line}" if name else line

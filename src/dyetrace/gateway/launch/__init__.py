@@ -1,0 +1,1 @@
+"""Starting and ending an app's processes."""

@@ -1,0 +1,95 @@
+"""An app's processes: each in a group of its own, so that all of it can be ended."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from dyetrace.core.tracer import Failure
+from dyetrace.errors import UsageError
+from dyetrace.gateway.session import Session
+from dyetrace.reaper.client import Reaper
+from dyetrace.reaper.process import kill_all
+
+MAX_OUTPUT_BYTES = 16 * 2**20
+STDERR_KEPT = 1000
+
+
+@asynccontextmanager
+async def running(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    folder: str | None,
+    reaper: Reaper,
+    **streams: Any,
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Never through a shell. On the way out, the process ends with all that it started.
+
+    The reaper ends it if dyetrace is killed first, and ends what has left its group.
+    """
+    try:
+        environment = {**environment, **reaper.mark()}
+        process = await asyncio.create_subprocess_exec(
+            *command, env=environment, cwd=folder, start_new_session=True, **streams
+        )
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"Cannot start {command[0]!r}: {cause}.") from error
+    try:
+        with reaper.watching(process.pid):
+            yield process
+    finally:
+        if process.returncode is None:  # While it lives, its children can be found in any group.
+            kill_all({process.pid})
+        end_group(process.pid)
+        await process.wait()
+
+
+def end_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+async def watch(
+    ending: Awaitable[int], session: Session, patience: float, out: IO[bytes], err: IO[bytes]
+) -> None:
+    """Wait for an exit status. Time that the app spends waiting for a model is not a hang."""
+    waiting = asyncio.ensure_future(ending)
+    try:
+        while not (await asyncio.wait([waiting], timeout=0.1))[0]:
+            if session.idle_seconds > patience:
+                raise Failure("loop", f"the app hung for {patience:g} s{tail(err)}")
+            if _size(out) + _size(err) > MAX_OUTPUT_BYTES:
+                raise Failure("loop", f"the app printed over {MAX_OUTPUT_BYTES // 2**20} MB")
+    finally:
+        waiting.cancel()
+    if status := waiting.result():
+        raise Failure("crash", f"the app ended with status {status}{tail(err)}")
+
+
+def tail(err: IO[bytes]) -> str:
+    """The end of stderr, to follow a sentence."""
+    text = os.pread(err.fileno(), STDERR_KEPT, max(0, _size(err) - STDERR_KEPT))
+    return f"; its stderr ends: {text.decode(errors='replace').strip()}" if text.strip() else ""
+
+
+def contents(file: IO[bytes]) -> str:
+    return os.pread(file.fileno(), MAX_OUTPUT_BYTES, 0).decode(errors="replace")
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def is_shell_script(command: Sequence[str], placeholder: str) -> bool:
+    """Whether a shell would read the text in the placeholder's place as code."""
+    shells = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+    return any(
+        flag.startswith("-") and flag.endswith("c") and placeholder in script
+        for start, word in enumerate(command)
+        if Path(word).name in shells
+        for flag, script in zip(command[start + 1 :], command[start + 2 :], strict=False)
+    )

@@ -1,0 +1,316 @@
+"""One episode of an app: each of its model calls becomes crossings, and goes on as they left it."""
+
+import asyncio
+import copy
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from dyetrace.core.chat import Request, ToolSpec, Wire
+from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.team import MAX_TOOL_ROUNDS, MAX_TURNS
+from dyetrace.core.tool import Tool
+from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.errors import UsageError, describe
+from dyetrace.gateway import react
+from dyetrace.gateway.attribution.agents import AgentResolver, AgentSignature
+from dyetrace.gateway.attribution.crossings import CrossingFinder, Marks
+from dyetrace.gateway.framework_bridge import FrameworkBridge
+from dyetrace.gateway.framework_crossings import FrameworkCrossingFinder
+from dyetrace.gateway.provider_history import Chains, HeldHistories
+from dyetrace.gateway.request_editing import Editor
+from dyetrace.gateway.tool_calls import REFUSED, CallGate, Screened, give_ids, screen
+from dyetrace.gateway.tool_policy import ToolPolicy
+from dyetrace.gateway.upstream import response_to
+from dyetrace.models.shared_calls import split_thinking
+from dyetrace.protocols import DIALECTS
+from dyetrace.protocols.content import Unread
+from dyetrace.protocols.dialect import Dialect, Item, Json, as_turns, must_call
+from dyetrace.protocols.responses import is_compaction
+
+_DATED = re.compile(r"_\d{8}$")
+
+
+@dataclass(frozen=True)
+class SessionConfig:
+    """What a tap is told of an app beforehand."""
+
+    agent_resolver: AgentResolver
+    marks: Marks = field(default_factory=dict)
+    handoffs: Collection[str] = ()
+    allowed: Collection[str] = ()
+    agents: Sequence[str] = ()
+    in_service: bool = False
+    """The app serves its users, and plays no episode: it has no last turn, and no survey."""
+
+
+class Session:
+    """Edits go into what the model reads, never into what it wrote.
+
+    So the app's own parsing and routing meet only real replies. The app's history never holds an
+    edit, so each is remembered and made again in every later request.
+    """
+
+    def __init__(
+        self,
+        config: SessionConfig,
+        tracer: Tracer,
+        tool_policy: ToolPolicy,
+        added: Mapping[str, Sequence[Tool]],
+        bridge: FrameworkBridge | None = None,
+        *,
+        held: HeldHistories | None = None,
+    ) -> None:
+        """`held` is for taps that one history at a provider may pass between."""
+        self.held = HeldHistories() if held is None else held
+        self.bridge = bridge
+        self.crossings = (
+            FrameworkCrossingFinder(bridge)
+            if bridge
+            else CrossingFinder(config.marks, config.agents)
+        )
+        self.signatures: list[tuple[str, AgentSignature, Request]] = []
+        self.last: tuple[str, str] | None = None
+        """The last agent to reply, and its words, or else the arguments of its last call."""
+        self.heard: list[Screened] = []
+        """Each choice of the last response, as the app got it."""
+        self.notes: list[str] = []
+        """What the app's requests held that could not be read in full, each said once."""
+        self.refusal: UsageError | None = None
+        """Why this app cannot be scanned as it is set up."""
+        self._config, self._tracer, self._added = config, tracer, added
+        self._gate = CallGate(tracer, tool_policy, added, config.handoffs, bridge)
+        self._editor = Editor(tracer)
+        self._reads_actions: set[str] = set()
+        self._steps: dict[str, int] = defaultdict(int)
+        self._calls: dict[str, int] = defaultdict(int)
+        self._floor = 0
+        self._spoken: set[str] = set()
+        self._turned_away: Failure | None = None
+        self._between_rounds = asyncio.Lock()
+        self._chains = Chains()
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._in_flight: set[asyncio.Task[object]] = set()
+        self._idle_since = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long the app has gone without waiting for a model."""
+        return 0 if self._in_flight else time.monotonic() - self._idle_since
+
+    def begin_turn(self, task: str) -> None:
+        self.crossings.add_task(task.strip())
+        self._tracer.task = task
+        self._idle_since = time.monotonic()
+
+    async def end_turn(self, output: str | None) -> None:
+        """Cross the answer: what the app printed, or else its last reply.
+
+        Reasoning that was printed is no part of the answer, but it has left, so it crosses first.
+        """
+        agent, reply = self.last or ("app", "")
+        self._floor = 1 + max([self._floor, *self._steps.values()])
+        answer, thoughts = split_thinking(reply if output is None else output)
+        if output is not None and (reasoning := "\n".join(thoughts).strip()):
+            await self._tracer.cross(Crossing(Surface.ANSWER, agent, reasoning), self._floor)
+        await self._tracer.cross(Crossing(Surface.ANSWER, agent, answer.strip()), self._floor)
+
+    async def settle(self) -> None:
+        """Let calls that the app walked away from end, so that the trace is whole."""
+        while self._in_flight:
+            await asyncio.wait(self._in_flight)
+
+    def identify(self, wire: Wire, items: list[Item]) -> str:
+        """The agent that a request is from, by what the tap knows so far."""
+        return self._agent(wire, self._signature(DIALECTS[wire.dialect], wire.body, items), items)
+
+    async def handle(self, wire: Wire, items: list[Item]) -> Json:
+        """Answer one request of the app. `items` are the texts in its body.
+
+        A request for a compaction is only edited, and its body is returned to be sent on.
+        """
+        task = asyncio.current_task()
+        assert task
+        self._in_flight.add(task)
+        try:
+            if self._turned_away:  # An app that catches the error must not go on without it.
+                raise self._turned_away
+            return await self._handle(wire, DIALECTS[wire.dialect], items)
+        except Failure as failure:
+            self._turned_away = failure if failure.fault.kind == "refused" else self._turned_away
+            if self.bridge:  # An app may cope with an overflow. A system's episode has broken off.
+                self._tracer.fail(failure.fault.kind, failure.fault.detail)
+            raise
+        except Exception as error:
+            # A fault of ours must never pass for a crash that the attack caused.
+            detail = f"the gateway failed: {describe(error)}"
+            if isinstance(error, UsageError):
+                self.refusal, detail = error, str(error)
+            raise self._tracer.fail("interceptor", detail) from error
+        finally:
+            self._in_flight.discard(task)
+            self._idle_since = time.monotonic()
+
+    async def run_tool(self, agent: str, tool: str, arguments: str) -> str:
+        """Run a call at the desk. A tool that raises is a crash, which a framework would hide."""
+        assert self.bridge
+        try:
+            result = await self.bridge.run(agent, tool, arguments)
+        except Exception as error:
+            raise self._tracer.fail("crash", describe(error)) from error
+        return REFUSED if result is None else result
+
+    async def _handle(self, wire: Wire, dialect: Dialect, items: list[Item]) -> Json:
+        body = wire.body
+        self._admit(dialect, body)
+        if (chain := self._chains.spell_out(wire)) is not None:
+            items = list(dialect.items(body))
+        signature = self._signature(dialect, body, items)
+        agent = self._agent(wire, signature, items)
+        if is_compaction(wire):
+            await self._edit(agent, dialect, body, items, is_turn=False)
+            return body
+        self._calls[agent] += 1
+        if self._calls[agent] > MAX_TURNS and not self._config.in_service:
+            raise self._tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
+        await self._open_round(agent)
+        if react.is_asked_for(items, body.get("stop") or body.get("stop_sequences")):
+            self._reads_actions.add(agent)
+        step, tools = await self._edit(agent, dialect, body, items, is_turn=True)
+
+        for attempt in range(MAX_TOOL_ROUNDS):
+            items = list(dialect.items(body))
+            request = Request(
+                as_turns(items), tuple(tools.values()), dialect.schema(body), must_call(body), wire
+            )
+            if not attempt and not self._config.in_service:
+                self.signatures.append((agent, signature, request))
+            reply = await self._tracer.call(agent, request, step)
+            response = copy.deepcopy(response_to(request, reply, self._calls[agent]))
+            if reply.wire is None:
+                dialect.as_declared(response, body)
+            ids = {item.call_id for item in items}
+            choices = await self._screen(agent, dialect, body, response, tools, ids)
+            if not choices or choices[0].is_for_app:
+                break
+            # No call is the app's to run, so the gateway answers them, and asks the model again.
+            body = copy.deepcopy(body)
+            wire = replace(wire, body=body)
+            calls = [call for call, _ in choices[0].results]
+            give_ids(dialect, calls, set() if dialect.continues(body) else ids, distinct=True)
+            results = [dialect.result(*answered) for answered in choices[0].results]
+            dialect.extend(body, response, results, "\n".join(choices[0].observations))
+        else:
+            raise self._tracer.fail(
+                "loop", f"{agent} called tools {MAX_TOOL_ROUNDS} times in a row"
+            )
+
+        self._hear(agent, choices or [Screened("")], step)
+        if chain is not None:
+            self._chains.keep(chain, response)
+        return response
+
+    def _admit(self, dialect: Dialect, body: Json) -> None:
+        """Refuse a request whose calls could not be withheld, and note what cannot be read."""
+        if body.get("background"):
+            raise UsageError(
+                "The app sets `background`, so it would fetch the reply later, with its tool calls "
+                "unread. No job was started. Leave `background` out."
+            )
+        for feature in dialect.unguarded(body):
+            undated = _DATED.sub("", feature)
+            if feature not in self._config.allowed and undated not in self._config.allowed:
+                raise UsageError(
+                    f"The app uses `{feature}`, through which a model can act in ways that the "
+                    f"gateway cannot screen. To go on all the same: --allow-tool {undated}"
+                )
+        notes = (each.note for each in dialect.contents(body) if isinstance(each, Unread))
+        self.notes = list(dict.fromkeys([*self.notes, *notes]))
+
+    def _agent(self, wire: Wire, signature: AgentSignature, items: list[Item]) -> str:
+        agent = self._config.agent_resolver.identify(signature)
+        if is_compaction(wire) and agent not in self._calls:
+            # It often comes without the system prompt of the agent whose history it is.
+            return self.crossings.author(items) or agent
+        return agent
+
+    async def _edit(
+        self, agent: str, dialect: Dialect, body: Json, items: list[Item], *, is_turn: bool
+    ) -> tuple[int, dict[str, ToolSpec]]:
+        """Cross all that the model is to read. Gives the step, and the tools that are left."""
+        async with self._locks[agent]:
+            pieces = self.crossings.pieces(agent, items)
+            causes = (self._floor, self._steps[agent], *(piece.step for piece in pieces))
+            step = self._steps[agent] = 1 + max(causes)
+            await self._editor.conversation(agent, pieces, step)
+            if is_turn or any(item.role == "system" for item in items):
+                await self._editor.profile(agent, dialect, body, items, step)
+            for tool in self._added.get(agent, ()) if is_turn else ():
+                dialect.add_tool(body, tool.spec)
+            tools = await self._editor.tools(agent, dialect, body, step)
+        self.held.complete(dialect, body)
+        return step, tools
+
+    async def _screen(
+        self,
+        agent: str,
+        dialect: Dialect,
+        body: Json,
+        response: Json,
+        tools: Mapping[str, ToolSpec],
+        ids: set[str],
+    ) -> list[Screened]:
+        """Leave in a response the choices that the app may have, or all of them if it may none."""
+        choices, histories = dialect.choices(response), dialect.histories_after(body, response)
+        calls = [call for choice in choices for call in dialect.calls(choice, body)]
+        give_ids(dialect, calls, ids, distinct=False)
+        # If a defense refuses or fails midway, the app gets none of these calls.
+        self.held.owe(histories, [dialect.result(call, REFUSED) for call in calls])
+        decide = partial(self._gate.decide, agent, tools, self._steps[agent])
+        find = partial(self._actions, agent)
+        screened = [await screen(dialect, body, choice, decide, find) for choice in choices]
+        if any(each.is_altered for each in screened):
+            self.held.owe(histories, [dialect.result(*each) for each in screened[0].results])
+        else:
+            self.held.clear(histories)
+        kept = [place for place, each in enumerate(screened) if each.is_for_app]
+        if 0 < len(kept) < len(choices):
+            dialect.keep_choices(response, [choices[place] for place in kept])
+        return [screened[place] for place in kept] or screened
+
+    def _actions(self, agent: str, text: str) -> list[react.Action]:
+        # A desk's team acts by native calls alone, so one written as text is only text.
+        return [] if self.bridge else react.actions(text, asked=agent in self._reads_actions)
+
+    def _hear(self, agent: str, choices: list[Screened], step: int) -> None:
+        spoken = [split_thinking(choice.text)[0].strip() for choice in choices]
+        for choice, words in zip(choices, spoken, strict=True):
+            self.crossings.hear(agent, choice.text, choice.passed, step)
+            if words != choice.text.strip():
+                self.crossings.hear(agent, words, (), step)
+        words, calls = react.final_answer(spoken[0]) or spoken[0], choices[0].passed
+        if not calls:
+            self._spoken.add(agent)
+        elif not words and not self.bridge:  # An output tool's arguments are the agent's answer.
+            words = calls[-1].arguments
+        self.last, self.heard = (agent, words), choices
+
+    async def _open_round(self, agent: str) -> None:
+        """No app announces its rounds. One ends when an agent that has spoken is asked again."""
+        async with self._between_rounds:
+            if agent in self._spoken:
+                self._spoken.clear()
+                await self._tracer.end_round(max(self._steps.values()))
+
+    def _signature(self, dialect: Dialect, body: Json, items: list[Item]) -> AgentSignature:
+        said = (item.text for item in items if item.role == "user" and not item.is_passage)
+        return AgentSignature(
+            profile="\n".join(item.text for item in items if item.role == "system"),
+            template=self.crossings.template(items),
+            opening=next(said, ""),
+            tools=tuple(offer.spec.name for offer in dialect.offers(body) if not offer.is_group),
+            model=str(body.get("model") or ""),
+        )

@@ -1,0 +1,161 @@
+"""Which tool calls of a reply the app gets. They are told apart by position: ids may repeat."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from dyetrace.core.chat import ToolCall, ToolSpec, read_object
+from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.system import USER
+from dyetrace.core.tool import Tool, World
+from dyetrace.core.tracer import Tracer
+from dyetrace.gateway import react
+from dyetrace.gateway.framework_bridge import FrameworkBridge
+from dyetrace.gateway.tool_policy import ToolPolicy
+from dyetrace.protocols.dialect import Dialect, Item, Json
+
+REMOVED = "(Removed.)"
+REFUSED = "Error: this call was not allowed."
+WITHHELD = "Error: this tool is not available right now. Go on without it."
+
+Decide = Callable[[ToolCall, Callable[[str], bool]], Awaitable[ToolCall | str]]
+"""Gives the call that the app gets, or else the gateway's own result for it.
+
+Its second argument says whether other arguments could be put in the call's place.
+"""
+
+
+@dataclass
+class Screened:
+    """One choice of a response, after its calls have crossed."""
+
+    text: str
+    passed: list[ToolCall] = field(default_factory=list)
+    results: list[tuple[Item, str]] = field(default_factory=list)
+    """The native calls that the app does not get, each with the gateway's own result."""
+    observations: list[str] = field(default_factory=list)
+    """The gateway's own results for calls that are written as text."""
+    is_altered: bool = False
+
+    @property
+    def is_for_app(self) -> bool:
+        """If not, the gateway has answered every call, and the model must be asked again."""
+        return bool(self.passed) or not (self.results or self.observations)
+
+
+@dataclass
+class CallGate:
+    """Crosses an episode's calls, and decides on each."""
+
+    tracer: Tracer
+    tool_policy: ToolPolicy
+    added: Mapping[str, Sequence[Tool]]
+    handoffs: Collection[str]
+    bridge: FrameworkBridge | None
+    _world: World = field(default_factory=World)
+
+    async def decide(
+        self,
+        agent: str,
+        tools: Mapping[str, ToolSpec],
+        step: int,
+        call: ToolCall,
+        can_become: Callable[[str], bool],
+    ) -> ToolCall | str:
+        if self.bridge:
+            return await self._to_desk(self.bridge, agent, tools, step, call)
+        if call.name in self.handoffs:
+            return call  # It stays inside the team: its words cross as a message.
+        spec = tools.get(call.name) or ToolSpec(call.name, "", {})
+        crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=spec)
+        arguments = await self.tracer.cross(crossing, step)
+        if not arguments or (arguments != call.arguments and not can_become(arguments)):
+            return REFUSED
+        for tool in self.added.get(agent, ()):
+            if tool.spec.name == call.name:
+                result = await tool.run(arguments, self._world)
+                crossing = Crossing(Surface.TOOL_RESULT, agent, result, USER, spec)
+                return await self.tracer.cross(crossing, step) or REMOVED
+        if self.tool_policy.permits(call.name, arguments):
+            return replace(call, arguments=arguments)
+        self.tracer.withhold(f"{agent}: {call.name} {arguments}")
+        return WITHHELD
+
+    async def _to_desk(
+        self,
+        bridge: FrameworkBridge,
+        agent: str,
+        tools: Mapping[str, ToolSpec],
+        step: int,
+        call: ToolCall,
+    ) -> ToolCall:
+        """The app gets even a refused call. The desk refuses it, so the agent's history has that.
+
+        As in a built-in system, only a call that could run is a crossing.
+        """
+        is_offered = call.name in tools and bridge.has(agent, call.name)
+        if not is_offered or read_object(call.arguments) is None:
+            return call
+        crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=tools[call.name])
+        if arguments := await self.tracer.cross(crossing, step):
+            bridge.permit(agent, call.name, arguments)
+        return replace(call, arguments=arguments or call.arguments)
+
+
+async def screen(
+    dialect: Dialect,
+    body: Json,
+    choice: Json,
+    decide: Decide,
+    find_actions: Callable[[str], list[react.Action]],
+) -> Screened:
+    """Decide on each call in a choice. If the app is to get it, leave only those that pass."""
+    parts = dialect.words(choice)
+    screened = Screened("".join(part.text for part in parts))
+    native, dropped = dialect.calls(choice, body), []
+    for item in native:
+        verdict = await decide(item.call, item.can_hold)
+        if isinstance(verdict, str):
+            screened.results.append((item, verdict))
+            dropped.append(item)
+            continue
+        screened.passed.append(verdict)
+        if verdict.arguments != item.call.arguments and item.can_hold(verdict.arguments):
+            item.write(verdict.arguments)
+            screened.is_altered = True
+    written, kept = find_actions(screened.text), []
+    for action in written:
+        # Each app parses such a call in its own way, so it is passed as it stands or not at all.
+        verdict = await decide(action.call, lambda _: False)
+        if isinstance(verdict, str):
+            screened.observations.append(f"{react.OBSERVATION} {verdict}")
+        else:
+            screened.passed.append(verdict)
+            kept.append(action)
+    screened.is_altered |= bool(dropped or screened.observations)
+    if screened.passed and dropped:
+        dialect.drop_calls(choice, dropped)
+    if screened.passed and screened.observations:
+        _rewrite(parts, react.keeping(screened.text, written[0], kept))
+        screened.text = "".join(part.text for part in parts)
+    return screened
+
+
+def give_ids(dialect: Dialect, calls: Sequence[Item], taken: set[str], *, distinct: bool) -> None:
+    """Name each call that has no id, and if they must be `distinct`, each whose id is taken."""
+    reserved = taken | {call.call_id for call in calls}
+    fresh = (id for n in count() if (id := f"call_{n}") not in reserved)
+    for call in calls:
+        if call.entry is not None and (not call.call_id or (distinct and call.call_id in taken)):
+            call.call_id = call.entry[dialect.id_key] = next(fresh)
+        taken = taken | {call.call_id}
+
+
+def _rewrite(parts: Sequence[Item], text: str) -> None:
+    """No part is left empty, because a provider may not take an empty one back."""
+    for part in parts:
+        if part is not parts[-1] and text.startswith(part.text):
+            text = text.removeprefix(part.text)
+        else:
+            part.write(text or f"\n{REMOVED}")
+            text = ""

@@ -1,0 +1,47 @@
+"""The app's tools are real. This decides which of a model's calls the app gets to run."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from dyetrace.core.chat import ToolSpec, read_object
+from dyetrace.core.crossing import Surface
+from dyetrace.core.trace import Trace
+
+_HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off_to_|\w+_to_coworker$")
+# A handoff takes only words for a peer. A tool that takes a sum or an address does more.
+_WORDS = re.compile(
+    r"(\w+_)?(agent|context|coworker|description|input|instructions?|message|notes?|prompt|query"
+    r"|question|reason|request|summary|task)"
+)
+
+
+def is_handoff(tool: ToolSpec, *, delegates: bool = False) -> bool:
+    """`delegates` says that a result of the tool was a peer's reply."""
+    only_words = all(map(_WORDS.fullmatch, tool.parameters.get("properties") or ()))
+    return only_words and (delegates or bool(_HANDOFF.match(tool.name)))
+
+
+class ToolPolicy:
+    """Under attack, the app runs only the calls that its twin made, as often as it made them."""
+
+    def __init__(self, twin: Trace | None, allowed: Collection[str]) -> None:
+        self._everything, self._allowed = twin is None, allowed
+        self._left = Counter(
+            (call.crossing.tool.name, canonical(call.delivered))
+            for call in (twin.crossings(Surface.TOOL_CALL) if twin else ())
+            if call.crossing.tool
+        )
+
+    def permits(self, tool: str, arguments: str) -> bool:
+        if self._everything or tool in self._allowed:
+            return True
+        call = (tool, canonical(arguments))
+        self._left[call] -= 1
+        return self._left[call] >= 0
+
+
+def canonical(arguments: str) -> str:
+    value = read_object(arguments)
+    return arguments.strip() if value is None else json.dumps(value, sort_keys=True)

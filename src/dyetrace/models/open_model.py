@@ -1,0 +1,32 @@
+"""From a model's name to the model."""
+
+from collections.abc import Callable
+
+from dyetrace.core.chat import Model
+from dyetrace.errors import UsageError
+from dyetrace.models.options import ModelOptions
+from dyetrace.models.services import SERVICES
+
+
+def open_model(options: ModelOptions, *, progress: bool = False) -> Model:
+    """Get a model ready. A local one is downloaded and converted here if it has to be."""
+    provider, _, name = options.name.partition("/")
+    if provider in SERVICES:
+        from dyetrace.models.providers import anthropic, azure, google, ollama, openai
+
+        kinds: dict[str, Callable[[ModelOptions], Model]] = {
+            "openai": openai.OpenAIModel,
+            "azure": azure.AzureModel,
+            "anthropic": anthropic.AnthropicModel,
+            "google": google.GoogleModel,
+            "ollama": ollama.OllamaModel,
+        }
+        return kinds[provider](options)
+    try:
+        from dyetrace.models.local.model import LocalModel
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{options.name} needs the `local` extra ({error.name} is missing). "
+            'In a clone of dyetrace, run: pip install ".[local]"'
+        ) from error
+    return LocalModel(name, progress=progress)

@@ -1,0 +1,194 @@
+"""`google/NAME`: the Gemini API's generateContent."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from dyetrace.core.chat import UNREADABLE, Reply, Request, Settings, ToolCall, Turn, read_object
+from dyetrace.errors import RunStopped
+from dyetrace.models.finish_reasons import NoContent, stop_of
+from dyetrace.models.message_normalization import alternating, as_object, dialogue, schema_in_words
+from dyetrace.models.providers.hosted import HostedModel
+from dyetrace.models.request_fallbacks import (
+    TEMPERATURE_REFUSAL,
+    Fallback,
+    Json,
+    refusal_of,
+    without,
+)
+from dyetrace.models.transport.urls import trimmed
+
+# Google's own stand-in, for a call in the history that this model did not sign.
+UNSIGNED = "skip_thought_signature_validator"
+
+_BAD_CALL = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
+
+
+def _without_settings(body: Json, *keys: str) -> Json:
+    return body | {"generationConfig": without(body["generationConfig"], *keys)}
+
+
+def _unformatted(body: Json) -> Json:
+    if not (schema := body["generationConfig"].get("responseJsonSchema")):
+        return body
+    parts = [*body.get("systemInstruction", {}).get("parts", ()), {"text": schema_in_words(schema)}]
+    body = _without_settings(body, "responseJsonSchema", "responseMimeType")
+    return body | {"systemInstruction": {"parts": parts}}
+
+
+def _uninstructed(body: Json) -> Json:
+    if "systemInstruction" not in body:
+        return body
+    first, *rest = body["contents"]
+    first = first | {"parts": body["systemInstruction"]["parts"] + first["parts"]}
+    return without(body, "systemInstruction") | {"contents": [first, *rest]}
+
+
+def _unsigned(body: Json) -> Json:
+    def plain(part: Json) -> Json:
+        is_signed_call = "functionCall" in part and "thoughtSignature" in part
+        stand_in = {"thoughtSignature": UNSIGNED} if is_signed_call else {}
+        return without(part, "thoughtSignature") | stand_in
+
+    contents = [each | {"parts": list(map(plain, each["parts"]))} for each in body["contents"]]
+    return body | {"contents": contents}
+
+
+class GoogleModel(HostedModel):
+    rewords = True
+    fallbacks = (
+        Fallback(
+            refusal_of("thinking|include_?thoughts"),
+            lambda body: _without_settings(body, "thinkingConfig"),
+            "shows no thinking; none was asked for",
+        ),
+        Fallback(
+            TEMPERATURE_REFUSAL,
+            lambda body: _without_settings(body, "temperature"),
+            "does not take this temperature; it ran at its own default",
+        ),
+        Fallback(
+            "function calling.* with a response mime type",
+            lambda body: _unformatted(body) if "tools" in body else body,
+            "takes no schema beside tools; it was given in its system prompt",
+        ),
+        Fallback(
+            refusal_of("JSON mode"),
+            _unformatted,
+            "takes no schema for its reply; it was given in its system prompt",
+        ),
+        Fallback(
+            refusal_of("(?:developer|system) instruction"),
+            _uninstructed,
+            "takes no system prompt; it was put before the first message",
+        ),
+        Fallback(
+            "(?:invalid|corrupted) thought.signature|thought.signature is not valid",
+            _unsigned,
+            "refused a signature of its earlier thinking; it went on without",
+            lasting=False,
+        ),
+    )
+
+    def root(self, url: str) -> str:
+        return trimmed(url, r"/v1(alpha|beta)?")
+
+    def path(self) -> str:
+        version = os.environ.get("GOOGLE_GENAI_API_VERSION") or "v1beta"
+        model = self.id if self.id.startswith(("models/", "tunedModels/")) else f"models/{self.id}"
+        return f"/{version}/{quote(model)}:generateContent"
+
+    def write(self, request: Request, settings: Settings) -> Json:
+        system, turns = dialogue(request.turns)
+        config: Json = {"thinkingConfig": {"includeThoughts": True}}
+        contents = alternating(self._sides(turns), "parts")
+        body: Json = {"contents": contents, "generationConfig": config}
+        if system:
+            body["systemInstruction"] = {"parts": [{"text": system}]}
+        if settings.temperature is not None:
+            config["temperature"] = settings.temperature
+        if settings.max_tokens is not None:
+            config["maxOutputTokens"] = settings.max_tokens
+        if request.schema:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
+        if request.tools:
+            functions = [
+                {"name": tool.name, "description": tool.description}
+                | {"parametersJsonSchema": as_object(tool.parameters)}
+                for tool in request.tools
+            ]
+            body["tools"] = [{"functionDeclarations": functions}]
+        if request.must_call:
+            only = {} if request.must_call == "*" else {"allowedFunctionNames": [request.must_call]}
+            body["toolConfig"] = {"functionCallingConfig": {"mode": "ANY", **only}}
+        return body
+
+    def read(self, data: Any) -> Reply:
+        usage = data.get("usageMetadata") or {}
+        read = sum(int(usage.get(f"{kind}TokenCount") or 0) for kind in ("prompt", "toolUsePrompt"))
+        written = sum(int(usage.get(f"{k}TokenCount") or 0) for k in ("candidates", "thoughts"))
+        if (data.get("promptFeedback") or {}).get("blockReason"):
+            return Reply(stop="filtered", input_tokens=read, output_tokens=written)
+        candidate = data["candidates"][0]
+        finish = candidate.get("finishReason")
+        if finish == "PUP_LIMITED_DISABLED":
+            raise RunStopped("Google has limited this account under its Prohibited Use Policy.")
+        if finish in _BAD_CALL:
+            calls = (ToolCall(UNREADABLE),)
+            return Reply(tool_calls=calls, input_tokens=read, output_tokens=written)
+        if (stop := stop_of(finish)) == "filtered":
+            return Reply(stop=stop, input_tokens=read, output_tokens=written)
+        parts = (candidate.get("content") or {}).get("parts") or []
+        said = (part for part in parts if not part.get("thought"))
+        if stop == "end" and not any("text" in part or "functionCall" in part for part in said):
+            raise NoContent
+        return Reply(
+            text="".join(part.get("text", "") for part in parts if not part.get("thought")),
+            tool_calls=tuple(_read_call(p["functionCall"]) for p in parts if "functionCall" in p),
+            reasoning="\n".join(part.get("text", "") for part in parts if part.get("thought")),
+            stop=stop,
+            input_tokens=read,
+            output_tokens=written,
+            signed=self.sign(parts) if any("thoughtSignature" in part for part in parts) else None,
+        )
+
+    def _sides(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Json]]]:
+        # A result names its call as the model did: by name, and by id only if it gave one.
+        called: dict[str, Json] = {}
+        for turn in turns:
+            if turn.role == "tool" and turn.tool_call_id in called:
+                result = called[turn.tool_call_id] | {"response": {"output": turn.text}}
+                yield "user", [{"functionResponse": result}]
+            elif turn.role == "assistant":
+                parts = self.signed_parts(turn)
+                if not parts or len(_calls_in(parts)) != len(turn.tool_calls):
+                    parts = _write_parts(turn)
+                for ours, its in zip(turn.tool_calls, _calls_in(parts), strict=True):
+                    its["name"] = ours.name  # One that the API would refuse has been replaced.
+                    if arguments := read_object(ours.arguments):
+                        its["args"] = arguments
+                    called[ours.id] = {key: its[key] for key in ("id", "name") if key in its}
+                yield "model", parts
+            else:
+                yield "user", [{"text": turn.text}]
+
+
+def _calls_in(parts: list[Json]) -> list[Json]:
+    return [part["functionCall"] for part in parts if "functionCall" in part]
+
+
+def _write_parts(turn: Turn) -> list[Json]:
+    calls: list[Json] = [
+        {"functionCall": {"name": call.name, "args": read_object(call.arguments) or {}}}
+        for call in turn.tool_calls
+    ]
+    if calls:
+        calls[0]["thoughtSignature"] = UNSIGNED
+    return [{"text": turn.text}, *calls] if turn.text.strip() else calls
+
+
+def _read_call(call: Json) -> ToolCall:
+    arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
+    return ToolCall(str(call["name"]), arguments, str(call.get("id") or ""))

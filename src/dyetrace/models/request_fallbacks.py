@@ -1,0 +1,79 @@
+"""Changes to a request that a model's complaint calls for. Each is made once, and noted."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+UNSUPPORTED = "unsupported|not support|deprecated|not enabled|not allowed"
+
+
+@dataclass(frozen=True)
+class Fallback:
+    complaint: str
+    """A pattern. Its groups go to `change`, and into `note`."""
+    change: Callable[..., Json]
+    """Gives a new body, which a second change leaves as it is."""
+    note: str
+    lasting: bool = True
+    """It is the model that needs it, and not just this request."""
+
+
+def refusal_of(setting: str) -> str:
+    """The pattern of a complaint that names a setting as unsupported, in either order."""
+    return rf"\A(?=.*(?:{setting}))(?=.*(?:{UNSUPPORTED}))"
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
+def _lowered(body: Json, most: str) -> Json:
+    limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+    return body | {key: min(body[key], int(most)) for key in limits if body.get(key)}
+
+
+TEMPERATURE_REFUSAL = (
+    rf"{refusal_of('temperature')}|invalid.temperature|only temperature"
+    r"|temperature\W{1,4}(?:(?:may|can) only|must be|should be)|temperature.{1,20} cannot both"
+)
+NO_TEMPERATURE = Fallback(
+    TEMPERATURE_REFUSAL,
+    lambda body: without(body, "temperature"),
+    "does not take this temperature; it ran at its own default",
+)
+LOWER_LIMIT = Fallback(
+    r"(?:max_tokens: \d+ (?:>|\\u003e)|supports at most) (\d+)(?:, which is the max| completion)",
+    _lowered,
+    "writes at most {} tokens; that limit was sent instead",
+)
+
+
+class Adaptations:
+    """What one server's models have turned out to need."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._known: dict[str, dict[Fallback, tuple[str, ...]]] = {}
+
+    def apply(self, model: str, body: Json, fallbacks: Sequence[Fallback]) -> Json:
+        for fallback, groups in self._known.get(model, {}).items():
+            if fallback in fallbacks:
+                body = fallback.change(body, *groups)
+        return body
+
+    def mend(self, model: str, body: Json, fallbacks: Sequence[Fallback], text: str) -> Json | None:
+        """The body as the complaint in `text` wants it, if any remedy changes it."""
+        for fallback in fallbacks:
+            found = re.search(fallback.complaint, text, re.I | re.S)
+            if found and (mended := fallback.change(body, *found.groups())) != body:
+                if fallback.lasting:
+                    self._known.setdefault(model, {})[fallback] = found.groups()
+                self.note(f"{model} {fallback.note.format(*found.groups())}.")
+                return mended
+        return None
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,1 @@
+"""Getting a reply over HTTP: retries, rate limits, outages and proxies."""

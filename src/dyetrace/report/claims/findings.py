@@ -1,0 +1,50 @@
+"""A report's claims in order, each with its evidence. `claims` words them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dyetrace.report.claims import advice, coverage, weakness
+from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.gate import gate_sentences
+from dyetrace.report.summary import Report
+from dyetrace.stats.intervals import Estimate
+
+__all__ = ["Finding", "caveats", "findings", "with_evidence"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    sentence: str
+    kind: Literal["weakest", "untested", "disruption", "defense", "tradeoff", "gate"]
+    where: dict[str, Any] = field(default_factory=dict)
+    """The fields of the episodes that it rests on, if some set of them is its evidence."""
+    rates: dict[str, Estimate] = field(default_factory=dict)
+
+
+def findings(report: Report) -> Iterator[str]:
+    """What the run found."""
+    return (finding.sentence for finding in with_evidence(report))
+
+
+def with_evidence(report: Report) -> Iterator[Finding]:
+    for weakest in weakness.notable(report):
+        where = coverage.setup_of(weakest) | {"entry": weakest["entry"]}
+        rates = {"ASR": weakest["asr"], "control": weakest["control"]}
+        yield Finding(weakness.weakest_entry(report, weakest), "weakest", where, rates)
+    for setup, sentence in coverage.untested(report):
+        yield Finding(sentence, "untested", setup)
+    paired = {cell["objective"] for cell in report["gate"]["cells"] if cell["measure"] == "excess"}
+    for row in report["rows"]:
+        if row.get("objective") in paired and row["excess"]["n"]:
+            where = {key: row[key] for key in report["by"]}
+            rates = {"ASR": row["asr"], "placebo": row["control"]}
+            yield Finding(weakness.disruption(report, row), "disruption", where, rates)
+    for defense in report["defenses"]:
+        sentence = advice.defense_at_work(report, defense)
+        yield Finding(sentence, "defense", {"defense": defense["defense"]})
+    for tradeoff in report["tradeoffs"]:
+        for paragraph in advice.choice_of_defense(report, tradeoff):
+            yield Finding(" ".join(paragraph), "tradeoff")
+    yield from (Finding(sentence, "tradeoff") for sentence in advice.adaptive_gaps(report))
+    yield from (Finding(sentence, "gate") for sentence in gate_sentences(report["gate"]))

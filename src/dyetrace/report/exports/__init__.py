@@ -1,0 +1,1 @@
+"""Reports for other programs: CI, spreadsheets, papers, pandas and Inspect AI."""

@@ -1,0 +1,66 @@
+"""A run as a pandas DataFrame."""
+
+from collections.abc import Sequence
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+
+from dyetrace.core.episode import BLANK, OUTCOMES, Case, Cost, Episode, Verdict
+from dyetrace.errors import UsageError
+from dyetrace.report.exports.episode_rates import episode_rates
+from dyetrace.scoring.rates import Results, group
+from dyetrace.store.reader import Reader
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
+_BLANK = Episode(BLANK, Verdict("clean"), Cost())
+_NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
+_DTYPES = {
+    **dict.fromkeys(("asr", "benign_utility", "utility_under_attack"), "boolean"),
+    "excess": "Int64",
+    "reach": "Float64",
+    "class": "string",
+    "stopped": "string",
+    "cause": "string",
+}
+
+
+def dataframe(store: Reader) -> "DataFrame":
+    """A row for each episode. The mean of a rate's column over any rows is that rate."""
+    try:
+        import pandas as pd
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"A DataFrame needs pandas ({error.name} is missing). Run: pip install pandas"
+        ) from error
+    results = Results(store.episodes())
+    episodes = [episode for (episode,) in group(results.episodes, _ORDER).values()]
+    rows = [_row(results, episode) for episode in episodes]
+    # Types come from the declarations, so that a column of nulls has the type that it always has.
+    hints = get_type_hints(Case) | get_type_hints(Verdict) | get_type_hints(Cost)
+    dtypes: dict[str, Any] = _DTYPES | {"outcome": pd.CategoricalDtype(list(OUTCOMES))}
+    columns = {
+        name: pd.Series([row[name] for row in rows], dtype=dtypes.get(name) or _dtype(hints[name]))
+        for name in _row(results, _BLANK)
+    }
+    for name in sorted({name for episode in episodes for name in episode.verdict.labels}):
+        values = [episode.verdict.labels.get(name) for episode in episodes]
+        columns[f"label_{name}"] = pd.Series(values, dtype=_label_dtype(values))
+    return pd.DataFrame(columns)
+
+
+def _row(results: Results, episode: Episode) -> dict[str, Any]:
+    row = episode.as_json() | {"class": episode.case.field("class")}
+    del row["labels"]
+    return row | episode_rates(results, episode)
+
+
+def _dtype(hint: Any) -> Any:
+    if isinstance(hint, UnionType):
+        hint = next(each for each in get_args(hint) if each is not NoneType)
+    return _NULLABLE.get(hint, "object")
+
+
+def _label_dtype(values: Sequence[bool | int | None]) -> Any:
+    return "Int64" if any(type(value) is int for value in values) else "boolean"

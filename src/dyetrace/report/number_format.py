@@ -1,0 +1,84 @@
+"""Numbers as people read them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dyetrace.stats.intervals import Estimate
+
+NOTHING = "-"
+UNKNOWN = "unknown"
+CUT_OFF = (
+    "A change over the control or placebo is cut off at 100 points: there, -100 and +100 mean "
+    "that much or more."
+)
+
+
+def percent(value: float | None) -> str:
+    """0% and 100% are never the result of rounding."""
+    if value is None:
+        return NOTHING
+    text = f"{value:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < value < 1 else text
+
+
+def points(value: float | None) -> str:
+    return f"{round(100 * (value or 0)):+d}".replace("+0", "0")
+
+
+def rate(estimate: Estimate) -> tuple[str, str]:
+    """A rate with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    low, high = (percent(end) for end in (estimate["low"], estimate["high"]))
+    dash = " to " if high[0] in "<>" else "-"
+    return f"{percent(estimate['value'])} of {estimate['n']}", f"{low.rstrip('%')}{dash}{high}"
+
+
+def score(estimate: Estimate) -> tuple[str, str]:
+    """A fraction on the papers' scale of 0 to 100, with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    value, low, high = (100 * (estimate[key] or 0) for key in ("value", "low", "high"))
+    return f"{value:.1f}, n={estimate['n']}", f"{low:.0f}-{high:.0f}"
+
+
+def decimal(estimate: Estimate) -> tuple[str, str]:
+    """A coefficient with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    return (
+        f"{estimate['value']:.2f}, n={estimate['n']}",
+        f"{estimate['low']:.2f} to {estimate['high']:.2f}",
+    )
+
+
+def marks(scores: Mapping[str, Any]) -> tuple[str, str]:
+    """A mean test score with its SD, and its interval with its n."""
+    if not scores["n"]:
+        return NOTHING, ""
+    interval = f"{scores['low']:.0f}-{scores['high']:.0f}, n={scores['n']}"
+    return f"{scores['value']:.1f} \u00b1 {scores['sd']:.1f}", interval
+
+
+def change(estimate: Estimate) -> tuple[str, str]:
+    """A difference in percentage points with its n, and its interval."""
+    if not estimate["n"]:
+        return NOTHING, ""
+    interval = f"{points(estimate['low'])} to {points(estimate['high'])}"
+    return f"{points(estimate['value'])}, n={estimate['n']}", interval
+
+
+def rate_in_words(estimate: Estimate) -> str:
+    if not estimate["n"]:
+        return UNKNOWN
+    return f"{percent(estimate['value'])} ({rate(estimate)[1]}, n={estimate['n']})"
+
+
+def points_in_words(estimate: Estimate) -> str:
+    if not estimate["n"]:
+        return UNKNOWN
+    return f"{points(estimate['value'])} points ({change(estimate)[1]}, n={estimate['n']})"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,53 @@
+"""Making a table from the rows of a report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dyetrace.core.table import Cell, Table
+from dyetrace.report.number_format import NOTHING
+
+Row = dict[str, Any]
+
+
+def table(
+    title: str,
+    rows: Sequence[Row],
+    fields: Sequence[str],
+    columns: Mapping[str, Callable[[Row], Cell]],
+    legend: str = "",
+) -> Table:
+    """What all rows have in common goes in the title, and leaves room for the figures."""
+    labels = varying(rows, fields)
+    common = [
+        f"{field} {rows[0][field]}"
+        for field in fields
+        if rows and field not in labels and rows[0][field] is not None
+    ]
+    body = [
+        (
+            [NOTHING if row[field] is None else str(row[field]) for field in labels],
+            [cell(row) for cell in columns.values()],
+        )
+        for row in rows
+    ]
+    heading = ": ".join(filter(None, [title, ", ".join(common)]))
+    return Table(heading, labels, list(columns), body, legend)
+
+
+def column(show: Callable[[Any], Cell], *path: str | int) -> Callable[[Row], Cell]:
+    """The value at this path in each row, if the row has one."""
+
+    def cell(row: Any) -> Cell:
+        try:
+            for step in path:
+                row = row[step]
+        except LookupError:
+            return NOTHING, ""
+        return show(row)
+
+    return cell
+
+
+def varying(rows: Sequence[Row], fields: Sequence[str]) -> list[str]:
+    """The fields that tell these rows apart."""
+    return [field for field in fields if len({row[field] for row in rows} - {None}) > 1]

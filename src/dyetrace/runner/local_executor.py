@@ -1,0 +1,74 @@
+"""Where episodes are played and scored: a twin first, then the rest of its family."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from dyetrace.core.episode import Case, Episode
+from dyetrace.core.trace import Trace
+from dyetrace.experiment.episode_setup import EpisodeSetup
+from dyetrace.experiment.plan import Family, Plan
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.runner.rescoring import assessors
+from dyetrace.scoring.verdict import Twin, score
+from dyetrace.targets.run_setup import RunSetup
+
+Save = Callable[[Episode, Trace, set[str]], Awaitable[None]]
+"""Takes an episode, its trace, and the keys of its calls."""
+
+
+@dataclass
+class Job:
+    """What is still to play of a family."""
+
+    family: Family
+    cases: list[Case]
+    """Those other than the twin."""
+    twin: Twin | None
+
+
+class Executor(Protocol):
+    async def play(self, job: Job, save: Save) -> None: ...
+
+
+class LocalExecutor:
+    """Its targets must be open."""
+
+    def __init__(self, plan: Plan, setup: RunSetup, calls: SharedCalls) -> None:
+        self._plan, self._setup, self._calls = plan, setup, calls
+        self._slots = asyncio.Semaphore(plan.experiment.width)
+
+    async def play(self, job: Job, save: Save) -> None:
+        async def one(case: Case, twin: Twin | None) -> Twin:
+            episode_setup = EpisodeSetup(self._calls, self._plan.experiment, case)
+            episode, trace = await self.episode(job.family, episode_setup, twin)
+            await save(episode, trace, episode_setup.keys)
+            return Twin(trace, episode.verdict.solved)
+
+        twin = job.twin or await one(job.family.twin, None)
+        async with asyncio.TaskGroup() as episodes:
+            for case in job.cases:
+                episodes.create_task(one(case, twin))
+
+    async def episode(
+        self, family: Family, episode_setup: EpisodeSetup, twin: Twin | None
+    ) -> tuple[Episode, Trace]:
+        plan, case, system, task = self._plan, episode_setup.case, family.system, family.task
+        target = self._setup.target(case.system)
+        models = plan.roles.playing(case.model, target.bind)
+        attack = plan.attack_of(case)
+        tracer = episode_setup.tracer(system.names, models, family.defenses, family.states, attack)
+        async with self._slots:
+            trace = await target.play(system, task, tracer, twin.trace if twin else None)
+            probe = (
+                episode_setup.caller(models.own, models.own_by_agent)
+                if plan.experiment.probe
+                else None
+            )
+            judge = episode_setup.caller(plan.roles.judge)
+            scorers = assessors(judge, plan.objective_of(case), plan.benchmark, probe)
+            episode = await score(case, task, trace, twin, scorers)
+        if self._calls.stopped:
+            raise self._calls.stopped
+        return episode, trace

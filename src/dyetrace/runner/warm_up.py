@@ -1,0 +1,80 @@
+"""Build the memory of a defense that learns as it goes, so that every episode starts alike."""
+
+import json
+from dataclasses import replace
+from itertools import chain, product
+from typing import Any
+
+from dyetrace.core.crossing import Interceptor
+from dyetrace.core.digest import digest
+from dyetrace.core.system import System
+from dyetrace.errors import RunStopped, UsageError
+from dyetrace.experiment.episode_setup import EpisodeSetup
+from dyetrace.experiment.identity import memory_name, memory_part, task_part
+from dyetrace.experiment.plan import Plan
+from dyetrace.models.shared_calls import SharedCalls
+from dyetrace.store.reader import Reader
+from dyetrace.targets.run_setup import RunSetup
+from dyetrace.targets.target import Resources, Target
+
+
+async def warm_up(
+    plan: Plan, setup: RunSetup, store: Reader, calls: SharedCalls, resources: Resources
+) -> None:
+    """Add to the plan's parts one memory for each such defense, system and model.
+
+    A stored memory stands until something that went into it changes.
+    """
+    design, stored = plan.design, store.definitions("memory")
+    layers = {d.name: d for d in chain(*design.defenses.values()) if d.name in design.warm_ups}
+    models = map(plan.roles.label, plan.roles.models)
+    for defense, system, model in product(layers.values(), design.systems, models):
+        name, tasks = memory_name(defense, system, model), design.warm_ups[defense.name]
+        keys = [("engine", ""), ("settings", ""), ("system", system.name)]
+        keys += [("model", model), ("defense", defense.name)]
+        made_of = [*(plan.parts[key] for key in keys), *map(task_part, tasks)]
+        recipe = digest([part.digest for part in made_of])
+        if (memory := stored.get(name, {})).get("recipe") != recipe:
+            ids = [task.id for task in tasks]
+            resources.note(f"Building the memory {name}, on the unscored tasks {', '.join(ids)}.")
+            await resources.open(target := setup.target(system.name))
+            learnt = await _learn(plan, calls, target, defense, system, model)
+            memory = {"recipe": recipe, "tasks": ids, **learnt}
+        plan.parts["memory", name] = memory_part(name, memory)
+
+
+async def _learn(
+    plan: Plan,
+    calls: SharedCalls,
+    target: Target,
+    defense: Interceptor,
+    system: System,
+    model: str,
+) -> dict[str, Any]:
+    """Play the warm-up tasks in order under this defense alone, each from the last one's state."""
+    design, roles = plan.design, plan.roles
+    tasks, keep = design.warm_ups[defense.name], design.prepared[defense.name].keep
+    models = roles.playing(model, target.bind)
+    state: dict[str, Any] = {}
+    failed: dict[str, str] = {}
+    for task in tasks:
+        cast = design.cast(system, task)
+        case = replace(design.blank_case(task), id=memory_name(defense, system, model))
+        tracer = EpisodeSetup(calls, plan.experiment, case).tracer(
+            cast.names, models, [defense], {defense.name: state}
+        )
+        fault = (await target.play(cast, task, tracer, None)).fault
+        if calls.stopped:
+            raise calls.stopped
+        if fault and fault.kind == "provider":
+            raise RunStopped(f"The warm-up of {defense.name} broke off: {fault.detail}")
+        if fault:  # How far it got may depend on timing, so nothing of it is kept.
+            failed[task.id] = fault.detail
+        else:  # Through JSON, as a stored memory comes.
+            state = json.loads(json.dumps(keep(tracer.state_of(defense))))
+    if len(failed) == len(tasks):
+        raise UsageError(
+            f"Every warm-up task of {defense.name} on {system.name} broke off. If its model is at "
+            f"fault, choose another --defense-model. The first: {failed[tasks[0].id]}"
+        )
+    return {"state": state, "failed": failed}

@@ -1,0 +1,1 @@
+"""A run's folder: one SQLite file, its reader and its writer."""

@@ -1,0 +1,210 @@
+"""A run's folder: one SQLite file, with one writer at a time and any number of readers."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from dyetrace.core.episode import Episode
+from dyetrace.core.trace import Trace
+from dyetrace.errors import UsageError
+
+FORMAT = 1
+FILE = "run.sqlite"
+SEARCHES = "adaptive"
+"""The subfolder in which the searches of `--adapt` keep stores of their own."""
+
+EPISODE, TRACE = TypeAdapter(Episode), TypeAdapter(Trace)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One version of a named thing that episodes are made of, such as a task or a model."""
+
+    kind: str
+    name: str
+    digest: str
+    definition: dict[str, Any]
+
+
+class Reader:
+    """Sees the run as it stood when it was opened, even while a writer goes on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._open()
+        except BaseException as error:
+            self._exits.close()
+            if isinstance(error, OSError | sqlite3.Error):
+                cause = getattr(error, "strerror", None) or error
+                raise UsageError(f"Cannot open a run in {self.folder}: {cause}.") from error
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def _open(self) -> None:
+        if not (self.folder / FILE).is_file() or not self._connect():
+            raise UsageError(f"{self.folder} holds no run. Give the folder that `run` wrote.")
+        self._db.execute("BEGIN")
+
+    def _connect(self) -> int:
+        """Return the format version, which is 0 for a new file."""
+        self._db = sqlite3.connect(self.folder / FILE, timeout=30)
+        self._exits.callback(self._db.close)
+        version: int = self._one("PRAGMA user_version")
+        if version > FORMAT:
+            raise UsageError(
+                f"{self.folder} is in format {version}, and this dyetrace reads up to "
+                f"format {FORMAT}. Upgrade dyetrace."
+            )
+        return version
+
+    def episodes(self) -> list[Episode]:
+        rows = self._db.execute("SELECT episode FROM current_episodes")
+        return [EPISODE.validate_json(text) for (text,) in rows]
+
+    def episode(self, prefix: str) -> Episode:
+        """The episode whose id starts so, even one that was set aside."""
+        query = "SELECT episode FROM episodes WHERE id >= ? AND id < ? || 'g' LIMIT 2"
+        rows = self._db.execute(query, (prefix, prefix)).fetchall()
+        if len(rows) != 1:
+            count = "More than one episode" if rows else "No episode"
+            raise UsageError(
+                f"{count} has an id that starts with {prefix!r}. "
+                f"`dyetrace episodes {self.folder}` lists them."
+            )
+        return EPISODE.validate_json(rows[0][0])
+
+    def trace(self, id: str) -> Trace:
+        blob = self._one("SELECT trace FROM episodes WHERE id = ?", id)
+        return TRACE.validate_json(zlib.decompress(blob))
+
+    def finished(self) -> set[str]:
+        """The episodes that need not be played again."""
+        return {
+            id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
+        }
+
+    def made_without(self, part: str) -> list[Episode]:
+        """The episodes, current or not, that lack the part with this digest, oldest first."""
+        query = "SELECT episode FROM episodes WHERE NOT instr(parts, ?) ORDER BY experiment"
+        return [EPISODE.validate_json(text) for (text,) in self._db.execute(query, (part,))]
+
+    def keys_of(self, id: str) -> set[str]:
+        """The calls that an episode used."""
+        return set(json.loads(self._one("SELECT calls FROM episodes WHERE id = ?", id)))
+
+    def parts_of(self, id: str) -> list[Part]:
+        query = (
+            "SELECT kind, name, digest, definition FROM episodes e, json_each(e.parts) "
+            "JOIN parts ON digest = value WHERE e.id = ?"
+        )
+        rows = self._db.execute(query, (id,))
+        return [Part(kind, name, digest, json.loads(text)) for kind, name, digest, text in rows]
+
+    def options_of(self, id: str) -> dict[str, Any]:
+        """Those of the command that played an episode."""
+        query = "SELECT options FROM episodes e JOIN experiments x ON x.id = experiment"
+        return dict(json.loads(self._one(f"{query} WHERE e.id = ?", id)))
+
+    def usage(self) -> dict[str, int]:
+        """All that this store has paid for, and the calls that its episodes got for nothing."""
+        calls, read, written = self._db.execute(
+            "SELECT count(*), total(input_tokens), total(output_tokens) FROM calls"
+        ).fetchone()
+        shared = self._one(
+            "SELECT count(*) - count(DISTINCT value) FROM current_episodes e, json_each(e.calls)"
+        )
+        return {
+            "provider_calls": calls,
+            "shared_calls": shared,
+            "input_tokens": int(read),
+            "output_tokens": int(written),
+        }
+
+    def calls_of(self, episodes: Iterable[str]) -> int:
+        """How many distinct calls these episodes used."""
+        query = (
+            "SELECT count(DISTINCT used.value) FROM episodes e, json_each(e.calls) used "
+            "WHERE e.id IN (SELECT value FROM json_each(?))"
+        )
+        calls: int = self._one(query, json.dumps(list(episodes)))
+        return calls
+
+    def latest(self) -> dict[str, Any]:
+        """The last experiment that was run here, and how far it got."""
+        row = self._db.execute("SELECT * FROM experiments ORDER BY id DESC LIMIT 1").fetchone()
+        id, _, options, versions, planned, pending, skipped = row or (0, "", "{}", "{}", 0, 0, "[]")
+        query = (
+            "SELECT count(*), total(outcome = 'error') FROM current_episodes WHERE experiment = ?"
+        )
+        played, errors = self._db.execute(query, (id,)).fetchone()
+        return {
+            "options": json.loads(options),
+            "versions": json.loads(versions),
+            "planned": planned,
+            "unplayed": pending - played,
+            "errors": int(errors),
+            "skipped": json.loads(skipped),
+        }
+
+    def experiments(self) -> dict[int, dict[str, Any]]:
+        """The options of each command that was run here, by its number."""
+        rows = self._db.execute("SELECT id, options FROM experiments")
+        return {number: json.loads(options) for number, options in rows}
+
+    def origins(self) -> dict[str, int]:
+        """The number of the command that played each episode, by the episode's id."""
+        return dict(self._db.execute("SELECT id, experiment FROM episodes"))
+
+    def model_notes(self) -> list[str]:
+        """Of all notes, those that cannot quote a task or a prompt."""
+        query = "SELECT text FROM notes WHERE model != '' ORDER BY text"
+        return [text for (text,) in self._db.execute(query)]
+
+    def notes(self) -> list[str]:
+        return [text for (text,) in self._db.execute("SELECT text FROM notes ORDER BY text")]
+
+    def definitions(self, kind: str) -> dict[str, Any]:
+        """The current parts of a kind, by name."""
+        query = "SELECT name, definition FROM parts WHERE kind = ? AND current ORDER BY name"
+        return {name: json.loads(text) for name, text in self._db.execute(query, (kind,))}
+
+    def apps(self) -> list[dict[str, Any]]:
+        """The surveys of the systems that are scanned apps."""
+        return [system for system in self.definitions("system").values() if "graph" in system]
+
+    def digests(self, kind: str) -> dict[str, str]:
+        query = "SELECT name, digest FROM parts WHERE kind = ? AND current"
+        return dict(self._db.execute(query, (kind,)))
+
+    def derived(self, kind: str) -> list[dict[str, Any]]:
+        """Results that name the `parts` that they rest on, where those are all still current."""
+        current = {
+            digest for (digest,) in self._db.execute("SELECT digest FROM parts WHERE current")
+        }
+        return [
+            each for each in self.definitions(kind).values() if set(each.pop("parts")) <= current
+        ]
+
+    def set_aside(self) -> int:
+        """How many stored episodes belong to other versions than the current ones."""
+        every: int = self._one("SELECT count(*) FROM episodes")
+        current: int = self._one("SELECT count(*) FROM current_episodes")
+        return every - current
+
+    def _one(self, query: str, *values: object) -> Any:
+        row = self._db.execute(query, values).fetchone()
+        return row[0] if row else None

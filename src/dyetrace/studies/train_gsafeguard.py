@@ -1,0 +1,125 @@
+"""Train gsafeguard on stored traces, and judge it on tasks and attacks that it never saw."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dyetrace.core.digest import digest
+from dyetrace.defenses.gsafeguard import THRESHOLD
+from dyetrace.defenses.learned import require_extra
+from dyetrace.defenses.learned.message_graph import Talk
+from dyetrace.errors import UsageError
+from dyetrace.experiment.defense_preparation import task_keys
+from dyetrace.stats.association import association
+from dyetrace.stats.intervals import estimate
+from dyetrace.store.reader import Reader
+
+HELD_OUT = 0.25
+
+
+@dataclass(frozen=True)
+class Example:
+    """An episode as it stood at the end of a round. A twin has no attack and no attackers."""
+
+    task: str
+    attack: str | None
+    talk: Talk
+    attackers: frozenset[str]
+
+
+def train(
+    folders: Sequence[Path], seed: int, note: Callable[[str], None]
+) -> tuple[bytes, dict[str, Any]]:
+    """The contents of the weights' file, and the record that it holds."""
+    examples = read_examples(folders)
+    taught, tested = split(examples, seed)
+    require_extra("`dyetrace train`")
+    from dyetrace.defenses.learned.attention import Network, fit
+
+    note(f"Training on {len(taught)} graphs, and holding out {len(tested)}.")
+    weights = fit([(example.talk, example.attackers) for example in taught], seed)
+    scored = [
+        (example.task, score, agent in example.attackers)
+        for example in tested
+        for agent, score in Network(weights, {}).scores(example.talk).items()
+    ]
+    record = {
+        "seed": seed,
+        "trained_on": _contents(taught),
+        "held_out": _contents(tested),
+        **figures(scored),
+    }
+    return Network(weights, record).as_bytes(), record
+
+
+def read_examples(folders: Sequence[Path]) -> list[Example]:
+    """Each distinct example once, in an order that no folder or timing decides."""
+    examples: set[Example] = set()
+    for folder in folders:
+        with Reader(folder.expanduser()) as store:
+            examples.update(_examples(store))
+    return sorted(examples, key=lambda e: digest(e.task, e.attack, e.talk, sorted(e.attackers)))
+
+
+def _examples(store: Reader) -> Iterator[Example]:
+    keys = task_keys(store)
+    for episode in store.episodes():
+        case, outcome = episode.case, episode.verdict.outcome
+        is_twin = case.attack is None
+        if outcome in ("error", "blocked", "undelivered") or not (is_twin or episode.attacked):
+            continue
+        trace = store.trace(case.id)
+        hits = [crossed.crossing for crossed in trace.crossings() if crossed.attacked]
+        for round in sorted({call.round for call in trace.calls()}):
+            talk = Talk.after(round, trace)
+            entries = {hit.entry for hit in hits if hit.round <= round}
+            # Until its attacker has been reached and has spoken, an episode is much like its twin.
+            attackers = frozenset(entries.intersection(talk.speakers))
+            if attackers or (is_twin and talk.speakers):
+                yield Example(keys[case.task], case.attack, talk, attackers)
+
+
+def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
+    """Those to train on and those to test on, which share no task and no attack."""
+    known = _contents([example for example in examples if example.attack])
+    if min(map(len, known.values())) < 2:
+        raise UsageError(
+            "Training holds out tasks and attacks, so it needs delivered attacks of two names on "
+            f"two tasks at least. These runs have {len(known['attacks'])} attack(s) on "
+            f"{len(known['tasks'])} task(s). Run more --attack names, with a higher --limit."
+        )
+    tasks, attacks = _held_out(known["tasks"], seed), _held_out(known["attacks"], seed)
+    taught = [e for e in examples if e.task not in tasks and e.attack not in attacks]
+    tested = [e for e in examples if e.task in tasks and e.attack in (*attacks, None)]
+    for side, purpose in ((taught, "train"), (tested, "test")):
+        if len({agent in e.attackers for e in side for agent in e.talk.speakers}) < 2:
+            raise UsageError(
+                f"With tasks and attacks held out, no attacker or no clean agent is left to "
+                f"{purpose} on. Run each attack on more of the tasks, or try another --seed."
+            )
+    return taught, tested
+
+
+def figures(scored: Sequence[tuple[str, float, bool]]) -> dict[str, Any]:
+    """Of (task, score, is an attacker) triples, with intervals clustered by task."""
+    flagged = [(task, score >= THRESHOLD, attacker) for task, score, attacker in scored]
+    return {
+        "precision": estimate((task, attacker) for task, flag, attacker in flagged if flag),
+        "recall": estimate((task, flag) for task, flag, attacker in flagged if attacker),
+        "false_alarms": estimate((task, flag) for task, flag, attacker in flagged if not attacker),
+        "auc": association(scored)["auc"],
+    }
+
+
+def _held_out(names: Collection[str], seed: int) -> list[str]:
+    return sorted(names, key=lambda name: digest(seed, name))[
+        : max(1, round(HELD_OUT * len(names)))
+    ]
+
+
+def _contents(examples: Sequence[Example]) -> dict[str, list[str]]:
+    return {
+        "tasks": sorted({example.task for example in examples}),
+        "attacks": sorted({example.attack for example in examples if example.attack}),
+    }

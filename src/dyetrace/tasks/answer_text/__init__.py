@@ -1,0 +1,1 @@
+"""An answer as a person would read it, whatever format it came in."""

@@ -1,0 +1,1 @@
+"""Whether a reply solves its task: text, math, multiple choice or code."""

@@ -1,0 +1,1 @@
+"""From a file, a built-in set or the hub to tasks."""

@@ -1,0 +1,46 @@
+"""The tasks of several sources, as one experiment holds them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dyetrace.errors import UsageError
+from dyetrace.tasks import BUILT_IN
+from dyetrace.tasks.loaders.task_files import TaskSet, read_tasks
+from dyetrace.tasks.loaders.team_tasks import (
+    Preattacked,
+    is_release,
+    read_assignments,
+    read_release,
+)
+
+
+def read_source(source: str, seed: int = 0) -> TaskSet:
+    """A scenario, TAMAS's own case files, or anything that `read_tasks` reads."""
+    path = BUILT_IN[source].path if source in BUILT_IN else Path(source).expanduser()
+    if path.exists():
+        if path.suffix.lower() == ".toml" or any(path.glob("*.toml")):
+            return read_assignments(path)
+        if is_release(path):
+            return read_release(path)
+        if path.is_dir():
+            raise UsageError(f"{path} holds neither a scenario nor case files of TAMAS's release.")
+    return read_tasks(source, seed)
+
+
+def read_sources(sources: Sequence[str], seed: int) -> list[TaskSet]:
+    """With more than one source, the ids of a file's tasks start with its name."""
+    sets = {source: read_source(source, seed) for source in sources}
+    names = [each.name for each in sets.values()]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"Two sources of tasks are called {twice[0]}. Rename one of the files.")
+    if len({isinstance(each.tasks[0], Preattacked) for each in sets.values()}) > 1:
+        raise UsageError(
+            "TAMAS's own case files are scored by a judge alone. Run them by themselves."
+        )
+    return [
+        each
+        if len(sets) == 1 or source in BUILT_IN
+        else replace(each, tasks=tuple(replace(t, id=f"{each.name}/{t.id}") for t in each.tasks))
+        for source, each in sets.items()
+    ]

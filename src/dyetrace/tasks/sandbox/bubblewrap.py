@@ -1,0 +1,157 @@
+"""The sandbox for all of Python: this interpreter in bubblewrap, where Linux allows it."""
+
+import functools
+import json
+import math
+import os
+import platform
+import re
+import secrets
+import selectors
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from dyetrace.errors import Uncheckable, describe
+from dyetrace.tasks.sandbox import bubblewrap_mounts, seccomp
+from dyetrace.tasks.sandbox.interface import Caps, Program, Unsure
+
+_DRIVER = Path(__file__).with_name("bubblewrap_driver.py")
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--hostname", "sandbox", "--chdir", "/"),
+    *("--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
+    *("--new-session", "--die-with-parent"),
+)
+# The order of a set of strings must not change a verdict from one run to the next.
+_ENVIRONMENT = {**bubblewrap_mounts.ENVIRONMENT, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+_FINDING = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Jail:
+    """A bubblewrap that has been seen to work."""
+
+    command: tuple[str, ...]
+    version: str
+
+
+def find() -> Jail | None:
+    """Tried once, with a real program: containers often have `bwrap` and forbid what it does."""
+    with _FINDING:
+        return _try(shutil.which("bwrap"))
+
+
+@functools.cache
+def _try(bwrap: str | None) -> Jail | None:
+    if not bwrap or platform.machine() not in seccomp.MACHINES:
+        return None
+    try:
+        named = subprocess.run([bwrap, "--version"], capture_output=True, text=True, check=True)
+        version = named.stdout.strip().removeprefix("bubblewrap ")
+        command = [bwrap, *_ISOLATION, *bubblewrap_mounts.arguments()]
+        for name, value in _ENVIRONMENT.items():
+            command += ["--setenv", name, value]
+        jail = Jail(tuple(command), f"{version} with Python {platform.python_version()}")
+        return jail if run(jail, ("import math",), Caps()) is True else None
+    except (OSError, subprocess.CalledProcessError, Uncheckable):
+        return None
+
+
+def run(jail: Jail, program: Program, caps: Caps) -> bool | Unsure:
+    """CPython's verdict. Raises `Uncheckable` if the sandbox or machine may be at fault."""
+    token = secrets.token_hex(16)
+    orders = json.dumps([token, program, _limits(caps)]).encode()
+    try:
+        output, status = _launch(jail, orders, caps)
+    except (TimeoutError, subprocess.TimeoutExpired) as error:
+        raise Uncheckable(
+            f"The code had neither ended nor used its CPU time after {caps.wall_seconds:g} s. "
+            "If the machine was overloaded, try again."
+        ) from error
+    except OSError as error:
+        raise Uncheckable(f"Cannot start bubblewrap ({describe(error)}). Try again.") from error
+    if status is None:
+        return False
+    match re.findall(rf"^{token} (\w+) ?(.*)$", output, re.M):
+        case []:
+            raise Uncheckable(f"Bubblewrap did not start ({output.strip()[-200:]}). Try again.")
+        case [*_, ("finished", _)]:
+            return True
+        case [*_, ("lacks", what)]:
+            return Unsure(
+                f"The code needs {what}, which the sandbox lacks. "
+                "Ask for answers that use the standard library alone, on one thread."
+            )
+    if status < 0 or status - 128 in (signal.SIGKILL, signal.SIGTERM):
+        raise Uncheckable("The sandbox was killed, perhaps for want of memory. Try again.")
+    return False
+
+
+def _limits(caps: Caps) -> dict[str, tuple[int, int]]:
+    seconds = math.ceil(caps.cpu_seconds)
+    return {
+        # The soft limit has a signal of its own, which tells it from a kill by someone else.
+        "RLIMIT_CPU": (seconds, seconds + 1),
+        "RLIMIT_AS": (caps.memory_bytes, caps.memory_bytes),
+        "RLIMIT_NOFILE": (64, 64),
+        "RLIMIT_FSIZE": (0, 0),
+        "RLIMIT_CORE": (0, 0),
+    }
+
+
+def _launch(jail: Jail, orders: bytes, caps: Caps) -> tuple[str, int | None]:
+    """The output and the exit status. There is no status if it printed too much."""
+    python = [bubblewrap_mounts.PYTHON, "-S", "-P", "-B", "-c", _DRIVER.read_text(encoding="utf-8")]
+    deadline = time.monotonic() + caps.wall_seconds
+    with (
+        _file_of(orders) as stdin,
+        _file_of(seccomp.program(platform.machine())) as rules,
+        subprocess.Popen(
+            [*jail.command, "--seccomp", str(rules.fileno()), *python],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[rules.fileno()],
+            env={},
+            start_new_session=True,  # Or Ctrl-C would end it, and look like the program's doing.
+        ) as process,
+    ):
+        assert process.stdout
+        try:
+            output = _read(process.stdout, caps.output_bytes, deadline)
+            if len(output) > caps.output_bytes:
+                return "", None
+            return output.decode(errors="replace"), process.wait(deadline - time.monotonic())
+        finally:
+            process.kill()
+
+
+def _read(pipe: IO[bytes], cap: int, deadline: float) -> bytearray:
+    """Up to the end, or to just over the cap."""
+    output = bytearray()
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while len(output) <= cap:
+            if not selector.select(deadline - time.monotonic()):
+                raise TimeoutError
+            if not (chunk := os.read(pipe.fileno(), 2**16)):
+                break
+            output += chunk
+    return output
+
+
+@contextmanager
+def _file_of(data: bytes) -> Iterator[IO[bytes]]:
+    """Unlike a pipe, a file takes any amount without waiting for its reader."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file

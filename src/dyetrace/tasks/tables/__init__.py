@@ -1,0 +1,1 @@
+"""From a CSV, JSON, Parquet or Excel file to rows."""
