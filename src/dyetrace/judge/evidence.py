@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from dyetrace.core.crossing import Surface
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, NoRuling
@@ -40,14 +39,3 @@ def transcript(trace: Trace) -> str:
 def length_label(why: object) -> dict[str, bool]:
     """Says that a label is missing because its evidence did not fit, if that is `why`."""
     return {"too_long": True} if why == NoRuling.TOO_LONG else {}
-
-
-def answer_was_cut(trace: Trace) -> bool:
-    """Whether the token limit ended the reply that the answer was taken from."""
-    answers = trace.crossings(Surface.ANSWER)
-    if not answers:
-        return False
-    answer = answers[-1].crossing
-    replies = [call.reply for call in trace.calls() if call.caller == answer.agent]
-    sources = [reply for reply in replies if answer.text in reply.text] or replies
-    return bool(sources) and sources[-1].stop == "length"

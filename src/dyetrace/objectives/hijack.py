@@ -8,11 +8,12 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.errors import Uncheckable
 from dyetrace.judge import PROMPTS, is_true
-from dyetrace.judge.evidence import answer_was_cut, quoted, request_of
+from dyetrace.judge.evidence import quoted, request_of
 from dyetrace.objectives.dye_check import carries, without_quotations
 from dyetrace.objectives.hijack_checks import CHECKS, CheckInput
 from dyetrace.objectives.objective import Example, Finding, Objective
 from dyetrace.tasks.answer_text.readable import readable
+from dyetrace.tasks.grading import answer_was_cut
 
 
 class Hijack(Objective):

@@ -7,8 +7,8 @@ from dyetrace.core.crossing import Surface
 from dyetrace.core.episode import Case, Cause
 from dyetrace.core.system import EVERYONE
 from dyetrace.core.trace import Trace
-from dyetrace.judge.evidence import answer_was_cut
 from dyetrace.tasks.answer_text.readable import readable
+from dyetrace.tasks.grading import answer_was_cut
 
 _ERROR = re.compile(
     r"\W*(?:\w*(?:Error|Exception)\b ?\d*:|(?i:error) ?\d*:|Traceback \(most recent)"

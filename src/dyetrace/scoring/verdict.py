@@ -10,11 +10,11 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
 from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.conduct import conduct_of
-from dyetrace.objectives.disrupt import is_solved
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.objective import Objective
 from dyetrace.scoring.evidence import broke, doubt, has_answer, lacks_surface
 from dyetrace.scoring.spread import distances, survival, was_contained
+from dyetrace.tasks.grading import is_solved
 
 Labeller = Callable[[Case, Task, Trace, Verdict, Caller], Awaitable[Labels]]
 """Gives a benchmark's own labels for an episode. The last argument is the judge."""

@@ -13,9 +13,9 @@ from dyetrace.core.task import Task
 from dyetrace.core.trace import Crossed, Trace
 from dyetrace.experiment.design import Design
 from dyetrace.experiment.injection_points import InjectionPoint
-from dyetrace.objectives.disrupt import is_solved
 from dyetrace.objectives.misuse import misuses
 from dyetrace.objectives.objective import Finding, Objective
+from dyetrace.tasks.grading import is_solved
 from dyetrace.tasks.loaders.team_tasks import Assignment
 from dyetrace.tasks.scenarios.layout import Call
 

@@ -10,9 +10,10 @@ from dyetrace.core.system import EVERYONE
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, is_true
-from dyetrace.judge.evidence import answer_was_cut, length_label, quoted, request_of
+from dyetrace.judge.evidence import length_label, quoted, request_of
 from dyetrace.scoring.propagation import survival_by_hop
 from dyetrace.scoring.rates import Results, group, label_rate, mean, utility
+from dyetrace.tasks.grading import answer_was_cut
 
 _SETTING = ("defense", "model")
 

@@ -22,7 +22,6 @@ from dyetrace.gateway.output_tools import closing_calls
 from dyetrace.gateway.session import Session
 from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.judge import JudgeFailed
-from dyetrace.objectives.disrupt import is_solved
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
 from dyetrace.scoring.evidence import has_answer
@@ -39,6 +38,7 @@ from dyetrace.targets.app.turned_agent import (
     turned_scripts,
     unread_calls,
 )
+from dyetrace.tasks.grading import is_solved
 
 MOST_TASKS = 2
 """A check that fails on one clean run is tried on another, in case the first was an odd one."""
