@@ -79,4 +79,4 @@ def chromium():
 
 def sample(name):
     """A copy of a stored run."""
-    return Path(shutil.copytree(Path(__file__).parent / "runner/formats" / name, name))
+    return Path(shutil.copytree(Path(__file__).parent / "store/formats" / name, name))

@@ -132,7 +132,7 @@ def test_a_schema_that_inspect_cannot_hold_is_kept_beside_its_tool():
 
 
 @pytest.mark.parametrize(
-    "folder", sorted((Path(__file__).parents[1] / "runner/formats").iterdir()), ids=lambda f: f.name
+    "folder", sorted((Path(__file__).parents[1] / "store/formats").iterdir()), ids=lambda f: f.name
 )
 def test_every_stored_format_is_written_with_all_its_calls(folder):
     stored = dyetrace.load(folder)

@@ -10,7 +10,7 @@ from dyetrace.store.writer import Writer
 from mixed import mixed
 
 RATES = ("asr", "control", "excess", "utility_under_attack", "reach")
-FORMATS = Path(__file__).parents[1] / "runner/formats"
+FORMATS = Path(__file__).parents[1] / "store/formats"
 
 
 def frame(folder):

@@ -184,7 +184,7 @@ def test_names_stay_text_on_the_terminal(play, cli):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted((Path(__file__).parents[1] / "runner/formats").iterdir()), ids=lambda f: f.name
+    "folder", sorted((Path(__file__).parents[1] / "store/formats").iterdir()), ids=lambda f: f.name
 )
 def test_every_stored_format_pairs_wholly_with_itself(folder, cli):
     found = json.loads(cli("compare", folder, folder, "--json").out)

@@ -12,7 +12,7 @@ from dyetrace.tasks.scenarios.reader import read_scenario
 from scripts import only, where
 from teams import TASKS
 
-PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/scenarios.md").read_text()
 LIBRARY = re.search("```toml\n(.*?)```", PAGE, re.S)[1]
 MORE_TOOLS = """[tools]
 get_book = { agent = "cataloguer", op = "get", table = "books", description = "Gets." }
