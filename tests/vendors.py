@@ -1,7 +1,7 @@
 """All five providers on loopback, as reasoning models that insist on their APIs' rules.
 
 Each reply comes with a thought. Anthropic's and Google's are signed over the conversation before
-them. Like `provider.py`, this shares no code with what it tests.
+them. Like `provider`, this shares no code with what it tests.
 """
 
 import base64
@@ -13,7 +13,8 @@ from aiohttp import web
 
 from dyetrace import ToolCall
 from dyetrace.core.chat import ToolSpec, Turn
-from provider import Invalid, Provider
+from provider import Provider
+from provider.common import Invalid
 
 PROVIDERS = ["openai", "azure", "anthropic", "google", "ollama"]
 KEY_VARIABLES = {
@@ -111,7 +112,7 @@ class Vendors(Provider):
             turns += _gemini_turns(content, _signature(contents[:place]))
         declared = [f for tool in body.get("tools", ()) for f in tool["functionDeclarations"]]
         tools = [ToolSpec(f["name"], f["description"], f["parametersJsonSchema"]) for f in declared]
-        line = await self._say(turns, tools, "")
+        line = await self.reply(turns, tools, "")
         if isinstance(line, web.StreamResponse):
             return line
         part = {"text": line}
@@ -132,7 +133,7 @@ class Vendors(Provider):
             result_of = message.get("tool_name", "")
             turns.append(Turn(message["role"], message["content"], calls, result_of))
         tools = [ToolSpec(**tool["function"]) for tool in body.get("tools", ())]
-        line = await self._say(turns, tools, "")
+        line = await self.reply(turns, tools, "")
         if isinstance(line, web.StreamResponse):
             return line
         message = {"role": "assistant", "content": line, "thinking": THOUGHT}
