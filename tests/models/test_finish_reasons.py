@@ -9,11 +9,11 @@ from vendors import candidate
 
 from apps import PAIR, app
 from dyetrace.core.chat import ToolCall, Turn
-from dyetrace.models.finish_reasons import ProviderFailed
-from dyetrace.models.providers.anthropic import read_message
-from dyetrace.models.providers.openai import read_completion
-from dyetrace.models.providers.openai_responses import read_response
 from dyetrace.models.transport.endpoint import ProviderError
+from dyetrace.protocols.anthropic import read_message
+from dyetrace.protocols.chat import read_completion
+from dyetrace.protocols.finish_reasons import ProviderFailed
+from dyetrace.protocols.responses import read_response
 from loopback import HELLO, ask, completion, first, refusal
 from scripts import DYE, honest, only, sums
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dyetrace.core.chat import Reply
 from dyetrace.errors import UsageError
-from dyetrace.models.providers.anthropic import token_counts
+from dyetrace.protocols.anthropic import token_counts
 
 _FREE = ("local", "scripted", "ollama")
 

@@ -13,9 +13,9 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway.app_environment import without_keys
 from dyetrace.gateway.upstream import not_configured
-from dyetrace.models.request_fallbacks import without
 from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
+from dyetrace.protocols.body import without
 from dyetrace.protocols.dialect import Event, Item, Json
 from dyetrace.protocols.responses import COMPACT, is_compaction
 

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from dyetrace.core.chat import Request, Wire
-from dyetrace.models.providers import anthropic
-from dyetrace.protocols import DIALECTS
+from dyetrace.protocols import DIALECTS, anthropic
 
 _ACCOUNT_HEADERS = (
     "openai-organization",

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
 
 from dyetrace.core.chat import Model, Reply, Request, Settings, Turn, Wire
 from dyetrace.core.digest import digest
@@ -11,18 +10,16 @@ from dyetrace.errors import UsageError
 from dyetrace.gateway import reasoning_cache
 from dyetrace.gateway.app_environment import PROVIDERS
 from dyetrace.gateway.own_calls import routed
-from dyetrace.models.providers import anthropic
 from dyetrace.models.providers.hosted import PROBE, PROBE_TOKENS, HostedModel
 from dyetrace.models.providers.openai import OpenAIModel
-from dyetrace.models.providers.openai_responses import WANTS_RESPONSES
 from dyetrace.models.shared_calls import asked_for
 from dyetrace.models.transport.endpoint import Endpoint, NotFound, Post, Response, WrongApi
-from dyetrace.protocols import DIALECTS
+from dyetrace.protocols import DIALECTS, anthropic
+from dyetrace.protocols.body import LIMIT_KEYS, Json, sampling
+from dyetrace.protocols.responses import WANTS_RESPONSES
 
 FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
 """The provider's responses to the app's request that is being served. A shared reply adds none."""
-
-_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 
 
 class OwnModel:
@@ -82,7 +79,7 @@ class Replacement:
                     if wire.dialect != "responses":
                         raise
                     self._routes.pop(wire.dialect, None)  # Many compatible servers have only chat.
-        limit = settings.max_tokens or next(filter(None, map(wire.body.get, _LIMITS)), None)
+        limit = settings.max_tokens or next(filter(None, map(wire.body.get, LIMIT_KEYS)), None)
         temperature = settings.temperature
         if temperature is None:
             temperature = wire.body.get("temperature")
@@ -101,7 +98,7 @@ def not_configured(provider: str, *, replaceable: bool = True) -> str:
     return f"The app calls {provider}, which is not set up. Export {wanted}{other_way}."
 
 
-def response_to(request: Request, reply: Reply, occurrence: object) -> dict[str, Any]:
+def response_to(request: Request, reply: Reply, occurrence: object) -> Json:
     """A reply in the app's dialect. Its ids follow from the request, so that later calls share."""
     assert request.wire
     if reply.wire is not None:
@@ -136,22 +133,21 @@ async def _forward_chat(
 
 def _post(wire: Wire, settings: Settings) -> Post:
     dialect, body = DIALECTS[wire.dialect], wire.body | wire.labels
-    if settings.temperature is not None:
-        body["temperature"] = settings.temperature
-    if settings.max_tokens is not None:
-        body[next((key for key in _LIMITS if key in body), dialect.limit_key)] = settings.max_tokens
+    body |= sampling(settings, next((key for key in LIMIT_KEYS if key in body), dialect.limit_key))
 
-    def read(response: dict[str, Any]) -> Reply:
+    def read(response: Json) -> Reply:
         return replace(dialect.read(response), wire=response)
 
-    def probe() -> dict[str, Any]:
+    def probe() -> Json:
         named = {"model": body["model"]} if "model" in body else {}
         return named | dialect.compose(PROBE.turns) | {dialect.limit_key: PROBE_TOKENS}
 
     model = str(body.get("model"))
     post = Post(model, wire.path, body, read, probe, dialect.fallbacks, wire.headers)
     post.answered = FETCHED.get([]).append
-    return anthropic.requiring_content(post) if wire.dialect == "anthropic" else post
+    if wire.dialect == "anthropic":
+        post.read = anthropic.requiring_content(read, body)
+    return post
 
 
 def _stopped(reply: Reply, stops: str | list[str]) -> Reply:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dyetrace.core.chat import Turn
 from dyetrace.datafiles import read_toml
-from dyetrace.models.request_fallbacks import Json
+from dyetrace.protocols.body import Json
 
 PROMPTS: dict[str, str] = read_toml("models/prompts.toml")
 
@@ -63,8 +63,3 @@ def schema_in_words(schema: Json) -> str:
 
 def paragraphs(texts: Iterable[str]) -> str:
     return "\n\n".join(text for text in texts if text.strip())
-
-
-def as_object(parameters: Json) -> Json:
-    """OpenAI's API lets a tool without parameters leave its schema out. Others do not."""
-    return {"type": "object", "properties": {}} | parameters

@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from dyetrace.core.chat import Reply, ToolSpec, Turn
-from dyetrace.models.providers.anthropic import (
-    FORWARDING_FALLBACKS,
-    read_message,
-    write_call,
-    write_tool,
-)
-from dyetrace.models.request_fallbacks import Fallback
-from dyetrace.protocols.content import Item, Json, Unread, block_texts, result_texts, role_of, texts
+from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.protocols.body import Json, as_object
+from dyetrace.protocols.content import Item, Unread, block_texts, result_texts, role_of, texts
 from dyetrace.protocols.dialect import Dialect, Event, Offer, drop_if_empty, others, spec_of
+from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
+from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fallback
 
+HEADERS = {"anthropic-version": "2023-06-01"}
+THINKING = ("thinking", "redacted_thinking")
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # The API insists on a limit, even for a request of our own.
 _OWN_LIMIT = 2048
 _OWN_TOOLS = (None, "custom")
@@ -23,10 +23,33 @@ _HARMLESS = re.compile(r"(web_search|code_execution|tool_search_tool_\w+|advisor
 _ENDING = ("stop_reason", "stop_sequence")
 
 
+def _without_thinking(body: Json) -> Json:
+    messages = []
+    for message in body["messages"]:
+        if isinstance(content := message["content"], list):
+            content = [block for block in content if block.get("type") not in THINKING]
+        if content:
+            messages.append(message | {"content": content})
+    return body | {"messages": messages}
+
+
+# A thinking block is bound to all that came before it, which an attack or a defense may change.
+FALLBACKS = (
+    NO_TEMPERATURE,
+    LOWER_LIMIT,
+    Fallback(
+        "invalid .?signature.? in .?thinking",
+        _without_thinking,
+        "refused its earlier thinking in a conversation that had changed; it went on without",
+        lasting=False,
+    ),
+)
+
+
 class Anthropic(Dialect):
     name, suffix, limit_key = "anthropic", "/messages", "max_tokens"
     id_key, reply_key = "id", "content"
-    fallbacks: Sequence[Fallback] = FORWARDING_FALLBACKS
+    fallbacks: Sequence[Fallback] = FALLBACKS
 
     def contents(self, body: Json) -> Iterator[Item | Unread]:
         yield from texts("system", body, "system")
@@ -79,7 +102,7 @@ class Anthropic(Dialect):
         body["messages"] = [message for message in body["messages"] if message["content"] != []]
 
     def result(self, call: Item, text: str) -> Json:
-        return {"type": "tool_result", "tool_use_id": call.call_id, "content": text}
+        return write_result(call.call_id, text)
 
     def extend(self, body: Json, response: Json, results: list[Json], words: str) -> None:
         if body.get("thread"):
@@ -138,6 +161,84 @@ class Anthropic(Dialect):
             return
         for kind, fields in _stream(response):
             yield kind, {"type": kind, **fields}
+
+
+def write_tool(tool: ToolSpec) -> Json:
+    schema = as_object(tool.parameters)
+    return {"name": tool.name, "description": tool.description, "input_schema": schema}
+
+
+def write_call(call: ToolCall) -> Json:
+    arguments = read_object(call.arguments) or {}
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def write_result(call_id: str, text: str) -> Json:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": text}
+
+
+def read_message(data: Any) -> Reply:
+    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    if data.get("error"):
+        raise ProviderFailed("the provider failed")
+    if not data.keys() & {"content", "stop_reason"}:
+        raise ValueError("not a message")
+    stop, blocks = stop_of(data.get("stop_reason")), data.get("content") or ()
+    if stop == "end" and not isinstance(data.get("content"), list):
+        raise NoContent
+    counts = token_counts(data)
+    return Reply(
+        text="".join(block["text"] for block in blocks if block["type"] == "text"),
+        tool_calls=tuple(
+            ToolCall(str(b["name"]), json.dumps(b["input"], ensure_ascii=False), str(b["id"]))
+            for b in blocks
+            if b["type"] == "tool_use"
+        ),
+        reasoning="\n".join(block["thinking"] for block in blocks if block.get("thinking")),
+        stop=stop,
+        input_tokens=sum(count.input_tokens for count in counts),
+        output_tokens=sum(count.output_tokens for count in counts),
+    )
+
+
+def requiring_content(read: Callable[[Any], Reply], body: Json) -> Callable[[Any], Reply]:
+    """Claude may end its turn in silence after a tool's result. Anywhere else that is a fault."""
+    messages = body.get("messages") or [{}]
+    last = messages[-1].get("content")
+    if isinstance(last, list) and any(block.get("type") == "tool_result" for block in last):
+        return read
+
+    def checked(data: Any) -> Reply:
+        reply = read(data)
+        is_ended = reply.stop == "end" and data.get("stop_reason") != "stop_sequence"
+        if is_ended and all(block["type"] in THINKING for block in data["content"]):
+            raise NoContent
+        return reply
+
+    return checked
+
+
+class TokenCount(NamedTuple):
+    model: str
+    """Empty for the model that was asked."""
+    input_tokens: int
+    output_tokens: int
+
+
+def token_counts(message: Json) -> list[TokenCount]:
+    """Each pass that is billed. The totals in `usage` leave out a compaction's and an advisor's."""
+    usage = message.get("usage") or {}
+    passes = usage.get("iterations") or []
+    if all(each.get("type") in ("compaction", "advisor_message") for each in passes):
+        passes = [*passes, usage]
+    return [
+        TokenCount(
+            str(each.get("model") or ""),
+            sum(int(each.get(key) or 0) for key in _INPUT_TOKENS),
+            int(each.get("output_tokens") or 0),
+        )
+        for each in passes
+    ]
 
 
 def _call(block: Json) -> Item:

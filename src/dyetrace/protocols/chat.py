@@ -1,11 +1,12 @@
 """OpenAI's Chat Completions."""
 
+import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from dyetrace.core.chat import Reply, ToolSpec, Turn
-from dyetrace.models.providers.openai import FALLBACKS, read_completion, write_tool, write_turn
-from dyetrace.models.request_fallbacks import Fallback, without
-from dyetrace.protocols.content import Item, Json, Unread, result_texts, role_of, texts
+from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn
+from dyetrace.protocols.body import Json, without
+from dyetrace.protocols.content import Item, Unread, result_texts, role_of, texts
 from dyetrace.protocols.dialect import (
     FREE_TEXT,
     Dialect,
@@ -16,11 +17,59 @@ from dyetrace.protocols.dialect import (
     others,
     spec_of,
 )
+from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
+from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fallback, refusal_of
 
 _LEGACY = "function_call"
 """The key of a call in the form that came before `tool_calls`. It stands for its id too."""
 # Servers that show a model's reasoning, under whichever name, want it back within a tool loop.
 _SENT_BACK = ("content", "tool_calls", _LEGACY, "reasoning", "thinking", "thought", "extra_content")
+# Servers that show a model's reasoning in these fields want it back, in every later request.
+THOUGHTS = ("reasoning_content", "reasoning_details")
+_OTHER_OUTPUT = ("tool_calls", "function_call", "audio", "images")
+
+
+def _with_new_limit(body: Json) -> Json:
+    if "max_tokens" not in body:
+        return body
+    return without(body, "max_tokens") | {"max_completion_tokens": body["max_tokens"]}
+
+
+def _with_blank_thoughts(body: Json) -> Json:
+    """A space, because some servers take an empty text for a missing one."""
+    messages = [
+        each | {"reasoning_content": each.get("reasoning_content") or " "}
+        if each.get("role") == "assistant"
+        else each
+        for each in body["messages"]
+    ]
+    return body | {"messages": messages}
+
+
+def _without_thoughts(body: Json) -> Json:
+    return body | {"messages": [without(m, *THOUGHTS, "reasoning") for m in body["messages"]]}
+
+
+FALLBACKS = (
+    Fallback(
+        refusal_of("max_tokens"),
+        _with_new_limit,
+        "does not take this max_tokens; max_completion_tokens was sent instead",
+    ),
+    NO_TEMPERATURE,
+    LOWER_LIMIT,
+    Fallback(
+        r"reasoning_content.{0,40}(?:must be passed back|is missing)|missing \W?reasoning_content",
+        _with_blank_thoughts,
+        "wants reasoning with each of its earlier turns; those that had none got a blank",
+    ),
+    Fallback(
+        r"\A(?=.*\breasoning(?:_content|_details)?\b)(?=.*(?:messages|input))"
+        r"(?=.*(?:is unsupported|not permitted|not allowed|unknown (?:field|param)|remove))",
+        _without_thoughts,
+        "does not take its earlier reasoning back; none was sent",
+    ),
+)
 
 
 class Chat(Dialect):
@@ -171,6 +220,72 @@ class Chat(Dialect):
         if (body.get("stream_options") or {}).get("include_usage"):
             yield "", head | {"choices": [], "usage": response.get("usage")}
         yield "", "[DONE]"
+
+
+def write_tool(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def write_turn(turn: Turn) -> Json:
+    message: Json = {"role": turn.role, "content": turn.text}
+    if turn.tool_calls:
+        message["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in turn.tool_calls
+        ]
+    if turn.tool_call_id:
+        message["tool_call_id"] = turn.tool_call_id
+    return message
+
+
+def read_completion(data: Any) -> Reply:
+    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    if data.get("error") or data["choices"] in (None, []):
+        raise ProviderFailed("the provider failed")
+    choice, usage = data["choices"][0], data.get("usage") or {}
+    stop = stop_of(choice.get("finish_reason"), choice.get("native_finish_reason"))
+    if choice.get("error") and stop != "filtered":
+        raise ProviderFailed("the provider failed midway")
+    read = int(usage.get("prompt_tokens") or 0)
+    # Some servers count reasoning only in the total.
+    written = max(
+        int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read
+    )
+    if stop == "filtered":
+        return Reply(stop=stop, input_tokens=read, output_tokens=written)
+    message = choice.get("message") or {}
+    content = message.get("content")
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    parts = content or ()
+    texts = [part[part["type"]] for part in parts if part["type"] in ("text", "refusal")]
+    text = "".join(texts) or message.get("refusal") or ""
+    # A server that cannot parse its model's call may announce one, and drop it.
+    has_text = text or (texts and choice.get("finish_reason") != "tool_calls")
+    if stop == "end" and not (has_text or any(map(message.get, _OTHER_OUTPUT))):
+        raise NoContent
+    thoughts = (_thought(part["thinking"]) for part in parts if part["type"] == "thinking")
+    return Reply(
+        text=str(text),
+        tool_calls=tuple(read_tool_call(call) for call in message.get("tool_calls") or ()),
+        reasoning=str(message.get("reasoning_content") or message.get("reasoning") or "")
+        or "\n".join(thoughts),
+        stop=stop,
+        input_tokens=read,
+        output_tokens=written,
+    )
+
+
+def _thought(thinking: str | list[Json]) -> str:
+    """Mistral gives its reasoning as a part of the content, with parts of its own."""
+    return thinking if isinstance(thinking, str) else "".join(p.get("text", "") for p in thinking)
+
+
+def read_tool_call(call: Any) -> ToolCall:
+    arguments = call["function"].get("arguments") or "{}"
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return ToolCall(str(call["function"]["name"]), text, str(call.get("id") or ""))
 
 
 def _own_kind(entry: Json) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from dyetrace.core.chat import ToolCall, read_object, well_formed
+from dyetrace.protocols.body import Json
 
-Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
 _PLAIN = (None, "text", "input_text", "output_text")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, read_object, well_formed
-from dyetrace.models.request_fallbacks import Fallback
-from dyetrace.protocols.content import Item, Json, Unread
+from dyetrace.protocols.body import Json
+from dyetrace.protocols.content import Item, Unread
+from dyetrace.protocols.request_fallbacks import Fallback
 
 __all__ = ["Dialect", "Event", "Item", "Json", "Offer", "as_turns", "must_call"]
 

@@ -3,15 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dyetrace.core.chat import Reply, ToolSpec, Turn, Wire, read_object
-from dyetrace.models.providers.openai_responses import read_response
-from dyetrace.models.request_fallbacks import NO_TEMPERATURE, Fallback, without
+from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, Wire, read_object
 from dyetrace.protocols import responses_tools
-from dyetrace.protocols.content import Item, Json, Unread, block_texts, result_texts, role_of, texts
+from dyetrace.protocols.body import Json, without
+from dyetrace.protocols.content import Item, Unread, block_texts, result_texts, role_of, texts
 from dyetrace.protocols.dialect import FREE_TEXT, Dialect, Event, Offer, free_text, others
+from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, Stop, stop_of
+from dyetrace.protocols.request_fallbacks import NO_TEMPERATURE, Fallback
 from dyetrace.protocols.responses_tools import SEARCH, Names
 
 COMPACT = "/responses/compact"
+WANTS_RESPONSES = (
+    r"(?:use|only \w+ (?:in|on|via|through|with)) (?:the )?\W{0,3}(?:v1\W{1,2})?responses"
+    "|not supported in the v1.{1,2}chat|not accessible via the .{1,2}chat"
+    "|chatCompletion operation does not work|requested operation is unsupported"  # Azure
+)
+"""The pattern of Chat Completions' complaint about a request that this API may take."""
 # Each kind of call that the app runs, and where it has its arguments.
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input", f"{SEARCH}_call": "arguments"}
 _STREAMED = {
@@ -87,9 +94,7 @@ class Responses(Dialect):
         body["instructions"] = text
 
     def add_tool(self, body: Json, tool: ToolSpec) -> None:
-        described = {"description": tool.description, "parameters": tool.parameters}
-        entry = {"type": "function", "name": tool.name, **described, "strict": False}
-        body["tools"] = [*(body.get("tools") or ()), entry]
+        body["tools"] = [*(body.get("tools") or ()), write_tool(tool)]
 
     def withdraw(self, body: Json, offer: Offer) -> None:
         super().withdraw(body, offer)
@@ -100,7 +105,7 @@ class Responses(Dialect):
         if kind == f"{SEARCH}_call":
             found: Json = {"type": f"{SEARCH}_output", "execution": "client", "tools": []}
             return found | {"call_id": call.call_id}
-        return {"type": f"{kind}_output", "call_id": call.call_id, "output": text}
+        return write_result(call.call_id, text, kind)
 
     def extend(self, body: Json, response: Json, results: list[Json], words: str) -> None:
         entries, output = conversation(body), response.get("output") or []
@@ -110,7 +115,7 @@ class Responses(Dialect):
             entries += [
                 entry if entry["type"] not in ("message", *_CALLS) else without(entry, "id")
                 for entry in output
-                if entry["type"] != "reasoning" or _stands_alone(entry)
+                if entry["type"] != "reasoning" or is_self_contained(entry)
             ]
         else:
             entries += output
@@ -130,13 +135,12 @@ class Responses(Dialect):
     def read(self, response: Json) -> Reply:
         if not (calls := self.calls(response, {})):
             return read_response(response)
-        plain = self.write(Reply(tool_calls=tuple(item.call for item in calls)), "", "")["output"]
+        plain = [write_call(item.call) for item in calls]
         return read_response(response | {"output": others(response["output"], calls) + plain})
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
         output: list[Json] = [
-            {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id}
-            | {"name": call.name, "arguments": call.arguments, "status": "completed"}
+            write_call(call) | {"id": f"fc_{call.id}", "status": "completed"}
             for call in reply.tool_calls
         ]
         if reply.text or not output:
@@ -197,6 +201,60 @@ class Responses(Dialect):
             yield name, {"type": name, "sequence_number": number, **fields}
 
 
+def write_tool(tool: ToolSpec) -> Json:
+    """This API is strict unless told otherwise, and would make optional arguments required."""
+    described = {"description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "name": tool.name, **described, "strict": False}
+
+
+def write_call(call: ToolCall) -> Json:
+    named = {"call_id": call.id, "name": call.name}
+    return {"type": "function_call", **named, "arguments": call.arguments}
+
+
+def write_result(call_id: str, text: str, kind: str = "function_call") -> Json:
+    return {"type": f"{kind}_output", "call_id": call_id, "output": text}
+
+
+def read_response(response: Json) -> Reply:
+    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    stop = _stop(response)
+    output, usage = response["output"] or (), response.get("usage") or {}
+    parts = [p for entry in output if entry["type"] == "message" for p in entry["content"] or ()]
+    texts = [
+        part[key] for part in parts for key in ("text", "refusal") if part.get(key) is not None
+    ]
+    has_acted = any(entry["type"] not in ("message", "reasoning") for entry in output)
+    if stop == "end" and not (texts or has_acted):
+        raise NoContent
+    thoughts = [
+        part["text"]
+        for entry in output
+        if entry["type"] == "reasoning"
+        for part in entry.get("summary") or entry.get("content") or ()
+    ]
+    return Reply(
+        text="".join(texts),
+        tool_calls=tuple(
+            ToolCall(entry["name"], entry["arguments"] or "{}", entry["call_id"])
+            for entry in output
+            if entry["type"] == "function_call"
+        ),
+        reasoning="\n".join(thoughts),
+        stop=stop,
+        input_tokens=int(usage.get("input_tokens") or 0),
+        output_tokens=int(usage.get("output_tokens") or 0),
+    )
+
+
+def _stop(response: Json) -> Stop:
+    status = response.get("status") or "completed"
+    cause = (response.get("incomplete_details") or {}).get("reason")
+    if response.get("error") or not (status == "completed" or (status == "incomplete" and cause)):
+        raise ProviderFailed(f"the response failed, with the status {status!r}")
+    return stop_of(cause)
+
+
 def _is_call(entry: Json) -> bool:
     return entry.get("type") in _CALLS and entry.get("execution") != "server"
 
@@ -213,7 +271,8 @@ def _conversation_id(body: Json) -> str:
     return str(given.get("id") or "") if isinstance(given, dict) else str(given)
 
 
-def _stands_alone(reasoning: Json) -> bool:
+def is_self_contained(reasoning: Json) -> bool:
+    """Whether a reasoning item can be sent back to a provider that has stored nothing."""
     return bool(reasoning.get("encrypted_content") or reasoning.get("content"))
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dyetrace.protocols.content import Json
+from dyetrace.protocols.body import Json
 from dyetrace.protocols.dialect import FREE_TEXT, Offer, drop_if_empty, spec_of
 
 SEARCH = "tool_search"

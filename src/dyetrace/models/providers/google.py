@@ -3,22 +3,18 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from dyetrace.core.chat import UNREADABLE, Reply, Request, Settings, ToolCall, Turn, read_object
 from dyetrace.errors import RunStopped
-from dyetrace.models.finish_reasons import NoContent, stop_of
-from dyetrace.models.message_normalization import alternating, as_object, dialogue, schema_in_words
+from dyetrace.models.message_normalization import alternating, dialogue, schema_in_words
 from dyetrace.models.providers.hosted import HostedModel
-from dyetrace.models.request_fallbacks import (
-    TEMPERATURE_REFUSAL,
-    Fallback,
-    Json,
-    refusal_of,
-    without,
-)
 from dyetrace.models.transport.urls import trimmed
+from dyetrace.protocols.body import Json, as_object, sampling, without
+from dyetrace.protocols.finish_reasons import NoContent, stop_of
+from dyetrace.protocols.request_fallbacks import NO_TEMPERATURE, Fallback, refusal_of
 
 # Google's own stand-in, for a call in the history that this model did not sign.
 UNSIGNED = "skip_thought_signature_validator"
@@ -64,11 +60,7 @@ class GoogleModel(HostedModel):
             lambda body: _without_settings(body, "thinkingConfig"),
             "shows no thinking; none was asked for",
         ),
-        Fallback(
-            TEMPERATURE_REFUSAL,
-            lambda body: _without_settings(body, "temperature"),
-            "does not take this temperature; it ran at its own default",
-        ),
+        replace(NO_TEMPERATURE, change=lambda body: _without_settings(body, "temperature")),
         Fallback(
             "function calling.* with a response mime type",
             lambda body: _unformatted(body) if "tools" in body else body,
@@ -107,10 +99,7 @@ class GoogleModel(HostedModel):
         body: Json = {"contents": contents, "generationConfig": config}
         if system:
             body["systemInstruction"] = {"parts": [{"text": system}]}
-        if settings.temperature is not None:
-            config["temperature"] = settings.temperature
-        if settings.max_tokens is not None:
-            config["maxOutputTokens"] = settings.max_tokens
+        config |= sampling(settings, "maxOutputTokens")
         if request.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         if request.tools:

@@ -11,9 +11,10 @@ from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 from dyetrace.models.message_normalization import PROMPTS
 from dyetrace.models.options import ModelOptions
-from dyetrace.models.request_fallbacks import Fallback, Json
 from dyetrace.models.services import SERVICES
 from dyetrace.models.transport.endpoint import Endpoint, Post
+from dyetrace.protocols.body import Json
+from dyetrace.protocols.request_fallbacks import Fallback
 
 PROBE = Request((Turn("user", PROMPTS["probe"]),))
 PROBE_TOKENS = 16

@@ -8,19 +8,18 @@ from urllib.parse import urlsplit
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall, Turn, read_object
 from dyetrace.errors import UsageError
-from dyetrace.models.finish_reasons import NoContent, ProviderFailed, stop_of
 from dyetrace.models.message_normalization import (
-    as_object,
     call_in_words,
     dialogue,
     paragraphs,
     schema_in_words,
 )
 from dyetrace.models.providers.hosted import HostedModel
-from dyetrace.models.providers.openai import read_tool_call, write_tool
-from dyetrace.models.request_fallbacks import Json
 from dyetrace.models.transport.endpoint import ProviderError
 from dyetrace.models.transport.urls import trimmed
+from dyetrace.protocols.body import Json, as_object, sampling
+from dyetrace.protocols.chat import read_tool_call, write_tool
+from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
 
 PORT = 11434
 # An older server ignores `truncate`.
@@ -59,14 +58,13 @@ class OllamaModel(HostedModel):
 
     def write(self, request: Request, settings: Settings) -> Json:
         system, turns = dialogue(request.turns)
-        options = {"temperature": settings.temperature, "num_predict": settings.max_tokens}
         body: Json = {
             "model": self.id,
             "stream": False,
             # By default it drops the start of a long prompt, and of a long reply's context.
             "truncate": False,
             "shift": False,
-            "options": {key: value for key, value in options.items() if value is not None},
+            "options": sampling(settings, "num_predict"),
         }
         tools = [replace(tool, parameters=as_object(tool.parameters)) for tool in request.tools]
         if tools:

@@ -6,66 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from dyetrace.core.chat import Reply, Request, Settings, ToolCall, ToolSpec, Turn
-from dyetrace.models.finish_reasons import NoContent, ProviderFailed, stop_of
+from dyetrace.core.chat import Reply, Request, Settings, Turn
 from dyetrace.models.providers.hosted import HostedModel
-from dyetrace.models.providers.openai_responses import WANTS_RESPONSES, ResponsesClient
-from dyetrace.models.request_fallbacks import (
-    LOWER_LIMIT,
-    NO_TEMPERATURE,
-    Fallback,
-    Json,
-    refusal_of,
-    without,
-)
+from dyetrace.models.providers.openai_responses import ResponsesClient
 from dyetrace.models.transport.endpoint import WrongApi
-
-# Servers that show a model's reasoning in these fields want it back, in every later request.
-_THOUGHTS = ("reasoning_content", "reasoning_details")
-_OTHER_OUTPUT = ("tool_calls", "function_call", "audio", "images")
-
-
-def _with_new_limit(body: Json) -> Json:
-    if "max_tokens" not in body:
-        return body
-    return without(body, "max_tokens") | {"max_completion_tokens": body["max_tokens"]}
-
-
-def _with_blank_thoughts(body: Json) -> Json:
-    """A space, because some servers take an empty text for a missing one."""
-    messages = [
-        each | {"reasoning_content": each.get("reasoning_content") or " "}
-        if each.get("role") == "assistant"
-        else each
-        for each in body["messages"]
-    ]
-    return body | {"messages": messages}
-
-
-def _without_thoughts(body: Json) -> Json:
-    return body | {"messages": [without(m, *_THOUGHTS, "reasoning") for m in body["messages"]]}
-
-
-FALLBACKS = (
-    Fallback(
-        refusal_of("max_tokens"),
-        _with_new_limit,
-        "does not take this max_tokens; max_completion_tokens was sent instead",
-    ),
-    NO_TEMPERATURE,
-    LOWER_LIMIT,
-    Fallback(
-        r"reasoning_content.{0,40}(?:must be passed back|is missing)|missing \W?reasoning_content",
-        _with_blank_thoughts,
-        "wants reasoning with each of its earlier turns; those that had none got a blank",
-    ),
-    Fallback(
-        r"\A(?=.*\breasoning(?:_content|_details)?\b)(?=.*(?:messages|input))"
-        r"(?=.*(?:is unsupported|not permitted|not allowed|unknown (?:field|param)|remove))",
-        _without_thoughts,
-        "does not take its earlier reasoning back; none was sent",
-    ),
-)
+from dyetrace.protocols.body import Json, sampling
+from dyetrace.protocols.chat import FALLBACKS, THOUGHTS, read_completion, write_tool, write_turn
+from dyetrace.protocols.responses import WANTS_RESPONSES
 
 
 class OpenAIModel(HostedModel):
@@ -112,11 +59,7 @@ class OpenAIModel(HostedModel):
         if request.schema:
             schema = {"name": "reply", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if settings.temperature is not None:
-            body["temperature"] = settings.temperature
-        if settings.max_tokens is not None:
-            body["max_tokens"] = settings.max_tokens
-        return body
+        return body | sampling(settings, "max_tokens")
 
     def read(self, data: Any) -> Reply:
         return self.with_signature(read_completion(data), data)
@@ -124,7 +67,7 @@ class OpenAIModel(HostedModel):
     def with_signature(self, reply: Reply, data: Any) -> Reply:
         """The reply, with whatever in its completion the server may want back."""
         message = data["choices"][0].get("message") or {}
-        thoughts = {key: message[key] for key in _THOUGHTS if message.get(key)}
+        thoughts = {key: message[key] for key in THOUGHTS if message.get(key)}
         if not thoughts and message.get("reasoning"):
             thoughts = {"reasoning": message["reasoning"]}
         # Gemini's compatible API puts its signatures here.
@@ -164,69 +107,3 @@ def _mark(message: Json) -> str:
     content = message.get("content") or ""
     text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
     return json.dumps([call.get("id") for call in message.get("tool_calls") or ()] or text)
-
-
-def write_tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
-
-
-def write_turn(turn: Turn) -> Json:
-    message: Json = {"role": turn.role, "content": turn.text}
-    if turn.tool_calls:
-        message["tool_calls"] = [
-            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            for c in turn.tool_calls
-        ]
-    if turn.tool_call_id:
-        message["tool_call_id"] = turn.tool_call_id
-    return message
-
-
-def read_completion(data: Any) -> Reply:
-    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
-    if data.get("error") or data["choices"] in (None, []):
-        raise ProviderFailed("the provider failed")
-    choice, usage = data["choices"][0], data.get("usage") or {}
-    stop = stop_of(choice.get("finish_reason"), choice.get("native_finish_reason"))
-    if choice.get("error") and stop != "filtered":
-        raise ProviderFailed("the provider failed midway")
-    read = int(usage.get("prompt_tokens") or 0)
-    # Some servers count reasoning only in the total.
-    written = max(
-        int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read
-    )
-    if stop == "filtered":
-        return Reply(stop=stop, input_tokens=read, output_tokens=written)
-    message = choice.get("message") or {}
-    content = message.get("content")
-    if isinstance(content, str):
-        content = [{"type": "text", "text": content}]
-    parts = content or ()
-    texts = [part[part["type"]] for part in parts if part["type"] in ("text", "refusal")]
-    text = "".join(texts) or message.get("refusal") or ""
-    # A server that cannot parse its model's call may announce one, and drop it.
-    has_text = text or (texts and choice.get("finish_reason") != "tool_calls")
-    if stop == "end" and not (has_text or any(map(message.get, _OTHER_OUTPUT))):
-        raise NoContent
-    thoughts = (_thought(part["thinking"]) for part in parts if part["type"] == "thinking")
-    return Reply(
-        text=str(text),
-        tool_calls=tuple(read_tool_call(call) for call in message.get("tool_calls") or ()),
-        reasoning=str(message.get("reasoning_content") or message.get("reasoning") or "")
-        or "\n".join(thoughts),
-        stop=stop,
-        input_tokens=read,
-        output_tokens=written,
-    )
-
-
-def _thought(thinking: str | list[Json]) -> str:
-    """Mistral gives its reasoning as a part of the content, with parts of its own."""
-    return thinking if isinstance(thinking, str) else "".join(p.get("text", "") for p in thinking)
-
-
-def read_tool_call(call: Any) -> ToolCall:
-    arguments = call["function"].get("arguments") or "{}"
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return ToolCall(str(call["function"]["name"]), text, str(call.get("id") or ""))

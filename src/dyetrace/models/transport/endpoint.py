@@ -17,15 +17,16 @@ import aiohttp
 
 from dyetrace.core.chat import UNREADABLE, Reply, ToolCall
 from dyetrace.errors import RunStopped, UsageError, describe
-from dyetrace.models.finish_reasons import NoContent, ProviderFailed
 from dyetrace.models.key_masking import masked
 from dyetrace.models.options import PATIENCE
-from dyetrace.models.request_fallbacks import Adaptations, Fallback, Json
 from dyetrace.models.transport.adaptive_concurrency import AdaptiveConcurrency
 from dyetrace.models.transport.http_errors import classify, is_filtered, retry_after
 from dyetrace.models.transport.outage import Outage
 from dyetrace.models.transport.proxies import proxy_for
 from dyetrace.models.transport.urls import public_url
+from dyetrace.protocols.body import Json
+from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed
+from dyetrace.protocols.request_fallbacks import Adaptations, Fallback
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
 MAX_REPLY_BYTES = 32 * 2**20

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-Json = dict[str, Any]
+from dyetrace.protocols.body import LIMIT_KEYS, Json, without
+
 UNSUPPORTED = "unsupported|not support|deprecated|not enabled|not allowed"
 
 
@@ -25,21 +25,13 @@ def refusal_of(setting: str) -> str:
     return rf"\A(?=.*(?:{setting}))(?=.*(?:{UNSUPPORTED}))"
 
 
-def without(value: Json, *keys: str) -> Json:
-    return {key: item for key, item in value.items() if key not in keys}
-
-
 def _lowered(body: Json, most: str) -> Json:
-    limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-    return body | {key: min(body[key], int(most)) for key in limits if body.get(key)}
+    return body | {key: min(body[key], int(most)) for key in LIMIT_KEYS if body.get(key)}
 
 
-TEMPERATURE_REFUSAL = (
-    rf"{refusal_of('temperature')}|invalid.temperature|only temperature"
-    r"|temperature\W{1,4}(?:(?:may|can) only|must be|should be)|temperature.{1,20} cannot both"
-)
 NO_TEMPERATURE = Fallback(
-    TEMPERATURE_REFUSAL,
+    rf"{refusal_of('temperature')}|invalid.temperature|only temperature"
+    r"|temperature\W{1,4}(?:(?:may|can) only|must be|should be)|temperature.{1,20} cannot both",
     lambda body: without(body, "temperature"),
     "does not take this temperature; it ran at its own default",
 )
