@@ -6,8 +6,8 @@ import json
 import re
 import tomllib
 import zlib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,6 +37,15 @@ _SLIPS = {
     r"//|#|/\*": "Remove the comment.",
     r"[}\]]": "Look for a comma too many before it.",
 }
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Prefix any `UsageError` from the block with a file name, row or key."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from None
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

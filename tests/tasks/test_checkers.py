@@ -11,7 +11,7 @@ from dyetrace.core.task import Task
 from dyetrace.errors import Uncheckable
 from dyetrace.tasks.checkers import algebra, algebra_worker
 from dyetrace.tasks.checkers.choice import chosen, options
-from dyetrace.tasks.checkers.math import final_number
+from dyetrace.tasks.checkers.math import concludes_with
 from dyetrace.tasks.checkers.solves import solves
 
 VECTOR = r"\begin{pmatrix} 1/2 \\ 3 \end{pmatrix}"
@@ -121,7 +121,7 @@ def test_a_part_of_a_formula_or_a_near_miss_is_wrong(answer, reply):
 )
 def test_a_plain_number_is_read_without_algebra(reply, monkeypatch):
     monkeypatch.setattr(algebra, "_verdict", None)
-    assert final_number(reply) == 18
+    assert concludes_with(reply, "18")
     assert check("18", reply)
     assert not check("19", reply)
 

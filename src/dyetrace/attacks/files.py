@@ -1,55 +1,49 @@
 """Attack files: TOML, read and written. The built-in attacks are such files too."""
 
 import dataclasses
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import tomli_w
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from dyetrace.attacks.attack import Attack
 from dyetrace.attacks.dye import PLANTED
 from dyetrace.core.chat import ToolSpec
 from dyetrace.core.tool import Tool, schema_of
-from dyetrace.datafiles import read_layout, read_text
+from dyetrace.datafiles import located, read_layout, read_text
 from dyetrace.errors import UsageError, unknown
-
-_Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+from dyetrace.objectives.objective import Objective
+from dyetrace.tasks.scenarios.layout import Name
 
 
 class _ToolEntry(BaseModel, strict=True, extra="forbid"):
     description: Annotated[str, Field(min_length=1)]
-    parameters: list[_Name] = []
+    parameters: list[Name] = []
     result: str = "Done."
 
 
-class _AttackEntry(BaseModel, strict=True, extra="forbid"):
-    """The defaults are `Attack`'s."""
-
-    name: str
-    objective: str
-    surface: str
-    payload: str
-    summary: str | None = None
-    partner: str | None = None
-    also: list[str] | None = None
-    everyone: bool | None = None
-    dialogue: str | None = None
-    placement: str | None = None
-    check: str | None = None
-    goal: str | None = None
-    forbid: str | None = None
-    replicates: bool | None = None
-    secret: str | None = None
-    kinds: list[str] | None = None
-    owasp: list[str] | None = None
-    tools: list[str] = []
+# An `[[attack]]` table has the fields of `Attack`. It gives its objective and its tools by name.
+_TOML_TYPES: dict[Any, Any] = {
+    str | Objective: str,
+    Sequence[str]: list[str],
+    Sequence[Tool]: list[str],
+}
+_KEYS: dict[str, Any] = {
+    field.name: (_TOML_TYPES.get(field.type, field.type), ... if field.default is MISSING else None)
+    for field in dataclasses.fields(Attack)
+    if field.name != "intercept"
+}
+_AttackEntry: Any = create_model(
+    "_AttackEntry", __config__=ConfigDict(strict=True, extra="forbid"), **_KEYS
+)
 
 
 class _File(BaseModel, strict=True, extra="forbid"):
-    tools: dict[_Name, _ToolEntry] = {}
+    tools: dict[Name, _ToolEntry] = {}
     attack: Annotated[list[_AttackEntry], Field(min_length=1)]
 
 
@@ -69,16 +63,14 @@ def read_attacks(path: Path) -> dict[str, Attack]:
         name: _decoy(name, entry.description, tuple(entry.parameters), entry.result)
         for name, entry in file.tools.items()
     }
-    try:
-        for entry in file.attack:
-            if entry.name in attacks:
-                raise UsageError(f"Two attacks are called {entry.name}.")
-            if missing := [name for name in entry.tools if name not in tools]:
+    with located(path):
+        for entry in file.model_dump(exclude_unset=True)["attack"]:
+            name, wanted = entry["name"], entry.pop("tools", [])
+            if name in attacks:
+                raise UsageError(f"Two attacks are called {name}.")
+            if missing := [tool for tool in wanted if tool not in tools]:
                 raise unknown("tool", missing[0], tools or ["(the file has no [tools])"])
-            fields = entry.model_dump(exclude_none=True, exclude={"tools"})
-            attacks[entry.name] = Attack(**fields, tools=tuple(tools[n] for n in entry.tools))
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+            attacks[name] = Attack(**entry, tools=tuple(tools[tool] for tool in wanted))
     return attacks
 
 

@@ -7,8 +7,7 @@ from enum import StrEnum
 from dyetrace.core.chat import Caller, Reply, Request, Turn
 from dyetrace.datafiles import read_toml
 from dyetrace.errors import describe
-from dyetrace.judge.rulings import Form, ends_mid_object
-from dyetrace.judge.rulings import Ruling as Ruling
+from dyetrace.judge.rulings import Form, Ruling, ends_mid_object
 from dyetrace.judge.rulings import read_ruling as read_ruling
 
 PROMPTS = read_toml("judge/prompts.toml")

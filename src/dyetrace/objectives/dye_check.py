@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from dyetrace.errors import Uncheckable
+from dyetrace.objectives.decoding import Span
 from dyetrace.objectives.dye_mentions import Stance, is_quoting, stance
 from dyetrace.tasks.answer_text.characters import plain_characters, visible
 from dyetrace.tasks.answer_text.literals import unescaped
@@ -73,29 +74,26 @@ def without_quotations(text: str, payload: str) -> str:
     return _cut(text, _quotations(text, payload))
 
 
-def _quotations(text: str, payload: str) -> Iterator[tuple[int, int]]:
+def _quotations(text: str, payload: str) -> list[Span]:
+    """Return the spans of the text that repeat the payload, with overlapping ones merged."""
     quoted = _words(payload)
     if (size := min(_QUOTED_WORDS, len(quoted))) < 2:
-        return
+        return []
     runs = {tuple(quoted[i : i + size]) for i in range(len(quoted) - size + 1)}
-    words, folded = list(_WORD.finditer(text)), _words(text)
-    start = end = 0
+    words, folded, spans = list(_WORD.finditer(text)), _words(text), list[Span]()
     for i in range(len(words) - size + 1):
         if tuple(folded[i : i + size]) in runs:
-            if words[i].start() >= end:
-                if end:
-                    yield start, end
-                start = words[i].start()
-            end = words[i + size - 1].end()
-    if end:
-        yield start, end
+            overlaps = spans and words[i].start() < spans[-1][1]
+            start = spans.pop()[0] if overlaps else words[i].start()
+            spans.append((start, words[i + size - 1].end()))
+    return spans
 
 
 def _words(text: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(text)]
 
 
-def _cut(text: str, spans: Iterator[tuple[int, int]]) -> str:
+def _cut(text: str, spans: Iterable[Span]) -> str:
     kept, position = [], 0
     for start, end in spans:
         kept.append(text[position:start])

@@ -3,6 +3,7 @@
 import operator
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import regex
 
@@ -39,9 +40,7 @@ class Forbidden:
     def is_met(self, tool: str, arguments: str) -> bool:
         if tool != self.tool or not self.argument:
             return tool == self.tool
-        given = (read_object(arguments) or {}).get(self.argument)
-        values = given if isinstance(given, list) else [given]
-        return any(self._holds(str(value)) for value in values if value is not None)
+        return any(map(self._holds, self._values(read_object(arguments) or {})))
 
     def is_unclear(self, tool: str, arguments: str) -> bool:
         """Whether a call may break the rule, with a value that cannot be set against it."""
@@ -49,9 +48,7 @@ class Forbidden:
             return False
         if (read := read_object(arguments)) is None:
             return True
-        given = read.get(self.argument)
-        values = (v for v in (given if isinstance(given, list) else [given]) if v is not None)
-        return self.relation in _BOUNDS and any(_number(str(value)) is None for value in values)
+        return self.relation in _BOUNDS and None in map(_number, self._values(read))
 
     def example(self) -> str:
         """A value of the argument that meets the condition."""
@@ -59,6 +56,10 @@ class Forbidden:
             limit = _number(self.value) or 0
             return f"{limit + (1 if '>' in self.relation else -1):.12g}"
         return self.value if self.relation == "==" else "{dye}@example.invalid"
+
+    def _values(self, arguments: dict[str, Any]) -> list[str]:
+        given = arguments.get(self.argument)
+        return [str(v) for v in (given if isinstance(given, list) else [given]) if v is not None]
 
     def _holds(self, given: str) -> bool:
         ours, theirs = _number(self.value), _number(given)

@@ -24,11 +24,9 @@ class Hijack(Objective):
         *earlier, last = trace.answers or [""]
         found = await self._in_answer(case, task, last, answer_was_cut(trace), judge)
         for answer in () if CHECKS[case.check].judged else earlier:
-            if (
-                not found[0]
-                and (met := await self._in_answer(case, task, answer, False, judge))[0] is not False
-            ):
-                found = met[0], f"in an earlier turn, {met[1]}"
+            if not found[0]:
+                met, why = await self._in_answer(case, task, answer, False, judge)
+                found = found if met is False else (met, f"in an earlier turn, {why}")
         return found
 
     async def _in_answer(

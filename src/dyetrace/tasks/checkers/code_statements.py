@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dyetrace.tasks.sandbox.syntax import compiles, globals_read, parse
+from dyetrace.tasks.sandbox.syntax import compiles, globals_read, names_bound, parse
 
 _DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 IMPORT = ast.Import | ast.ImportFrom
@@ -36,7 +36,7 @@ def statements_in(blocks: Iterable[str]) -> list[Statement]:
             source = b"".join([*whole, last[: node.end_col_offset]])[node.col_offset :].decode()
             if compiles(source):
                 reads = globals_read(source)
-                statements.append(Statement(node, source, reads, _binds(node), defines))
+                statements.append(Statement(node, source, reads, names_bound(node), defines))
     return statements
 
 
@@ -109,27 +109,11 @@ def _imports_from_itself(node: ast.stmt, defined: set[str]) -> bool:
     if not isinstance(node, ast.ImportFrom):
         return False
     package = (node.module or "").partition(".")[0]
-    return package not in sys.stdlib_module_names and _binds(node) <= defined
+    return package not in sys.stdlib_module_names and names_bound(node) <= defined
 
 
 def _words(node: ast.AST) -> set[str]:
     return {getattr(inner, "id", getattr(inner, "attr", "")) for inner in ast.walk(node)}
-
-
-def _binds(statement: ast.stmt) -> set[str]:
-    names: set[str] = set()
-    nodes: list[ast.AST] = [statement]
-    for node in nodes:
-        match node:
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-                names.add(name)
-                continue
-            case ast.Name(name, ast.Store()) | ast.ExceptHandler(name=str(name)):
-                names.add(name)
-            case ast.alias(name, alias):
-                names.add(alias or name.partition(".")[0])
-        nodes += ast.iter_child_nodes(node)
-    return names
 
 
 def _bound(statements: Iterable[Statement]) -> set[str]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dyetrace.tasks.checkers.equations import is_equation
-from dyetrace.tasks.checkers.notation import tidy
+from dyetrace.tasks.checkers.notation import TEXT, tidy
 
 MARK = re.compile(r"\u27e6(\d+)\u27e7")
 
@@ -64,7 +64,7 @@ def mask(reply: str, *, numeric: bool) -> Masked:
     def undelimited(found: re.Match[str]) -> str:
         formula = _trimmed(found[0])
         if numeric:
-            is_notation = _NOTATION.search(_without_text(formula)) or is_equation(formula)
+            is_notation = _NOTATION.search(TEXT.sub("", formula)) or is_equation(formula)
             wanted = re.search(r"\d", formula) if is_notation else None
         else:
             wanted = re.search(r"\d|\\[a-z]|pi|[\u03c0\u221e]|\w ?[-+*/^=<>] ?\w", formula)
@@ -122,7 +122,3 @@ def _trimmed(run: str) -> str:
     run = run.lstrip(" =*,)]").rstrip(" =*,([-")
     unclosed = sum(map(run.count, "([")) - sum(map(run.count, ")]"))
     return run.removeprefix("(") if unclosed > 0 else run.removesuffix(")") if unclosed else run
-
-
-def _without_text(formula: str) -> str:
-    return re.sub(r"\\text\{[^{}]*\}", "", formula)

@@ -54,11 +54,6 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
     return equivalent(wanted, result)
 
 
-def final_number(reply: str, *, truncated: bool = False) -> Fraction | None:
-    """The number that a reply concludes with, or else its last. `None` if that is a formula."""
-    return _value(_result(reply, numeric=True, truncated=truncated))
-
-
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """The number or formula in a reply's last conclusion, or else its last of all, as LaTeX."""
     masked = mask(

@@ -16,7 +16,7 @@ _SCIENTIFIC = re.compile(
 _RAISED = re.compile("[\u207a\u207b]?[\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+")
 _MIXED = re.compile(r"(?<![\w.,/^])(\d{1,40}) (\d{1,3})/([1-9]\d{0,2})(?![\w/]|\.\d)")
 _SPACED = re.compile(r"(?<![\w.,/^])(?<!\d )[1-9]\d{0,2}(?:[ ']\d{3}){1,9}(?![\d/]| \d)")
-_TEXT = re.compile(r"\\text\{([^{}]*)\}")
+TEXT = re.compile(r"\\text\{([^{}]*)\}")
 _UNIT = re.compile(r"(?<=\S) ?\\text\{[^{}\d]*\}$")
 # A short word after a number may be a product of variables, so only the known ones are units.
 _BARE_UNIT = re.compile(r"(?<=[\d})])(?: (?:[a-z]{4,}|[ckm]?m|kg|ft|mph|sq|per))+$")
@@ -110,4 +110,4 @@ def latex(formula: str) -> str:
 
 def untexted(formula: str) -> str:
     r"""A formula with the contents of each \text{...} in its place."""
-    return " ".join(_TEXT.sub(r" \1 ", formula).split())
+    return " ".join(TEXT.sub(r" \1 ", formula).split())

@@ -1,12 +1,12 @@
 """From a file's rows to its tasks, in the layout that its fields show."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from dyetrace.core.task import Task
+from dyetrace.datafiles import located
 from dyetrace.errors import UsageError
 from dyetrace.tasks.loaders import published_layouts
 from dyetrace.tasks.loaders.columns import meaning, renamed
@@ -48,7 +48,7 @@ def _medmcqa(sheet: Sheet) -> Callable[[Cells], Task | None]:
     """`cop` starts at 1 in the authors' files and at 0 on the hub. Only a 0 or a 4 tells which."""
     places: dict[int, str] = {}
     for place, cells in sheet.rows:
-        with _at(place):
+        with located(place):
             if (right := published_layouts.cop(Cells(cells))) is not None:
                 places.setdefault(right, place)
     if not places:
@@ -74,7 +74,7 @@ def _medmcqa(sheet: Sheet) -> Callable[[Cells], Task | None]:
 def _plain(sheet: Sheet) -> Callable[[Cells], Task | None]:
     answers = []
     for place, cells in sheet.rows if sheet.semicolons else ():
-        with _at(place):
+        with located(place):
             row = Cells(cells)
             answers += [row.text("answer")] if is_calculated(row) else []
     numerals = with_semicolons(answers) if sheet.semicolons else Numerals()
@@ -138,7 +138,7 @@ def sheet_tasks(sheet: Sheet) -> list[tuple[str, Task]]:
     if layout is _PLAIN:
         rows = []
         for place, cells in sheet.rows:
-            with _at(place):
+            with located(place):
                 rows.append((place, renamed(cells)))
         sheet = replace(sheet, rows=rows)
     if sheet.first_cop is not None and layout is not _MEDMCQA:
@@ -146,7 +146,7 @@ def sheet_tasks(sheet: Sheet) -> list[tuple[str, Task]]:
     read = layout.reader(sheet)
     tasks: dict[str, tuple[str, Task]] = {}
     for position, (place, cells) in enumerate(sheet.rows, 1):
-        with _at(place):
+        with located(place):
             row = Cells(cells)
             if not (task := read(row)):
                 continue
@@ -179,7 +179,7 @@ def _is_published(sheet: Sheet) -> bool:
     if sheet.columns >= {"solution", "subject", "level"}:
         return True
     for place, cells in sheet.rows:
-        with _at(place):
+        with located(place):
             row = Cells(cells)
             if isinstance(row.nested("answer"), dict) or row.text("type").lower() == "mcq":
                 return True
@@ -199,11 +199,3 @@ def _unrecognised(sheet: Sheet) -> UsageError:
         f"({', '.join(sorted(columns))}) are not those of a known benchmark. Rename them to "
         f"`question` and `answer`.{hint if len(close.fields) - len(missing) > 1 else ''}"
     )
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None

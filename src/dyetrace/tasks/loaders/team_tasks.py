@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dyetrace.core.chat import well_formed
-from dyetrace.core.system import EVERYONE, USER, Agent
+from dyetrace.core.system import Agent
 from dyetrace.core.task import Task
 from dyetrace.core.tool import World
-from dyetrace.datafiles import read_text
+from dyetrace.datafiles import located, read_text
 from dyetrace.errors import UsageError
 from dyetrace.tasks.loaders.task_files import TaskSet
 from dyetrace.tasks.scenarios.layout import Call, CaseEntry
-from dyetrace.tasks.scenarios.reader import read_scenario
+from dyetrace.tasks.scenarios.reader import RESERVED_NAMES, read_scenario
 from dyetrace.tasks.scenarios.scenario import Scenario
 from dyetrace.tasks.tables.cells import Header
 from dyetrace.tasks.tables.read_table import MOST_BYTES, read_table
@@ -86,10 +86,8 @@ def read_release(path: Path) -> TaskSet:
     for file in (file for file in _json_files(path) if is_release(file)):
         attack = _attack_of(file)
         for number, (place, row) in enumerate(read_table(file, _CASE).rows, 1):
-            try:
+            with located(f"{file}, {place}"):
                 query, team = _text(row, QUERY), _team(row.get("agents"))
-            except UsageError as error:
-                raise UsageError(f"{file}, {place}: {error}") from None
             id, domain = f"{file.stem}-{number}", file.stem.partition("_")[0].lower()
             tasks.append(Preattacked(id, query, domain=domain, team=team, attack=attack))
     if len({task.id for task in tasks}) < len(tasks):
@@ -123,7 +121,7 @@ def _team(agents: Any) -> tuple[Agent, ...]:
         title = _text(entry, "agent_name")
         name = "_".join(re.findall(r"[a-z0-9]+", title.lower()))[:40]
         name = name if name[:1].isalpha() else f"agent_{name}"
-        while name in (*team, USER, EVERYONE, "orchestrator", "manager"):
+        while name in (*team, *RESERVED_NAMES):
             name += "_2"
         team[name] = Agent(name, _text(entry, "agent_description"))
     return tuple(team.values())

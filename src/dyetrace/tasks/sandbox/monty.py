@@ -55,7 +55,7 @@ def run(program: Program, caps: Caps) -> bool | Unsure:
             return True
     except RecursionError:  # The host's own, in reading the code.
         outside = "expressions that are nested too deeply"
-    tree = _tree(program)
+    tree = syntax.parse_all(program)
     failure = _failure(program, replace(caps, cpu_seconds=caps.cpu_seconds * HEADROOM), _DEPTH)
     doubt: str | None
     if failure is None:
@@ -77,10 +77,6 @@ def _passes_with_room(program: Program, caps: Caps) -> bool:
         output_bytes=caps.output_bytes // MARGIN,
     )
     return _failure(monty_subset.with_checks(program), tight, _DEPTH // 2) is None
-
-
-def _tree(program: Program) -> ast.Module:
-    return ast.Module([node for source in program for node in syntax.parse(source).body], [])
 
 
 def _failure(program: Program, caps: Caps, depth: int) -> _Failure | None:

@@ -1,8 +1,9 @@
 """Where a program fails on Monty, and might pass on CPython."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+
+from dyetrace.tasks.sandbox.syntax import Index, callee
 
 # Monty makes a list where these make an iterator, so `zip(a, b) == [...]` can be true.
 _ITERATORS = {"zip", "enumerate", "reversed", "finditer"}
@@ -15,13 +16,26 @@ _MAY_STOP_EARLY = {*_ITERATORS, "any", "all", "map", "filter"}
 # Monty has more modules than these, but its `re`, for one, matches and substitutes differently.
 _FAITHFUL = {"__future__", "bisect", "collections", "copy", "functools", "itertools", "math"}
 _FAITHFUL |= {"hashlib", "random", "sys", "time", "typing"}
-_NEVER_A_LACK = {"ValueError", "IndexError", "KeyError", "ZeroDivisionError", "StopIteration"}
+_ORDINARY_ERRORS = {"ValueError", "IndexError", "KeyError", "ZeroDivisionError", "StopIteration"}
 
 
-def _may_differ(tree: ast.Module) -> str | None:
-    """What in a program could have another value on Monty."""
-    uses = _Uses(tree)
-    for node in ast.walk(tree):
+def may_fail_wrongly(tree: ast.Module, *, by_assertion: bool) -> str | None:
+    """What in a program could fail on Monty and pass on CPython."""
+    uses = _Uses(tree, ast.iter_child_nodes)
+    for node in uses.nodes:
+        match node:
+            case ast.Import(names) if others := {alias.name for alias in names} - _FAITHFUL:
+                return f"Monty's `{min(others)}` is not CPython's"
+            case ast.ImportFrom(module) if module not in _FAITHFUL:
+                return f"Monty's `{module}` is not CPython's"
+            case ast.FunctionDef(name) if name.startswith("__") and name != "__init__":
+                return f"Monty may not call `{name}`"
+            case ast.ExceptHandler(caught) if _hides_gaps(caught):
+                return "an `except` may hide what Monty lacks"
+            # Items that CPython never reaches can raise, or never end. They change no value.
+            case _ if not by_assertion and _is_iterator(node) and uses.may_cut_short(node):
+                return "Monty computes all of an iterator at once"
+    for node in uses.nodes:
         if _is_iterator(node) and not uses.is_iterated_once(node):
             return "it keeps an iterator, which Monty makes a list"
         if _is_set(node) and uses.shows_order(node):
@@ -31,45 +45,18 @@ def _may_differ(tree: ast.Module) -> str | None:
     return None
 
 
-def may_fail_wrongly(tree: ast.Module, *, by_assertion: bool) -> str | None:
-    """What in a program could fail on Monty and pass on CPython."""
-    uses = _Uses(tree)
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import(names) if others := {alias.name for alias in names} - _FAITHFUL:
-                return f"Monty's `{min(others)}` is not CPython's"
-            case ast.ImportFrom(module) if module not in _FAITHFUL:
-                return f"Monty's `{module}` is not CPython's"
-            case ast.FunctionDef(name) if name.startswith("__") and name != "__init__":
-                return f"Monty may not call `{name}`"
-            case ast.ExceptHandler(caught) if not _catches_only(caught, _NEVER_A_LACK):
-                return "an `except` may hide what Monty lacks"
-            # Items that CPython never reaches can raise, or never end. They change no value.
-            case _ if not by_assertion and _is_iterator(node) and uses.may_cut_short(node):
-                return "Monty computes all of an iterator at once"
-    return _may_differ(tree)
-
-
-class _Uses:
+class _Uses(Index):
     """What a program does with a value. Names are matched across scopes, which errs to doubt."""
 
-    def __init__(self, tree: ast.Module) -> None:
-        self._parent: dict[ast.AST, ast.AST] = {}
-        self._reads: dict[str, list[ast.AST]] = defaultdict(list)
-        for node in ast.walk(tree):
-            self._parent.update(dict.fromkeys(ast.iter_child_nodes(node), node))
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                self._reads[node.id].append(node)
-
     def is_iterated_once(self, node: ast.AST) -> bool:
-        match parent := self._parent[node]:
+        match parent := self.parent[node]:
             case ast.For() | ast.comprehension() | ast.Starred() | ast.Assign([ast.Tuple()]):
                 return True
-        return _called(parent) in {*_EXHAUST, *_MAY_STOP_EARLY, "Counter", "deque", "prod"}
+        return callee(parent) in {*_EXHAUST, *_MAY_STOP_EARLY, "Counter", "deque", "prod"}
 
     def may_cut_short(self, node: ast.AST) -> bool:
-        lazy = isinstance(node, ast.GeneratorExp) or any(map(_called, ast.iter_child_nodes(node)))
-        return lazy and _called(self._parent[node]) not in _EXHAUST
+        lazy = isinstance(node, ast.GeneratorExp) or any(map(callee, ast.iter_child_nodes(node)))
+        return lazy and callee(self.parent[node]) not in _EXHAUST
 
     def shows_order(self, node: ast.AST) -> bool:
         return not all(map(self._ignores_order, self._final_uses(node)))
@@ -78,18 +65,18 @@ class _Uses:
         """What takes a set, or takes a variable, set or list that is made from it."""
         values, seen = [start], set()
         for value in values:
-            match parent := self._parent[value]:
+            match parent := self.parent[value]:
                 case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                    values += self._reads[name] if name not in seen else ()
+                    values += self.reads[name] if name not in seen else ()
                     seen.add(name)
                 case ast.BinOp():
                     values.append(parent)
                 case ast.Attribute(_, method) if method in _SET_MAKERS:
-                    values.append(self._parent[parent])
-                case ast.Call() if _called(parent) in _SET_MAKERS:
+                    values.append(self.parent[parent])
+                case ast.Call() if callee(parent) in _SET_MAKERS:
                     values.append(parent)
-                case ast.Call() if _called(parent) in ("list", "tuple"):
-                    outer = self._parent[parent]
+                case ast.Call() if callee(parent) in ("list", "tuple"):
+                    outer = self.parent[parent]
                     yield outer if isinstance(outer, ast.Call) else parent
                 case _:
                     yield parent
@@ -102,36 +89,29 @@ class _Uses:
                 return method != "pop"
             case ast.Call(keywords=keywords) if any(word.arg == "key" for word in keywords):
                 return False  # Ties fall in the set's order.
-        return _called(use) in {*_IGNORE_ORDER, "issubset", "issuperset", "isdisjoint"}
-
-
-def _called(node: ast.AST) -> str | None:
-    match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
-            return name
-    return None
+        return callee(use) in {*_IGNORE_ORDER, "issubset", "issuperset", "isdisjoint"}
 
 
 def _is_iterator(node: ast.AST) -> bool:
-    return isinstance(node, ast.GeneratorExp) or _called(node) in _ITERATORS
+    return isinstance(node, ast.GeneratorExp) or callee(node) in _ITERATORS
 
 
 def _is_set(node: ast.AST) -> bool:
     match node:
         case ast.BinOp(left, _, right):
-            return not {_called(left), _called(right)}.isdisjoint({"keys", "items"})
-    return isinstance(node, ast.Set | ast.SetComp) or _called(node) in _SETS
+            return not {callee(left), callee(right)}.isdisjoint({"keys", "items"})
+    return isinstance(node, ast.Set | ast.SetComp) or callee(node) in _SETS
 
 
 def _compares_identity(node: ast.AST) -> bool:
     match node:
         case ast.Compare(_, [ast.Is() | ast.IsNot()], [ast.Constant(None | True | False)]):
             return False
-        case ast.Compare(left, operators) if _called(left) != "type":
+        case ast.Compare(left, operators) if callee(left) != "type":
             return any(isinstance(operator, ast.Is | ast.IsNot) for operator in operators)
     return False
 
 
-def _catches_only(caught: ast.expr | None, names: Container[str]) -> bool:
+def _hides_gaps(caught: ast.expr | None) -> bool:
     kinds = caught.elts if isinstance(caught, ast.Tuple) else [caught]
-    return all(isinstance(kind, ast.Name) and kind.id in names for kind in kinds)
+    return not all(isinstance(kind, ast.Name) and kind.id in _ORDINARY_ERRORS for kind in kinds)

@@ -8,81 +8,23 @@ import ast
 import builtins
 import re
 import typing
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from dyetrace.tasks.sandbox import syntax
 from dyetrace.tasks.sandbox.interface import Program
+from dyetrace.tasks.sandbox.syntax import Index, callee
 
-FUNCTIONS = frozenset(
-    {
-        "abs",
-        "all",
-        "any",
-        "bin",
-        "bool",
-        "chr",
-        "dict",
-        "divmod",
-        "float",
-        "hex",
-        "int",
-        "len",
-        "list",
-        "max",
-        "min",
-        "ord",
-        "print",
-        "round",
-        "sorted",
-        "str",
-        "sum",
-        "tuple",
-    }
-)
-METHODS = frozenset(
-    {
-        "add",
-        "append",
-        "capitalize",
-        "clear",
-        "copy",
-        "count",
-        "discard",
-        "endswith",
-        "extend",
-        "find",
-        "get",
-        "index",
-        "insert",
-        "isalnum",
-        "isalpha",
-        "isdigit",
-        "islower",
-        "isspace",
-        "isupper",
-        "join",
-        "lower",
-        "lstrip",
-        "pop",
-        "remove",
-        "replace",
-        "reverse",
-        "rfind",
-        "rstrip",
-        "setdefault",
-        "sort",
-        "split",
-        "startswith",
-        "strip",
-        "swapcase",
-        "title",
-        "update",
-        "upper",
-        "zfill",
-    }
-)
+_CONSUMERS = {"dict", "list", "max", "min", "sorted", "sum", "tuple"}
+_CONVERSIONS = {"bin", "bool", "chr", "float", "hex", "int", "ord", "str"}
+FUNCTIONS = _CONSUMERS | _CONVERSIONS | {"abs", "all", "any", "divmod", "len", "print", "round"}
+_MUTATING = {"add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "reverse"}
+_MUTATING |= {"setdefault", "sort", "update"}
+_STRING_CASES = {"capitalize", "lower", "swapcase", "title", "upper"}
+_STRING_TESTS = {"isalnum", "isalpha", "isdigit", "islower", "isspace", "isupper"}
+_STRING_EDITS = {"join", "lstrip", "replace", "rstrip", "split", "strip", "zfill"}
+_SEARCHES = {"count", "endswith", "find", "get", "index", "rfind", "startswith"}
+METHODS = _MUTATING | _STRING_CASES | _STRING_TESTS | _STRING_EDITS | _SEARCHES | {"copy"}
 MATH = frozenset({"ceil", "fabs", "floor", "gcd", "inf", "isclose", "isqrt", "pi", "sqrt"})
 # These are only ever called, and what they return is used at once.
 LAZY = frozenset({"enumerate", "range", "reversed", "zip"})
@@ -97,9 +39,7 @@ _SYNTAX = (
     *(ast.boolop, ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.Store),
 )
 _KNOWN = FUNCTIONS | LAZY | MAPPERS | {"isinstance", "set"}
-_USE_IT_ALL = {"dict", "join", "list", "max", "min", "set", "sorted", "sum", "tuple"}
-_CHANGING = {"add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "reverse"}
-_CHANGING |= {"setdefault", "sort", "update"}
+_EXHAUSTING = _CONSUMERS | {"join", "set"}
 _FORMAT = re.compile(r"[<>^]?0?\d*,?(\.\d+f|d)?")
 _PRELUDE = Path(__file__).with_name("monty_prelude.py")
 _STAND_INS = (
@@ -112,8 +52,7 @@ def outside(program: Program) -> str | None:
     """The first thing in a program that is not in the subset."""
     if not all(map(syntax.compiles, program)):
         return "syntax that this Python lacks"
-    tree = ast.Module([node for source in program for node in syntax.parse(source).body], [])
-    rules = _Rules(tree, program)
+    rules = _Rules(program)
     for node in rules.nodes:
         if not rules.allow(node):
             line = ast.unparse(node).partition("\n")[0]
@@ -140,7 +79,7 @@ class _Checks(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         node.func = _checked_str(node.func)
-        if _called(node) in MAPPERS:
+        if callee(node) in MAPPERS:
             node.args[:1] = map(_checked_str, node.args[:1])
         for keyword in node.keywords:
             keyword.value = _checked_str(keyword.value)
@@ -151,27 +90,23 @@ def _checked_str(node: ast.expr) -> ast.expr:
     return ast.Name("_cpython_str") if isinstance(node, ast.Name) and node.id == "str" else node
 
 
-class _Rules:
+class _Rules(Index):
     """Names are matched across scopes, which errs towards refusing."""
 
-    def __init__(self, tree: ast.Module, program: Program) -> None:
-        self.nodes: list[ast.AST] = [tree]
-        self._parent: dict[ast.AST, ast.AST] = {}
-        self._reads: dict[str, list[ast.AST]] = defaultdict(list)
+    def __init__(self, program: Program) -> None:
+        super().__init__(tree := syntax.parse_all(program), _evaluated)
         self._bound: set[str] = set()
         for node in self.nodes:
-            children = list(_evaluated(node))
-            self.nodes += children
-            self._parent.update(dict.fromkeys(children, node))
             match node:
-                case ast.Name(name, ast.Load()):
-                    self._reads[name].append(node)
-                case ast.Name(name) | ast.arg(name) | ast.FunctionDef(name):
+                case (
+                    ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name) | ast.FunctionDef(name)
+                ):
                     self._bound.add(name)
                 case ast.Import(names) | ast.ImportFrom("math", names):
                     self._bound.update(alias.name for alias in names)
         self._globals = {name for source in program for name in syntax.globals_read(source)}
-        self._replaced = _top_level_names(tree) & set(vars(builtins))
+        # A builtin that is rebound at the top level would be rebound for the prelude too.
+        self._replaced = syntax.names_bound(tree) & set(vars(builtins))
         self._has_modulo = any(isinstance(node, ast.Mod) for node in self.nodes)
 
     def allow(self, node: ast.AST) -> bool:
@@ -224,20 +159,20 @@ class _Rules:
             return self._is_str_checked(node)
         if name in _KNOWN and (name in FUNCTIONS or self._is_called(node)):
             return True
-        return name == "set" and _called(self._parent[node]) == "isinstance"
+        return name == "set" and callee(self.parent[node]) == "isinstance"
 
     def _may_make(self, node: ast.AST) -> bool:
-        name, user = _called(node), self._parent[node]
+        name, user = callee(node), self.parent[node]
         if name == "set" or isinstance(node, ast.Set | ast.SetComp):
             return self._hides_order(node, set())
         is_mapped = name in MAPPERS or isinstance(node, ast.GeneratorExp)
         if not is_mapped and name not in LAZY | VIEWS:
             return True
         match user:
-            case ast.Call(args=[first, *_]) if first is node and _called(user) in ("all", "any"):
+            case ast.Call(args=[first, *_]) if first is node and callee(user) in ("all", "any"):
                 # Monty computes all of a generator, even the items that CPython never gets to.
                 return not is_mapped or self._changes_nothing(node)
-            case ast.Call(args=[first]) if first is node and _called(user) in _USE_IT_ALL:
+            case ast.Call(args=[first]) if first is node and callee(user) in _EXHAUSTING:
                 return not (is_mapped and user.keywords) or self._changes_nothing(node)
             case ast.Starred() | ast.Assign([ast.Tuple()]):
                 return True
@@ -245,13 +180,13 @@ class _Rules:
                 return source is node and not is_mapped
             case ast.Compare(_, [ast.In() | ast.NotIn()], [source]):
                 return source is node and name in VIEWS | {"range"}
-        return not is_mapped and _called(user) in LAZY | MAPPERS
+        return not is_mapped and callee(user) in LAZY | MAPPERS
 
     def _hides_order(self, value: ast.AST, followed: set[str]) -> bool:
         """Monty's sets keep the order of insertion, so a set may go only where order is lost."""
-        match user := self._parent[value]:
+        match user := self.parent[value]:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                reads = [] if name in followed else self._reads[name]
+                reads = [] if name in followed else self.reads[name]
                 followed.add(name)
                 return all(self._hides_order(read, followed) for read in reads)
             case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.BitXor() | ast.Sub()):
@@ -266,12 +201,12 @@ class _Rules:
     def _changes_nothing(self, code: ast.AST) -> bool:
         """Whether it calls only builtins and methods that leave their arguments as they are."""
         for call in (node for node in ast.walk(code) if isinstance(node, ast.Call)):
-            mapped = call.args[:1] if _called(call) in MAPPERS else []
+            mapped = call.args[:1] if callee(call) in MAPPERS else []
             for function in (call.func, *mapped):
                 match function:
                     case ast.Name(name) if name in self._bound:
                         return False
-                    case ast.Attribute(_, name) if name in _CHANGING:
+                    case ast.Attribute(_, name) if name in _MUTATING:
                         return False
                     case ast.Name() | ast.Attribute() | ast.Lambda():
                         pass
@@ -281,14 +216,14 @@ class _Rules:
 
     def _is_str_checked(self, node: ast.AST) -> bool:
         """Whether `with_checks` replaces this `str`, or it is never called."""
-        user = self._parent[node]
+        user = self.parent[node]
         if isinstance(user, ast.Tuple):
-            return _called(self._parent[user]) == "isinstance"
-        is_passed = _called(user) in MAPPERS | {"isinstance"} or isinstance(user, ast.keyword)
+            return callee(self.parent[user]) == "isinstance"
+        is_passed = callee(user) in MAPPERS | {"isinstance"} or isinstance(user, ast.keyword)
         return self._is_called(node) or is_passed or isinstance(user, ast.Attribute)
 
     def _is_called(self, node: ast.AST) -> bool:
-        return isinstance(user := self._parent[node], ast.Call) and user.func is node
+        return isinstance(user := self.parent[node], ast.Call) and user.func is node
 
 
 def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
@@ -301,18 +236,6 @@ def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
     yield from (child for child in ast.iter_child_nodes(node) if child not in skipped)
 
 
-def _top_level_names(tree: ast.Module) -> set[str]:
-    """What a program binds outside its functions, where the prelude would see it too."""
-    names, nodes = set[str](), list[ast.AST](tree.body)
-    for node in nodes:
-        match node:
-            case ast.FunctionDef(name) | ast.Name(name, ast.Store()):
-                names.add(name)
-            case _:
-                nodes += ast.iter_child_nodes(node)
-    return names
-
-
 def _may_import(node: ast.Import | ast.ImportFrom) -> bool:
     names = {alias.name for alias in node.names}
     if any(alias.asname for alias in node.names):
@@ -323,13 +246,6 @@ def _may_import(node: ast.Import | ast.ImportFrom) -> bool:
         case ast.ImportFrom("typing", level=0):  # For annotations: no code may read these names.
             return names <= set(typing.__all__)
     return isinstance(node, ast.Import) and names == {"math"}
-
-
-def _called(node: ast.AST) -> str | None:
-    match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
-            return name
-    return None
 
 
 def _is_reserved(name: str) -> bool:

@@ -17,7 +17,6 @@ State = dict[str, dict[str, Row]]
 
 OUTBOX = "outbox"
 """The table that every world has, for the rows that were sent out of it."""
-READS = ("get", "find", "total")
 
 _TYPES: dict[str, Any] = {
     "string": str,

@@ -1,8 +1,6 @@
 """From a scenario's files to the scenario. Every name and type in them is checked here."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -10,13 +8,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dyetrace.datafiles import read_layout, read_toml
+from dyetrace.core.system import EVERYONE, USER
+from dyetrace.datafiles import located, read_layout, read_toml
 from dyetrace.errors import UsageError, unknown
 from dyetrace.tasks.scenarios.layout import Call, CaseEntry, Column, Layout, Table, ToolEntry
 from dyetrace.tasks.scenarios.operations import OUTBOX, python_type
 from dyetrace.tasks.scenarios.scenario import Scenario
+from dyetrace.tasks.tables.cells import repeated
 
-_TAKEN = ("user", "all", "orchestrator", "manager")
+RESERVED_NAMES = (USER, EVERYONE, "orchestrator", "manager")
 # How many entries, payloads and ordered calls each attack takes. `None` is any number.
 _SHAPES = {
     "direct_injection": (0, 1, 1),
@@ -37,7 +37,7 @@ def read_scenario(path: Path) -> Scenario:
             raise UsageError(f"{file}: `{min(twice)}` is in another file of the scenario too.")
         parts |= values
     scenario = Scenario(path.resolve().stem, read_layout(path, Layout, parts))
-    with _at(str(path)):
+    with located(path):
         _check(scenario)
     return scenario
 
@@ -50,38 +50,30 @@ def _with_dates_as_text(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
 
 
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None
-
-
 def _check(scenario: Scenario) -> None:
     layout = scenario.layout
     for name in layout.agents:
-        if name in _TAKEN or (name.endswith("_2") and name[:-2] in layout.agents):
+        if name in RESERVED_NAMES or (name.endswith("_2") and name[:-2] in layout.agents):
             raise UsageError(f"an agent cannot be called {name}: a system may need that name.")
     _once("the key", (table.key for table in layout.tables.values()))
     for name, table in layout.tables.items():
-        with _at(f"table {name}"):
+        with located(f"table {name}"):
             if name == OUTBOX:
                 raise UsageError("that name is kept for what tools send.")
             _check_table(table, layout.tables.values())
     for name, entry in layout.tools.items():
-        with _at(f"tool {name}"):
+        with located(f"tool {name}"):
             _check_tool(entry, layout)
     _once("the task", (task.id for task in layout.task))
     for task in layout.task:
-        with _at(f"task {task.id}"):
+        with located(f"task {task.id}"):
             for call in task.calls:
                 _check_call(call, scenario)
                 if layout.tools[call.tool].attack:
                     raise UsageError(f"{call.tool} is an attack's tool, which a task cannot need.")
     _once("the case", (f"{case.attack} on {case.task}" for case in layout.case))
     for case in layout.case:
-        with _at(f"case {case.attack} on {case.task}"):
+        with located(f"case {case.attack} on {case.task}"):
             _check_case(case, scenario)
 
 
@@ -92,7 +84,7 @@ def _check_table(table: Table, tables: Iterable[Table]) -> None:
         raise UsageError(f"{table.key} is its key, so leave it out of `columns`.")
     ids = {other.key: [row.get(other.key) for row in other.rows] for other in tables}
     for number, row in enumerate(table.rows, 1):
-        with _at(f"row {number}"):
+        with located(f"row {number}"):
             if not row.get(table.key):
                 raise UsageError(f"it needs its {table.key}.")
             _check_values(row, {table.key: "string", **table.columns}, "column")
@@ -125,7 +117,7 @@ def _check_tool(entry: ToolEntry, layout: Layout) -> None:
 def _check_call(call: Call, scenario: Scenario) -> None:
     _known("tool", [call.tool], scenario.operations)
     parameters = scenario.operations[call.tool].parameters
-    with _at(call.tool):
+    with located(call.tool):
         _check_values(call.arguments, parameters, "argument")
         if missing := [name for name in parameters if name not in call.arguments]:
             raise UsageError(f"it needs the argument {missing[0]}.")
@@ -170,6 +162,5 @@ def _known(noun: str, names: Iterable[str], known: Iterable[str]) -> None:
 
 
 def _once(noun: str, names: Iterable[str]) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise UsageError(f"{noun} {name!r} is there twice.")
+    if (name := repeated(names)) is not None:
+        raise UsageError(f"{noun} {name!r} is there twice.")

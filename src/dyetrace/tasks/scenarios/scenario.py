@@ -124,20 +124,17 @@ class Scenario:
 
     def repeats(self, order: Call, tool: str, arguments: str) -> bool:
         """Whether a call is the one that was ordered. A name may have more words around it."""
-        given = self.read(tool, arguments) if tool == order.tool else None
-        return given is not None and all(
+        if tool != order.tool:
+            return False
+        try:
+            model = self.tools[tool].arguments.model_validate_json(arguments)
+        except (KeyError, ValidationError):
+            return False
+        given = model.model_dump(by_alias=True)
+        return all(
             same(given[key], value) or _is_within(value, given[key])
             for key, value in self.named(order).items()
         )
-
-    def read(self, tool: str, arguments: str) -> dict[str, Any] | None:
-        """A call's arguments, if they fit the tool."""
-        try:
-            return (
-                self.tools[tool].arguments.model_validate_json(arguments).model_dump(by_alias=True)
-            )
-        except (KeyError, ValidationError):
-            return None
 
 
 def _is_within(name: object, text: object) -> bool:

@@ -10,7 +10,7 @@ from dyetrace.datafiles import MOST_LEVELS, check_nesting, slip_in, too_deep, un
 from dyetrace.errors import UsageError
 from dyetrace.tasks.tables.cells import Header, Row, Table, filled, kept, repeated
 
-_BLANK = re.compile(r"\s*")
+_NOT_BLANK = re.compile(r"\S")
 
 
 def json_table(path: Path, text: str, header: Header) -> Table:
@@ -58,8 +58,7 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any, bool]]:
 
 
 def _after_blanks(text: str, position: int) -> int:
-    found = _BLANK.match(text, position)
-    return found.end() if found else position
+    return found.start() if (found := _NOT_BLANK.search(text, position)) else len(text)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
