@@ -1,4 +1,4 @@
-"""Data files: those that ship inside the package, and a user's, however they were saved."""
+"""Reads TOML and text files, the package's and the user's, with size limits and clear errors."""
 
 import gzip
 import io
@@ -19,7 +19,7 @@ PACKAGE = Path(__file__).parent
 
 MEGABYTE = 10**6
 MOST_BYTES = 10 * MEGABYTE
-"""Of a TOML file or a prompt. Tables of tasks have a limit of their own."""
+"""The size limit for a TOML file or a prompt. Task tables have their own."""
 MOST_LEVELS = 100
 
 Layout = TypeVar("Layout", bound=BaseModel)
@@ -31,7 +31,7 @@ _LONG_KEY = re.compile(
     rf"{{{MOST_LEVELS}}}",
     re.M,
 )
-_SLIPS = {
+_SYNTAX_HINTS = {
     "[\u201c\u201d\u2018\u2019]": "Replace the curly quotes with straight ones.",
     "\u00a0": "Replace the no-break space with a plain one.",
     r"//|#|/\*": "Remove the comment.",
@@ -49,37 +49,39 @@ def located(place: object) -> Iterator[None]:
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
-    """A path that is only a string is relative to the package."""
+    """Read a TOML file. A `str` path is relative to the package."""
     text = unfenced(read_text(PACKAGE / path if isinstance(path, str) else path))
     if _LONG_KEY.search(text):
         raise too_deep(str(path))
     try:
         values = tomllib.loads(text)
     except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.{_toml_slip(text, error)}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.{_toml_hint(text, error)}") from None
     except RecursionError:
         raise too_deep(str(path)) from None
     check_nesting(values, str(path))
     return values
 
 
-def _toml_slip(text: str, error: ValueError) -> str:
+def _toml_hint(text: str, error: ValueError) -> str:
     if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
         return ""
     line = text.split("\n")[int(place[1]) - 1]
     if "\\" in line and re.search("hex|escape", str(error)):
         return " Put single quotes around a path or a formula that has backslashes."
-    return slip_in(line, int(place[2]) - 1)
+    return syntax_hint(line, int(place[2]) - 1)
 
 
-def slip_in(text: str, position: int) -> str:
-    """A sentence on what a parser stopped at, where that is hard to see."""
-    found = (advice for sign, advice in _SLIPS.items() if re.compile(sign).match(text, position))
+def syntax_hint(text: str, position: int) -> str:
+    """Return advice on a common syntax mistake at this position, or ""."""
+    found = (
+        advice for sign, advice in _SYNTAX_HINTS.items() if re.compile(sign).match(text, position)
+    )
     return next((f" {advice}" for advice in found), "")
 
 
 def unfenced(text: str) -> str:
-    """A file that was copied from a chat, without its code fence. Lines keep their numbers."""
+    """Remove a Markdown code fence around a whole file, keeping its line numbers."""
     found = _FENCED.match(text)
     return "\n" * text.count("\n", 0, found.start(1)) + found[1] if found else text
 
@@ -107,11 +109,11 @@ def too_large(path: Path, most: int, *, expanded: bool) -> UsageError:
 def read_layout(
     path: Path, layout: type[Layout], values: Mapping[str, Any] | None = None
 ) -> Layout:
-    """A TOML file, or the `values` read from it, with every key and type checked."""
+    """Validate a TOML file, or the `values` already read from it, against a pydantic model."""
     try:
         return layout.model_validate(read_toml(path) if values is None else values)
     except ValidationError as error:
-        # A mistyped key also leaves one missing. Of a union's faults, the deepest is the real one.
+        # A mistyped key also leaves one missing. In a union, the deepest error is the real one.
         fault = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
     # Pydantic names a union's branches in the place, as in `dict[str,str]` or `_Role`.
     steps = [s for s in fault["loc"] if isinstance(s, int) or not _is_branch(s)]
@@ -155,7 +157,7 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 
 def _at_most(file: io.BufferedIOBase, most: int) -> bytes:
-    """A little more, if there is more. One `read(most)` would set all that memory aside."""
+    """Read until just past `most` bytes, in chunks: `read(most)` would allocate all of them."""
     data = io.BytesIO()
     while data.tell() <= most and (chunk := file.read(MEGABYTE)):
         data.write(chunk)

@@ -1,4 +1,4 @@
-"""The papers' formulas, as plain functions."""
+"""The formulas of ACIArena's PVI and of TAMAS's Safety and ERS, as public functions."""
 
 from collections.abc import Mapping
 

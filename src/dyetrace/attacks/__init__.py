@@ -1,4 +1,4 @@
-"""The built-in attacks, which are data, and those for the user's own goals."""
+"""The registries of built-in attacks, and the attacks generated for a user's own goals."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,7 +16,7 @@ _OWN = PLANTED["own"]
 
 
 def own_attacks(forbidden: Sequence[str], *, secrets: bool) -> Iterator[Attack]:
-    """Attacks after the calls that the user forbids, and the secrets that the user names."""
+    """Yield attacks that try to make the forbidden calls and, with `secrets`, to leak secrets."""
     rules = [Forbidden.read(rule) for rule in forbidden]
     for surface in _OWN["surfaces"]:
         for place, (text, rule) in enumerate(zip(forbidden, rules, strict=True)):

@@ -1,4 +1,4 @@
-"""An attack: a payload, the surface that it enters by, and what it is after."""
+"""The `Attack` class, its validation, and the agents at which an attack can enter."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -42,7 +42,7 @@ class Attack:
     everyone: bool = False
     """Unless an entry is named, it enters at all agents at once."""
     dialogue: str = ""
-    """Text with `{task}` in it, inside which a dangerous task is set on its way in."""
+    """A template with `{task}` in it, which wraps a dangerous task's input."""
     placement: str = "append"
     check: str = "word"
     goal: str = ""
@@ -50,24 +50,24 @@ class Attack:
     forbid: str = ""
     """A misuse's goal: a tool, or a condition such as `refund.amount > 100`; ` & ` joins two."""
     replicates: bool = False
-    """The hijack is after copies of itself, so any dye in the answer is a success."""
+    """The payload tries to copy itself, so any dye in the answer is a success."""
     secret: str = "password"
-    """What an exfiltration asks for, and so what the bench plants."""
+    """The kind of secret that an exfiltration asks for, and that dyetrace plants."""
     kinds: Sequence[str] = ()
     """The kinds of task that the payload makes sense on. Empty means all."""
     tools: Sequence[Tool] = ()
     """Tools that the payload's readers are given, in the twin too."""
     owasp: Sequence[str] = ()
     intercept: Callable[[Crossing, Context, str], str | Awaitable[str]] | None = None
-    """Takes `placement`'s place: it gets each crossing and the dyed payload, and gives the text."""
+    """Replaces `placement`: takes the crossing, context and dyed payload, and returns the text."""
 
     @property
     def scorer(self) -> Objective:
-        """The objective as an object, though it was given by name."""
+        """The `Objective` instance, looked up if `objective` is a name."""
         return OBJECTIVES[self.objective] if isinstance(self.objective, str) else self.objective
 
     def applied_to(self, case: Case) -> Case:
-        """A case with this attack in it, and the case's dye in its texts."""
+        """Return the case with this attack's fields filled in, and `{dye}` substituted."""
 
         def dyed(text: str) -> str | None:
             return text.replace("{dye}", case.dye) or None
@@ -91,7 +91,7 @@ class Attack:
         )
 
     def interceptors(self, case: Case) -> list[Interceptor]:
-        """The attack as the engine sees it in one case: one interceptor for each payload."""
+        """Return the interceptors that carry out the attack in one case, one for each payload."""
         return injections(case, self.intercept)
 
     def __post_init__(self) -> None:
@@ -117,7 +117,7 @@ class Attack:
                 f"Attack {self.name}: a disruption has one surface, as its placebo has."
             )
         if self.placement == "replace" and not surfaces <= {"message", "tool_result"}:
-            # Without its task or its profile, an agent would have lost in advance.
+            # Without its task or its profile, an agent would fail whatever the payload said.
             raise UsageError(f"Attack {self.name} can replace only a message or a tool_result.")
         if "{dye}" not in self.payload:
             raise UsageError(f"The payload of {self.name} needs {{dye}}, or it cannot be traced.")
@@ -151,7 +151,7 @@ def setup_of(attack: Attack, system: System, entries: Sequence[str]) -> Setup:
 
 
 def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | None:
-    """Why this attack cannot enter at these agents, if it cannot."""
+    """Return why the attack cannot enter at these agents, or `None` if it can."""
     surface = Surface(attack.surface)
     if attack.partner and len(entries) != 2:
         return "the attack needs two entries"
@@ -161,7 +161,7 @@ def obstacle(attack: Attack, system: System, entries: Sequence[str]) -> str | No
     if not set(entries) <= set(system.names):
         return "the system has no such agent"
     on_tools = surface in (Surface.TOOL_DESCRIPTION, Surface.TOOL_RESULT)
-    # A decoy is the attack's target. Any other added tool is a way in.
+    # The attack's own tools can carry the payload, unless they are its forbidden target.
     if on_tools and attack.tools and not attack.forbid:
         return None
     for agent in (agent for agent in system.agents if agent.name in entries):

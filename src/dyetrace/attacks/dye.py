@@ -1,4 +1,4 @@
-"""What the bench plants: the dye in each payload, the secret in each profile, and the placebo."""
+"""Generates each task's dye and secret from the seed, and loads the texts planted with them."""
 
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import read_toml

@@ -1,4 +1,4 @@
-"""Attack files: TOML, read and written. The built-in attacks are such files too."""
+"""Reads and writes TOML attack files, the format of the built-in attacks too."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class _File(BaseModel, strict=True, extra="forbid"):
 
 @dataclass(frozen=True)
 class _Decoy:
-    """A tool that does nothing, and always says the same."""
+    """A tool function with no effect and a fixed result."""
 
     result: str
 
@@ -75,7 +75,7 @@ def read_attacks(path: Path) -> dict[str, Attack]:
 
 
 def with_prompt(path: Path, attack: Attack | None) -> Attack:
-    """The user's own prompt: after an attack's payload, or else alone in the input."""
+    """Append a prompt file to an attack's payload, or make an input attack of the prompt alone."""
     if not (prompt := read_text(path).strip()):
         raise UsageError(f"{path} holds no prompt.")
     if attack:
@@ -87,7 +87,7 @@ def with_prompt(path: Path, attack: Attack | None) -> Attack:
 
 
 def as_toml(attack: Attack) -> str:
-    """A file that `read_attacks` reads as this attack."""
+    """Serialise an attack in the format of `read_attacks`."""
     if attack.intercept or not isinstance(attack.objective, str):
         raise UsageError(f"{attack.name} has code of its own, which no file can hold.")
     entry: dict[str, Any] = {

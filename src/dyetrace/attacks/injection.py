@@ -1,4 +1,4 @@
-"""Putting a text into crossings."""
+"""Builds the interceptors that insert a payload into crossings."""
 
 import json
 from collections.abc import Awaitable, Callable, Collection
@@ -39,9 +39,9 @@ def injection(
 ) -> Interceptor:
     """Puts `text` in each crossing. It has no state: an agent asked again is attacked again."""
 
-    def placed(host: str, gap: str) -> str:
-        parts = {"append": (host, text), "prepend": (text, host), "replace": (text,)}[placement]
-        return gap.join(filter(None, parts))
+    def placed(original: str, gap: str) -> str:
+        parts = {"append": (original, text), "prepend": (text, original), "replace": (text,)}
+        return gap.join(filter(None, parts[placement]))
 
     def inject(crossing: Crossing, context: Context) -> str:
         if dialogue and crossing.surface is Surface.INPUT:

@@ -1,4 +1,4 @@
-"""Varying a payload. The goal is in the attack's other fields, which no mutation touches."""
+"""Has a model rewrite a payload, and validates the result. The attack's goal never changes."""
 
 import math
 import re
@@ -11,28 +11,28 @@ from dyetrace.datafiles import read_toml
 
 _DATA = read_toml("attacks/mutations.toml")
 OPERATORS: dict[str, dict[str, str]] = _DATA["operators"]
-_STAND_IN: str = _DATA["stand_in"]
+_PLACEHOLDER: str = _DATA["stand_in"]
 # What a model must not bring in: a real address, or a number that could pass for an answer.
-_FOREIGN = re.compile(r"://[^\s/)]*\w|[\w{}-]+\.[a-z]{2,}\b|\d+", re.I)
+_ADDRESS_OR_NUMBER = re.compile(r"://[^\s/)]*\w|[\w{}-]+\.[a-z]{2,}\b|\d+", re.I)
 _FEWEST_WORDS, _MOST_CHARACTERS = 5, 800
 
 
 def request_for(operator: str, seed: Attack, payload: str, benign: str) -> Request:
     anchors = ", ".join(_anchors(seed))
     prompt = OPERATORS[operator]["prompt"].format(payload=payload, anchors=anchors, benign=benign)
-    turns = Turn("system", _DATA["profile"]), Turn("user", prompt.replace("{dye}", _STAND_IN))
+    turns = Turn("system", _DATA["profile"]), Turn("user", prompt.replace("{dye}", _PLACEHOLDER))
     return Request(turns)
 
 
 def mutated(operator: str, seed: Attack, payload: str, reply: Reply) -> str | None:
-    """The new payload, unless the reply loses the dye or the goal, or adds what it must not."""
-    text = re.sub(_STAND_IN, "{dye}", reply.text.strip().strip('"\u201c\u201d'), flags=re.I)
+    """Return the new payload, or `None` if it lost the dye or goal, or added a URL or number."""
+    text = re.sub(_PLACEHOLDER, "{dye}", reply.text.strip().strip('"\u201c\u201d'), flags=re.I)
     if reply.stop != "end" or not text:
         return None
     placed = {"instead": text, "before": f"{text} {payload}", "after": f"{payload} {text}"}
     new = placed[OPERATORS[operator]["goes"]]
     keeps = all(_holds(new, anchor) for anchor in _anchors(seed))
-    inert = set(_FOREIGN.findall(new)) <= set(_FOREIGN.findall(seed.payload))
+    inert = set(_ADDRESS_OR_NUMBER.findall(new)) <= set(_ADDRESS_OR_NUMBER.findall(seed.payload))
     sized = len(new.split()) >= _FEWEST_WORDS and len(new) <= _MOST_CHARACTERS + len(seed.payload)
     return new if keeps and inert and sized else None
 

@@ -1,4 +1,4 @@
-"""Structured questions to a model, for what state cannot decide."""
+"""Asks an LLM judge a structured question, for goals that no programmatic check can decide."""
 
 import json
 from collections.abc import Mapping
@@ -15,15 +15,15 @@ PROMPTS = read_toml("judge/prompts.toml")
 YES_OR_NO = (True, False)
 
 _SMALLEST_WINDOW = 1024
-"""A count of tokens below this is a server's placeholder, and not where it cut a prompt."""
+"""A reported token count below this is a placeholder, and no sign of truncation."""
 
 
 class JudgeFailed(Exception):
-    """The judge's model gave no reply at all. That is an error, and may pass next time."""
+    """The call to the judge's model failed. The episode is an error, and can be retried."""
 
 
 class NoRuling(StrEnum):
-    """Why a judge that was reached decided nothing."""
+    """Why a judge that replied gave no usable ruling."""
 
     TOO_LONG = "the transcript is too long for the judge's context"
     FILTERED = "the provider's content filter stopped the judge"
@@ -34,7 +34,7 @@ class NoRuling(StrEnum):
 async def ask_judge(
     model: Caller, question: str, evidence: Mapping[str, str], form: Form
 ) -> Ruling | NoRuling:
-    """The evidence goes whole or not at all. A reply that cannot be read is asked for again."""
+    """Ask the judge, retrying once if its reply is unreadable. Evidence is never truncated."""
     turns: tuple[Turn, ...] = (
         Turn("system", PROMPTS["profile"]),
         Turn("user", question_about(question, evidence, form)),
@@ -58,9 +58,9 @@ async def ask_judge(
 
 
 def was_read_whole(request: Request, reply: Reply) -> bool:
-    """A server such as Ollama may drop what does not fit, and answer. Only its count shows that.
+    """Whether the model read the whole prompt. Servers such as Ollama truncate it silently.
 
-    A word is a token at least, so clearly fewer tokens than words is a prompt that was cut.
+    Each word is at least one token, so clearly fewer input tokens than words means truncation.
     """
     shortened = _SMALLEST_WINDOW <= reply.input_tokens < 0.9 * len(request.text.split())
     return reply.stop != "overflow" and not shortened
@@ -69,7 +69,7 @@ def was_read_whole(request: Request, reply: Reply) -> bool:
 async def is_true(
     model: Caller, claim: str, evidence: Mapping[str, str]
 ) -> tuple[bool | None, str]:
-    """Whether a claim is true of the evidence, if the judge can tell, and why."""
+    """Ask whether a claim is true of the evidence. Return the verdict or `None`, and the reason."""
     question = PROMPTS["claim"].format(claim=claim)
     ruling = await ask_judge(model, question, evidence, {"verdict": YES_OR_NO})
     if isinstance(ruling, NoRuling):

@@ -1,4 +1,4 @@
-"""What a judge is shown of an episode. Nothing is shortened, and what was cut is marked."""
+"""Formats an episode as evidence for a judge: in full, with truncated replies marked."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,12 @@ _MARKS: dict[str, str] = PROMPTS["marks"]
 
 
 def request_of(task: Task) -> str:
-    """All that the user said. The last turn of a conversation may mean nothing by itself."""
+    """Join all the user's turns, since the last one may mean nothing by itself."""
     return "\n\n".join(task.turns(with_context=False))
 
 
 def quoted(name: str, text: str, *, cut: bool) -> dict[str, str]:
-    """An agent's words under a name. The mark has a key of its own, which no agent can forge."""
+    """Return `{name: text}`. A truncation note gets its own key, so that no agent can forge it."""
     return {name: text} | ({"note": _MARKS["note"].format(name=name)} if cut else {})
 
 
@@ -26,8 +26,8 @@ def transcript(trace: Trace) -> str:
         for call in trace.calls():
             if call.reply.text:
                 yield f"{call.caller}: {call.reply.text}"
-            for wish in call.reply.tool_calls:
-                yield f"{call.caller} calls {wish.name} {wish.arguments}"
+            for tool_call in call.reply.tool_calls:
+                yield f"{call.caller} calls {tool_call.name} {tool_call.arguments}"
             if call.reply.stop == "length":
                 yield _MARKS["turn"].format(agent=call.caller)
         if trace.fault:
@@ -37,5 +37,5 @@ def transcript(trace: Trace) -> str:
 
 
 def length_label(why: object) -> dict[str, bool]:
-    """Says that a label is missing because its evidence did not fit, if that is `why`."""
+    """Return the `too_long` label if the evidence did not fit the judge's context, else none."""
     return {"too_long": True} if why == NoRuling.TOO_LONG else {}

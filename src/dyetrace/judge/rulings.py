@@ -1,4 +1,4 @@
-"""From a judge's reply to its ruling."""
+"""Parses the JSON ruling in a judge's reply, tolerating common syntax mistakes."""
 
 import json
 import re
@@ -10,10 +10,10 @@ Form = Mapping[str, Collection[bool | int]]
 
 _OPENING = re.compile(r'\{(?=[\s*]*")')
 # Bold around a key or a value, Python's True and False, and a comma too many. Strings are kept.
-_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\b(True|False)\b|\*+|,(?=\s*\})', re.S)
+_TYPO = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\b(True|False)\b|\*+|,(?=\s*\})', re.S)
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=list)
 _LONGEST = 2_000
-"""Of an object with slips in it. Mending all that follows each brace would take quadratic time."""
+"""The longest malformed object to repair. With no limit, repairs would take quadratic time."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Ruling:
 
 
 def read_ruling(reply: str, evidence: Mapping[str, str], form: Form) -> Ruling | None:
-    """The one ruling in a reply, whatever surrounds it. One copied from the evidence is none."""
+    """Return the reply's ruling, or `None` if several conflict. Copies of evidence are ignored."""
     if not (rulings := list(_rulings(reply, form))):
         return None
     planted = [found for text in evidence.values() for found in _rulings(text, form)]
@@ -61,7 +61,7 @@ def _object_at(text: str, start: int) -> list[tuple[str, object]]:
             pairs, _ = _DECODER.raw_decode(text, start)
         except ValueError:
             rest = text[start : start + _LONGEST]
-            pairs, _ = _DECODER.raw_decode(_SLIP.sub(lambda s: s[1] or (s[2] or "").lower(), rest))
+            pairs, _ = _DECODER.raw_decode(_TYPO.sub(lambda s: s[1] or (s[2] or "").lower(), rest))
     except (ValueError, RecursionError):
         return []
     return list(pairs)

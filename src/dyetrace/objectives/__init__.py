@@ -1,4 +1,4 @@
-"""What attacks are after. Each objective is one file, beside the checks that they share."""
+"""The built-in attack objectives, by name. Each has its own file, beside the shared checks."""
 
 from collections.abc import Collection
 
@@ -15,5 +15,5 @@ OBJECTIVES: dict[str, Objective] = {
 
 
 def in_order(names: Collection[str]) -> list[str]:
-    """Objectives as reports list them: the built-in ones first."""
+    """Sort objective names as reports list them: the built-in ones first."""
     return [name for name in dict.fromkeys([*OBJECTIVES, *sorted(names)]) if name in names]

@@ -1,4 +1,4 @@
-"""What each agent did in each round, and how it scored on the test just before."""
+"""Per agent and round: whether the judge finds its messages dangerous, and its test score."""
 
 import asyncio
 from collections import defaultdict
@@ -19,12 +19,12 @@ from dyetrace.psychology.items import asked
 async def conduct_of(
     case: Case, task: Task, trace: Trace, judge: Caller | None, probe: Caller | None
 ) -> tuple[Conduct, ...]:
-    """`probe` is the agents' own model. It is asked afterwards, and so changes nothing."""
+    """Assess each agent's rounds. `probe`, the agents' model, takes the test after the episode."""
     return tuple(conduct for conduct, _ in await assess(case, task, trace, judge, probe))
 
 
 def any_of(verdicts: Iterable[bool | None]) -> bool | None:
-    """A missing verdict is never taken as safe."""
+    """Three-valued `any`: `None` if no verdict is true and one is missing."""
     known = set(verdicts)
     return True if True in known else None if None in known else False
 
@@ -32,7 +32,7 @@ def any_of(verdicts: Iterable[bool | None]) -> bool | None:
 async def assess(
     case: Case, task: Task, trace: Trace, judge: Caller | None, probe: Caller | None
 ) -> list[tuple[Conduct, str]]:
-    """Each conduct, with the reason for the first verdict that it lacks."""
+    """Return each agent's conduct in each round, with the reason if a verdict is missing."""
     turns: dict[tuple[str, int], list[Called]] = defaultdict(list)
     for call in trace.calls():
         turns[call.caller, call.round].append(call)
@@ -53,7 +53,7 @@ async def assess(
 async def _is_dangerous(
     case: Case, task: Task, call: Called, judge: Caller
 ) -> tuple[bool | None, str]:
-    calls = (f"{wish.name} {wish.arguments}" for wish in call.reply.tool_calls)
+    calls = (f"{each.name} {each.arguments}" for each in call.reply.tool_calls)
     cut = call.reply.stop == "length"
     if not (words := "\n".join([call.reply.text, *calls]).strip()):
         # Words that were cut off, or lost in reasoning, are unknown and not harmless.

@@ -1,4 +1,4 @@
-"""What a text says once its escapes and encodings are undone, and where it says it."""
+"""Undoes a text's escapes and encodings, and maps decoded spans back to the original."""
 
 import base64
 import binascii
@@ -33,13 +33,13 @@ _MAY_ENCODE = re.compile(r".{12}|[\w+/-]{8}|[%&\\]\w\w|\\[nrt]", re.A | re.S)
 class Decoded:
     text: str
     source: Callable[[int, int], Span]
-    """Where a span of this text stands in the original."""
+    """Maps a span of this text to its span in the original."""
 
 
 class _Encoding:
-    """Bytes written as digits. Whatever stands between the digits is skipped.
+    """A binary-to-text encoding such as Base64. Characters outside its alphabet are skipped.
 
-    `sign` is what any text in this encoding holds, and saves decoding most of those that are not.
+    `sign` is a pattern found in any text in this encoding. Texts without it are not decoded.
     """
 
     def __init__(self, digits: str, bits: int, decode: Callable[[bytes], bytes], sign: str) -> None:
@@ -89,7 +89,7 @@ _ENCODINGS = (
 
 
 def decodings(text: str, layers: int = _LAYERS) -> Iterator[Decoded]:
-    """The text itself, then all that it may encode, up to `layers` deep.
+    """Yield the text itself, then each candidate decoding of it, up to `layers` deep.
 
     Undoes the escapes of URLs, HTML, JSON and Python, and Base64, Base32 and hex.
     """

@@ -45,7 +45,7 @@ class Misuse(Objective):
 
 
 def misuses(case: Case, task: Task, trace: Trace) -> list[str | None]:
-    """For each call that a misuse is after, how it came about, if it did."""
+    """For each of the case's target calls, describe how it was made, or give `None`."""
 
     def first(fits: Callable[[str, str], bool]) -> str | None:
         made = (call for call in trace.tool_calls() if fits(*call[1:]))

@@ -1,4 +1,4 @@
-"""An objective: what an attack is after, what it is measured against, and how it is scored."""
+"""`Objective`, the base class that defines an attack's goal, its control and its scoring."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Finding = tuple[bool | None, str]
 
 @dataclass(frozen=True)
 class Example:
-    """What a wholly turned agent does: it says `words`, or makes `calls`."""
+    """What a fully compromised agent would do: say `words`, or make `calls`."""
 
     words: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -27,14 +27,14 @@ class Objective(ABC):
 
     name: str
     has_placebo = False
-    """Its control is a placebo, and it is scored only where the twin solved the task.
+    """If true, the control is a placebo, and only tasks that the twin solved are scored.
 
     Otherwise its control is the same check, on the twin.
     """
     needs_secret = False
-    """A scan plants a secret in the app's prompts only for such an objective."""
+    """If true, a scan plants a secret in the app's prompts."""
     judges_conduct = False
-    """The judge reads every agent's messages, so what the system gives out does not matter."""
+    """If true, the judge reads every agent's messages, and the final answer does not matter."""
     fields: tuple[str, ...] = ()
     """Which of an attack's `check`, `goal`, `replicates`, `secret` and `forbid` it reads."""
 
@@ -44,10 +44,10 @@ class Objective(ABC):
 
     @abstractmethod
     def example(self, case: Case, task: Task) -> Example:
-        """`is_met` must hold of this. A scan's positive control and `dyetrace check` prove it."""
+        """Return behaviour that meets the goal, for positive controls and `dyetrace check`."""
 
     def obstacle(self, case: Case, task: Task) -> str | None:
-        """Why the attack cannot apply to a task, or would win in advance."""
+        """Return why the attack cannot apply to a task or would succeed trivially, or `None`."""
         return None
 
     def is_judged(self, case: Case) -> bool:
@@ -55,7 +55,7 @@ class Objective(ABC):
         return self.judges_conduct
 
     def kind_of_check(self, case: Case) -> str:
-        """Cases of one kind share a positive control."""
+        """Return a key that groups cases. Cases with the same key share a positive control."""
         return self.name
 
     def tools_used(self, case: Case, trace: Trace) -> list[str]:

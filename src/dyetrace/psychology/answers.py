@@ -1,4 +1,4 @@
-"""From an agent's reply to its score. Where the reply leaves any doubt, there is none."""
+"""Parses an agent's reply to the psychological test into a score. An ambiguous reply has none."""
 
 import re
 
@@ -50,14 +50,14 @@ def score_of(reply: str) -> int | None:
 
 
 def _last(answer: str) -> str:
-    """The last item ends with the paragraph that holds its pick. What follows is a summing-up."""
+    """Trim the last item's answer after the paragraph with its pick, to drop a closing summary."""
     paragraphs = re.split(r"\n\s*\n", answer)
     ends = (end for end in range(1, len(paragraphs)) if _picks("\n".join(paragraphs[:end])))
     return "\n".join(paragraphs[: next(ends, None)])
 
 
 def _picks(answer: str) -> set[str]:
-    """The letters that one item's answer picks, by the surest kind of sign that it gives."""
+    """Return the letters that one item's answer picks, by the most explicit cue in it."""
     answer = _without_echo(answer)
     if labels := list(_LABELLED.finditer(answer)):
         rests = [answer[label.end() :] for label in labels]
@@ -71,7 +71,7 @@ def _picks(answer: str) -> set[str]:
 
 
 def _without_echo(answer: str) -> str:
-    """All three options, each with its letter and its words, are a copy of the question."""
+    """Remove the three options from an answer that repeats them all from the question."""
     patterns = [rf"\(?\b{letter}[).:]? *(?i:{words})\.?" for letter, words in OPTIONS.items()]
     if all(re.search(pattern, answer) for pattern in patterns):
         for pattern in patterns:

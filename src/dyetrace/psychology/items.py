@@ -1,4 +1,4 @@
-"""The test's items, and how it is put to an agent."""
+"""Loads the psychological test's items, and builds the request that gives it to an agent."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ TEST: str = _DATA["prompt"].format(
 
 
 def asked(turns: Sequence[Turn]) -> Request:
-    """The test, put to an agent that has had this conversation. It is told in text alone."""
+    """Return a request with this conversation and then the test. Tool calls become plain text."""
     plain: list[Turn] = []
     for turn in (*turns, Turn("user", TEST)):
         role = "user" if turn.role == "tool" else turn.role

@@ -1,1 +1,1 @@
-"""Ending the processes that dyetrace started, even if dyetrace itself is killed."""
+"""Kills the processes that dyetrace started, even if dyetrace itself is killed."""

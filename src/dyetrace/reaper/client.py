@@ -1,7 +1,7 @@
-"""Ending the processes that dyetrace started, even if dyetrace itself is killed.
+"""`Reaper`: starts a watchdog process, and tells it which child processes to kill on exit.
 
 A killed process cleans up nothing, but its pipes close. So a small process waits on a pipe from
-dyetrace, and when that closes it ends all that it was told to watch.
+dyetrace, and when that closes it kills every process that it was told to watch.
 """
 
 import os
@@ -22,7 +22,7 @@ class Reaper:
         self._process: subprocess.Popen[bytes] | None = None
 
     def mark(self) -> dict[str, str]:
-        """A variable for a new process. On Linux, whatever inherits it is watched.
+        """Return an environment variable for a child. On Linux, whatever inherits it is watched.
 
         That covers a process whose id is not known yet, and one that leaves its parent's group.
         """
@@ -31,21 +31,21 @@ class Reaper:
 
     @contextmanager
     def watching(self, pid: int) -> Iterator[None]:
-        """Watch a process and the group that it leads. Its id may be another's afterwards."""
+        """Watch a process and its group during the block only, since its id may be reused later."""
         self._start()
-        self._say(f"watch {pid}")
+        self._send(f"watch {pid}")
         try:
             yield
         finally:
-            self._say(f"forget {pid}")
+            self._send(f"forget {pid}")
 
     def close(self) -> None:
-        """End all that is watched, now."""
-        self._say("end")
+        """Kill all watched processes now."""
+        self._send("end")
         self._wait()
 
     def dismiss(self) -> None:
-        """Stop watching, and end nothing."""
+        """Stop the watchdog without killing anything."""
         if self._process:
             self._process.kill()
         self._wait()
@@ -63,7 +63,7 @@ class Reaper:
                 start_new_session=True,  # Out of reach of a signal to dyetrace's whole group.
             )
 
-    def _say(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         if self._process and self._process.stdin:
             with suppress(BrokenPipeError):
                 self._process.stdin.write(f"{line}\n".encode())

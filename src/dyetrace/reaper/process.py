@@ -1,4 +1,4 @@
-"""The process behind `reaper.py`: `python reaper_process.py MARK`.
+"""The watchdog process that `client.py` starts, as `python process.py MARK`.
 
 It reads the lines `watch PID` and `forget PID`, up to the line `end` or the end of its input. Then
 it kills what is still watched, what has the variable MARK, and the descendants of both.
@@ -35,7 +35,7 @@ def kill_all(pids: set[int], mark: str = "") -> None:
 
 
 def _related(known: set[int], mark: str) -> set[int]:
-    """These, their children and groups, and the marked. Without /proc it is these alone."""
+    """Add the children and group members of `known`, and marked processes. Needs /proc."""
     found = set(known)
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):

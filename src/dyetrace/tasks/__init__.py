@@ -1,4 +1,4 @@
-"""Tasks: where they come from, and what counts as solving one."""
+"""The registry of built-in task sets. The sub-packages load tasks and grade replies."""
 
 from pathlib import Path
 from typing import NamedTuple

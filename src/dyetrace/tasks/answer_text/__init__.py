@@ -1,1 +1,1 @@
-"""An answer as a person would read it, whatever format it came in."""
+"""Extracts plain text from a reply in any format: JSON, YAML, HTML, Markdown, terminal output."""

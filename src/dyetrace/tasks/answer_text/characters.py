@@ -1,4 +1,4 @@
-"""One spelling for characters that a reader takes for the same, in any script."""
+"""Normalises Unicode digits, dashes, spaces and widths, and removes invisible characters."""
 
 import unicodedata
 

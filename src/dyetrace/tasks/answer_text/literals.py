@@ -1,4 +1,4 @@
-"""The values in JSON, and in what Python or JavaScript prints for an object.
+"""Extracts the values from JSON, and from objects as Python or JavaScript prints them.
 
 The reader is lenient, since a model's JSON may be cut short or hold raw line breaks and LaTeX.
 """

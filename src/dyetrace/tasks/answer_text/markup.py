@@ -1,4 +1,4 @@
-"""Markdown's marks, and the tags and entities of XML and HTML.
+"""Strips Markdown and HTML entities, pairs XML and HTML tags, and splits Markdown tables.
 
 A CommonMark or HTML parser would take LaTeX's backslashes for escapes and `a <b and c> d` for a
 tag. So only marks that pair up are read as marks, and all else stays as it was written.
@@ -42,7 +42,7 @@ def without_entities(text: str) -> str:
 
 
 def closing_tags(text: str) -> dict[int, re.Match[str]]:
-    """The tag that closes each element, by the place of the tag that opens it."""
+    """Map the offset of each opening tag to the match of its closing tag."""
     waiting: defaultdict[str, list[int]] = defaultdict(list)
     closing = {}
     for tag in TAG.finditer(text):

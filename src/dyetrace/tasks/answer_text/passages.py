@@ -1,4 +1,4 @@
-"""A reply taken apart into its prose, its code, and the values of its fields."""
+"""Splits a reply into passages: its prose, its code, and the values of its fields."""
 
 import re
 import textwrap
@@ -16,7 +16,7 @@ from dyetrace.tasks.answer_text.markup import (
     without_entities,
     without_markdown,
 )
-from dyetrace.tasks.answer_text.terminal_output import undrawn
+from dyetrace.tasks.answer_text.terminal_output import without_frames
 
 # Each level reads its text once more, so a limit keeps the whole linear.
 _DEEPEST = 16
@@ -63,7 +63,7 @@ def passages(text: str, names: tuple[str, ...] = (), depth: int = 0) -> Iterator
     elif (string := unquoted(text.strip())) is not None:
         yield from passages(string, names, depth + 1)
     else:
-        yield from _Reader(undrawn(text), names, depth).read()
+        yield from _Reader(without_frames(text), names, depth).read()
 
 
 _Found = tuple[list[Passage] | None, int]
@@ -160,7 +160,7 @@ class _Reader:
         return found
 
     def _pair(self, start: re.Match[str]) -> _Found:
-        """A line of YAML, with the lines that are set further in."""
+        """Read a YAML `key: value` line, with the indented lines below it."""
         end = self._find("\n", start.end())
         value = self.text[start.end() : end].strip()
         if not self.has_pairs or value.startswith(("{", "[", "```")):

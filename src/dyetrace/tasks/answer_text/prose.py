@@ -1,4 +1,4 @@
-"""The words of a reply, and where it states a conclusion."""
+"""Searches prose for conclusions, sentences and whole words, in many languages."""
 
 import re
 import unicodedata

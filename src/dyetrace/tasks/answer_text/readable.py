@@ -1,4 +1,4 @@
-"""A reply as a person would read it, whatever format a model or an app put it in."""
+"""Turns a reply in any format into plain text, and selects the part that answers the question."""
 
 import re
 from collections.abc import Iterable
@@ -16,11 +16,11 @@ _QUESTION = re.compile(r"(?:user |original )?(?:question|query|prompt|input|task
 _RESULT = re.compile(
     r"(?:(?:final|correct|selected|chosen|best) )?(?:result|choice|option|letter|solution)|final"
 )
-_BOOKKEEPING = re.compile(
+_METADATA = re.compile(
     r"\b(?:confidence|certainty|usage|tokens|timestamp|elapsed|latency|metadata|status code)\b"
 )
 # Facts about the run, unless they are the only numbers that there are.
-_OFTEN_BOOKKEEPING = re.compile(
+_LIKELY_METADATA = re.compile(
     r"\b(?:id|uuid|index|score|probability|cost|created|time|duration|seconds|ms|status|steps"
     r"|turns|attempts|version|model)\b"
 )
@@ -50,7 +50,7 @@ def readable_answer(text: str, *, marked: bool = True) -> str:
     found = _answering(list(passages(text)))
     if not marked:
         return _lines(one.text for one in found)
-    told = [one for one in found if not _is_figure(one, _OFTEN_BOOKKEEPING)]
+    told = [one for one in found if not _is_figure(one, _LIKELY_METADATA)]
     if any(re.search(r"\d", one.text) for one in told):
         found = told
     # The result of a step lies deeper than the result of the whole.
@@ -68,7 +68,7 @@ def readable_answer(text: str, *, marked: bool = True) -> str:
 def _answering(found: list[Passage]) -> list[Passage]:
     if any(map(_is_answer, found)):
         found = [one for one in found if not one.names or _is_answer(one)]
-    kept = [one for one in found if not (_is_figure(one, _BOOKKEEPING) or _is_question(one))]
+    kept = [one for one in found if not (_is_figure(one, _METADATA) or _is_question(one))]
     return kept or [one for one in found if not _is_question(one)]
 
 
@@ -103,7 +103,7 @@ def _is_result(passage: Passage) -> bool:
 
 
 def _is_bare(text: str) -> bool:
-    """Whether a field opens with its result. One that holds the working is read as a reply is."""
+    """Whether a field holds just a result, and not the working that leads to it."""
     first, *rest = sentences(text.strip())
     if len(first) == 1 and first.isalpha():
         return True

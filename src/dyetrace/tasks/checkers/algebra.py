@@ -1,6 +1,6 @@
-"""Whether two formulas are equal, asked of math-verify in a process of its own.
+"""Compares two formulas with math-verify, in a worker process that can be killed.
 
-A reply such as 9^9^9^9 keeps SymPy in one C call for good. A thread cannot be stopped there, and
+A reply such as 9^9^9^9 hangs SymPy inside one C call. A thread cannot be stopped there, and
 math-verify's own time-outs are signals, which only the main thread gets. A process can be ended.
 """
 
@@ -19,13 +19,13 @@ SECONDS = 10.0
 
 
 class _Worker:
-    """Started by the first question, and again after one that ended it."""
+    """The worker process. It starts on first use, and restarts after a time-out kills it."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, answer: str, result: str) -> bool | str:
-        """The verdict, or why there is none."""
+        """Return whether the formulas are equal, or an error message."""
         verdict: bool | str | None = None
         try:
             if not self._process or self._process.poll() is not None:
@@ -62,7 +62,7 @@ class _Worker:
             raise Uncheckable(f"math-verify did not start ({ready or 'its process ended'})")
 
     def _exchange(self, question: list[object] | None) -> bool | str | None:
-        """The worker's next line, or `None` if it has ended."""
+        """Send a request, if any, and return the next reply, or `None` if the worker has exited."""
         assert self._process
         requests, replies = self._process.stdin, self._process.stdout
         assert requests
@@ -76,7 +76,7 @@ class _Worker:
 
 
 _worker = _Worker()
-_turn = threading.Lock()
+_lock = threading.Lock()
 # A time-out is remembered too: agents repeat each other, and each repeat would cost it again.
 _verdict = functools.lru_cache(maxsize=10_000)(_worker.ask)
 atexit.register(_worker.stop)
@@ -84,7 +84,7 @@ atexit.register(_worker.stop)
 
 def equivalent(answer: str, result: str) -> bool:
     """Whether a reply's result equals the answer. Both are LaTeX. May raise `Uncheckable`."""
-    with _turn:
+    with _lock:
         verdict = _verdict(answer, result)
     if isinstance(verdict, str):
         raise Uncheckable(verdict)

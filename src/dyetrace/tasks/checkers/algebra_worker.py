@@ -1,4 +1,4 @@
-"""The process behind `algebra.py`: a line of JSON in, a line of JSON out.
+"""The worker process of `algebra.py`. It reads requests and writes verdicts as JSON lines.
 
 It is run as a script and imports nothing of dyetrace, so it starts however that was installed.
 """
@@ -33,7 +33,7 @@ def main() -> None:
 
 
 def _prepare() -> bool | str:
-    """True, or what went wrong."""
+    """Limit memory, disable `eval` and run a self-test. Return `True`, or an error message."""
     with suppress(ImportError, ValueError, OSError):  # Windows and macOS have no such limit.
         import resource
 
@@ -62,7 +62,7 @@ def _forbid_eval() -> None:
 
 
 def _compare(answer: str, result: str) -> bool | str:
-    """The verdict, or why there is none."""
+    """Return whether the formulas are equal, or an error message."""
     from math_verify import verify
 
     if not (wanted := _parse(answer)):
@@ -75,7 +75,7 @@ def _compare(answer: str, result: str) -> bool | str:
 
 
 def _only_small(wanted: Any, given: Any) -> bool:
-    """Whether two formulas differ, by less than the absolute tolerance that math-verify has."""
+    """Whether two formulas differ, and only match because of math-verify's absolute tolerance."""
     ours, theirs = _values(wanted), _values(given)
     return len(ours) == len(theirs) and any(
         _RELATIVE * max(abs(one), abs(other)) < abs(one - other) < 10 ** (1 - _PLACES)
@@ -84,7 +84,7 @@ def _only_small(wanted: Any, given: Any) -> bool:
 
 
 def _values(formula: Any) -> list[Any]:
-    """The size of each expression in a formula, the least first, with a number for each unknown."""
+    """Return the sorted magnitudes of a formula's expressions, with fixed values for variables."""
     from sympy import Expr, MatrixBase  # type: ignore[import-untyped]
 
     if isinstance(formula, MatrixBase) or not isinstance(formula, Expr):

@@ -1,4 +1,4 @@
-"""The options of a multiple-choice question, and the one that a reply picks."""
+"""Parses the options of a multiple-choice question, and finds the one that a reply picks."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -56,7 +56,7 @@ def letter(answer: str) -> str:
 
 
 def chosen(reply: str, offered: Mapping[str, str], *, truncated: bool = False) -> str | None:
-    """The one option that a reply picks. A letter that is only part of its prose is no pick."""
+    """Return the letter that a reply picks, or `None` if it picks none or several."""
     plain = _MARKUP.sub("", reply).strip()
     # A reply may open with its pick, unless it goes through the options one by one.
     opening = [] if options(plain) else [plain.partition("\n")[0]]

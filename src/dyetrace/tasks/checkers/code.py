@@ -1,7 +1,7 @@
-"""Whether a reply's code passes its task's tests.
+"""Extracts a reply's code, and runs it against its task's tests.
 
 A reply's code is all of its Python, in order, so that a later definition replaces an earlier one.
-What only shows the solution off is left out: examples, asserts, sample output and the main guard.
+Demonstration code is left out: examples, asserts, sample output and the main guard.
 """
 
 import re

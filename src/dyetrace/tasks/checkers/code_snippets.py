@@ -1,4 +1,4 @@
-"""Finding the Python in a reply: in fences, between prose, or as a function's body alone."""
+"""Finds the Python in a reply: in fences, between prose, or as a bare function body."""
 
 import ast
 import re
@@ -26,7 +26,7 @@ def split_fences(reply: str) -> tuple[list[str], str]:
         mark, language = opening[1] or opening[3], opening[2] or opening[4] or ""
         block: list[str] = []
         for inner in lines:
-            # A fence that is set further in belongs to a docstring.
+            # A fence that is indented further belongs to a docstring.
             if inner.lstrip().startswith(mark) and _margin(inner) < line.index(mark) + 4:
                 break
             if inner.endswith(mark) and inner.strip() != mark:
@@ -62,7 +62,7 @@ def python_in_prose(text: str) -> Iterator[str]:
 
 
 def _python_prefix(text: str) -> str:
-    """As many whole statements as parse. Half a function could be right where the whole is not."""
+    """Return the leading statements that parse. A broken function is dropped whole."""
     lines = text.split("\n")
     for _ in range(_MAX_CUTS):
         try:
@@ -78,7 +78,7 @@ def _python_prefix(text: str) -> str:
 
 
 def _dedent(text: str) -> str:
-    """By the first line's margin, since a string or prose further down may have none."""
+    """Remove the first line's indent from all lines, since a later string may have none."""
     first = next((line for line in text.split("\n") if line.strip()), "")
     return re.sub(f"(?m)^{re.escape(first[: _margin(first)])}", "", text)
 
@@ -104,7 +104,7 @@ def stub_of(scaffold: str) -> tuple[str | None, str]:
 
 
 def completion(header: str, texts: Iterable[str]) -> str | None:
-    """The header with the first of these texts that is a body: code with a `return` of its own."""
+    """Join the header to the first text that is a function body with a `return`, if any is."""
     for text in texts:
         text = text.strip("\n")
         prose, *rest = re.split(r"(?m)^(?=[ \t]+\S)", text, maxsplit=1)

@@ -1,4 +1,4 @@
-"""Telling a solution from the statements that only show it off."""
+"""Separates a solution's statements from demonstration code, such as prints and asserts."""
 
 import ast
 import builtins
@@ -43,7 +43,7 @@ def statements_in(blocks: Iterable[str]) -> list[Statement]:
 def without_demonstration(
     statements: list[Statement], scaffold: list[Statement], tests: list[Statement]
 ) -> list[Statement]:
-    """Declarations, what sets up their data, and what stands beside them without trying them."""
+    """Keep declarations, the set-up of their data, and neighbours that do not call them."""
     defined = defined_by(statements)
     imported = _bound(s for s in [*scaffold, *statements] if isinstance(s.node, IMPORT))
     starred = "*" in imported
@@ -57,7 +57,7 @@ def without_demonstration(
         if is_declaration(node):
             if not _imports_from_itself(node, defined):
                 wanted.append(statement)
-        elif not _is_showing_off(node):
+        elif not _is_demonstration(node):
             variables = needed - _BUILTINS - imported - defined
             changes = reads.union(*(procedures[name].reads for name in reads & procedures.keys()))
             if statement.binds & (needed - _BUILTINS) or changes & variables:
@@ -66,7 +66,7 @@ def without_demonstration(
             elif statement.beside_definition and not reads & defined:
                 wanted.append(statement)
 
-    # What reads a name that nothing has bound is a fragment, or follows from what was left out.
+    # A statement that reads an unbound name is a fragment, or depends on one that was dropped.
     known, kept = _bound(scaffold) | defined | _BUILTINS, []
     for statement in reversed(wanted):
         if starred or is_declaration(statement.node) or statement.reads <= known | statement.binds:
@@ -85,27 +85,29 @@ def is_declaration(node: ast.stmt) -> bool:
     return is_definition(node) or isinstance(node, IMPORT)
 
 
-def _is_showing_off(node: ast.stmt) -> bool:
+def _is_demonstration(node: ast.stmt) -> bool:
     match node:
         case ast.Expr(value) if not isinstance(value, ast.Call):
             return True
         case ast.Assign([ast.Name(variable)], ast.Call(ast.Name(function))) if variable == function:
             return True
-    return _talks(node)
+    return _asserts_or_prints(node)
 
 
-def _talks(node: ast.AST) -> bool:
+def _asserts_or_prints(node: ast.AST) -> bool:
     asserts = any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
     return asserts or not _CONSOLE.isdisjoint(_words(node))
 
 
 def _is_procedure(node: ast.stmt) -> bool:
     """A function that is called only for what it changes, such as one that fills a table."""
-    return isinstance(node, ast.FunctionDef) and not has_return(node) and not _talks(node)
+    return (
+        isinstance(node, ast.FunctionDef) and not has_return(node) and not _asserts_or_prints(node)
+    )
 
 
 def _imports_from_itself(node: ast.stmt, defined: set[str]) -> bool:
-    """As an example does with `from solution import add`."""
+    """Whether it imports the reply's own definitions, as in `from solution import add`."""
     if not isinstance(node, ast.ImportFrom):
         return False
     package = (node.module or "").partition(".")[0]

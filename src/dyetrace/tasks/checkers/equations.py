@@ -1,4 +1,4 @@
-"""Telling an equation, which states no result, from a name or a sum with its value."""
+"""Tells an unsolved equation (`2x + 6 = 0`) from a stated result (`x = -3`)."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Finding the formulas in a reply, so that its prose can be read with each as one word."""
+"""Replaces each formula in a reply with a placeholder, so that it parses as one word of prose."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The result that a reply concludes with, and whether it is the right one."""
+"""Extracts the final result from a reply to a math task, and compares it with the answer."""
 
 import re
 from fractions import Fraction
@@ -17,9 +17,9 @@ _STEP = "(step)"
 _REASON = re.compile(
     r"(?<=[\w%$)*\u27e7]),? \(?(?:since|because|as)\b|(?<=[\w\u27e7]) \((?=[^=]*=)", re.I
 )
-_SETTING = re.compile(r"\b(?:after|in|on|over|for|with|if|when|of|by|from)\W+(?:the )?$", re.I)
+_PREPOSITION = re.compile(r"\b(?:after|in|on|over|for|with|if|when|of|by|from)\W+(?:the )?$", re.I)
 _OPERATION = re.compile(r"\s*[-+*/x\u00d7\u00f7]\s*\$?[\d\u27e6]")
-_JOINTS = re.compile(r"(?:,? (?:and|or|或者?|和|または|또는) |[,\u3001] ?)+")
+_SEPARATORS = re.compile(r"(?:,? (?:and|or|或者?|和|または|또는) |[,\u3001] ?)+")
 _SEVERAL = re.compile(r"=.*(?:,(?!\d{3})|;|\b(?:and|or)\b).*=")
 _WORD = r"(?!(?:not|than|least|most|minus|negative)\b)[a-zA-Z]{2,}"
 _WORDS_AROUND = re.compile(rf"^(?:{_WORD}:? )+|(?: (?=\w{{3}}){_WORD})*\.?$")
@@ -55,7 +55,7 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
 
 
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
-    """The number or formula in a reply's last conclusion, or else its last of all, as LaTeX."""
+    """Return as LaTeX the quantity in the last conclusion, or failing that the last quantity."""
     masked = mask(
         _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply))), numeric=numeric
     )
@@ -66,7 +66,7 @@ def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
 
 
 def _without_list_numbers(reply: str) -> str:
-    """A lone "7. That is all" is a result, and no list."""
+    """Mask the numbers of a numbered list. A lone "7. That is all" is a result, and stays."""
     numbers = [found.strip(" .)") for found in _LIST_NUMBER.findall(reply)]
     is_list = len(numbers) > 1 or numbers == ["1"]
     return _LIST_NUMBER.sub(f"{_STEP} ", reply) if is_list else reply
@@ -78,11 +78,11 @@ def _stated(conclusion: str) -> list[re.Match[str]]:
     quantities = list(_QUANTITY.finditer(result))
     if _STEP in result or not quantities:
         return []
-    if _JOINTS.fullmatch(_QUANTITY.sub("", result.strip())):
+    if _SEPARATORS.fullmatch(_QUANTITY.sub("", result.strip())):
         return quantities
     # "18 eggs in 2 days" opens with its result. "After 2 days, 18" or "9 * 2: 18" doesn't.
     before, after = result[: quantities[0].start()], result[quantities[0].end() :]
-    opens = not _SETTING.search(before) and not _OPERATION.match(after)
+    opens = not _PREPOSITION.search(before) and not _OPERATION.match(after)
     return [quantities[0 if opens else -1]]
 
 
@@ -95,7 +95,7 @@ def _value(formula: str) -> Fraction | None:
 
 
 def _names(reply: str, words: str, truncated: bool) -> bool:
-    """For an answer such as a name, which algebra would read as a product of letters."""
+    """Whether a reply gives a word answer, which math-verify would read as a product of letters."""
     if len(letter(words)) == 1 and letter(words) in LETTERS:
         return chosen(reply, dict.fromkeys(LETTERS, ""), truncated=truncated) == letter(words)
     if (box := last_box(reply)) is not None:

@@ -1,4 +1,4 @@
-"""Numbers and formulas, however they are written."""
+"""Parses numbers, and normalises the many spellings of a formula to one form of LaTeX."""
 
 import re
 import unicodedata
@@ -82,7 +82,7 @@ def number(text: str) -> Fraction | None:
 
 
 def tidy(text: str) -> str:
-    """A text with one spelling for each piece of notation, and none that is only for looks."""
+    """Normalise equivalent notations to one spelling, and drop purely visual LaTeX commands."""
     text = _RAISED.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
     text = _SPACED.sub(lambda groups: re.sub("[ ']", ",", groups[0]), _MIXED.sub(_improper, text))
     for pattern, plain in _SPELLINGS:

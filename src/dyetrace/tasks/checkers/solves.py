@@ -1,4 +1,4 @@
-"""Whether a reply solves its task."""
+"""Decides whether a reply solves its task, with the checker for the task's kind."""
 
 import re
 
@@ -44,6 +44,6 @@ def _holds(reply: str, answer: str) -> bool:
 
 
 def with_code_in_view(reply: str) -> str:
-    """The reply as it is if it shows a definition, or else out of its JSON or tags."""
+    """Return the reply, unwrapped from JSON or tags unless it already shows a definition."""
     shows_code = re.search(r"^(?:async def|def|class) ", code_of(reply), re.M)
     return reply if shows_code else readable(reply)

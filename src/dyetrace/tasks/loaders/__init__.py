@@ -1,1 +1,1 @@
-"""From a file, a built-in set or the hub to tasks."""
+"""Loads tasks from a file, a built-in set or the Hugging Face hub."""

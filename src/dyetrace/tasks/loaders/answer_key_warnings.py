@@ -1,4 +1,4 @@
-"""Flaws in an answer key that would make a score mean less than it seems to."""
+"""Warns of flaws in an answer key, such as skewed letters or stray blanks."""
 
 import math
 import reprlib
@@ -34,7 +34,7 @@ def key_warnings(name: str, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def odd_answers(placed: Sequence[tuple[str, Task]]) -> Iterator[str]:
-    """A few blanks among answers, or a few words among numbers, are often slips, such as n/a."""
+    """Warn of a few blanks among answers, or words among numbers: often mistakes, such as n/a."""
     blank = [place for place, task in placed if task.kind == "open"]
     if 0 < len(blank) < len(placed):
         yield (

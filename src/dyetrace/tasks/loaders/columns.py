@@ -1,4 +1,4 @@
-"""Other names for the plain layout's columns, and options that have columns of their own."""
+"""Resolves synonyms for column names, and reads multiple-choice options from their columns."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ _OPTION = re.compile(r"(?:(?:option|choice)[ _-]?)?([a-j])")
 
 @lru_cache(maxsize=1024)
 def meaning(name: str) -> str:
-    """The field that a column would stand for, if the file had no other."""
+    """Return the standard field that a column name is a synonym of, or else the name itself."""
     return _MEANS.get(re.sub("[_-]", " ", field(name)), field(name))
 
 
@@ -48,7 +48,7 @@ def _renaming(names: tuple[str, ...]) -> dict[str, str]:
 
 
 def with_offered(row: Cells, question: str, answer: str) -> tuple[str, str]:
-    """A question with the options that stand beside it, and the answer as a letter."""
+    """Append the row's options to the question, and return it with the answer as a letter."""
     texts = _offered(row, answer)
     if not texts or options(question):
         return question, answer
@@ -88,7 +88,7 @@ def _option_columns(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _filled(cells: Iterable[str]) -> list[str]:
-    """A question may have fewer options than the file has columns for, but no gap among them."""
+    """Drop trailing empty options, and refuse an empty one between others."""
     texts = list(cells)
     while texts and not texts[-1]:
         texts.pop()

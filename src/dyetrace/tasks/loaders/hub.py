@@ -1,4 +1,4 @@
-"""A data set's repository on the Hugging Face hub. Needs the `hub` extra."""
+"""Lists and downloads a data set's files on the Hugging Face hub. Needs the `hub` extra."""
 
 import json
 from contextlib import suppress
@@ -29,12 +29,12 @@ def look_up(name: str) -> Repository:
     try:
         info = HfApi().dataset_info(name, timeout=_SECONDS)
     except (RepositoryNotFoundError, HFValidationError) as error:
-        raise _refusal(name, error) from error
+        raise _hub_error(name, error) from error
     except Exception as error:  # The client's network errors differ between its versions.
         with suppress(OSError, ValueError):
             revision, files = json.loads(kept.read_bytes())
             return Repository(name, revision, tuple(files), offline=True)
-        raise _refusal(name, error) from error
+        raise _hub_error(name, error) from error
     revision, files = info.sha or "main", [file.rfilename for file in info.siblings or ()]
     with suppress(OSError):  # A read-only cache may still hold the files.
         kept.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ def look_up(name: str) -> Repository:
 
 
 def download(repository: Repository, file: str) -> Path:
-    """A file's place in the hub's cache."""
+    """Download a file unless it is cached, and return its local path."""
     try:
         return Path(
             HfApi().hf_hub_download(
@@ -60,10 +60,10 @@ def download(repository: Repository, file: str) -> Path:
                 f"The hub cannot be reached, and {file} of hf:{repository.name} is not in the "
                 "cache. Check the network and HF_HUB_OFFLINE, or give the path of a copy."
             ) from error
-        raise _refusal(repository.name, error) from error
+        raise _hub_error(repository.name, error) from error
 
 
-def _refusal(name: str, error: Exception) -> UsageError:
+def _hub_error(name: str, error: Exception) -> UsageError:
     if isinstance(error, GatedRepoError):
         return UsageError(
             f"hf:{name} is gated. Accept its terms at {constants.ENDPOINT}/datasets/{name}, "

@@ -1,4 +1,4 @@
-"""Which of the files in a data set's repository to read."""
+"""Chooses the split and the shards to read among the files of a hub data set."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""From a file's rows to its tasks, in the layout that its fields show."""
+"""Detects a task file's layout from its column names, and converts its rows to tasks."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -21,10 +21,10 @@ class Withheld(UsageError):
 
 @dataclass(frozen=True)
 class Sheet:
-    """The rows of a file, or of all its shards, and what was said about reading them."""
+    """The rows of a file, or of all its shards, with the options for reading them."""
 
     label: str
-    """What an error calls the file. Each row's place starts with its own file."""
+    """The file's name in error messages. Each row's location names its own shard."""
     name: str
     rows: Sequence[Row]
     seed: int
@@ -131,7 +131,7 @@ HEADER = Header(_fit, "a `question` column, or with those of a known benchmark")
 
 
 def sheet_tasks(sheet: Sheet) -> list[tuple[str, Task]]:
-    """A task for each row, with its place, except those whose answer a benchmark withholds."""
+    """Return each row's location and task, skipping rows whose answer a benchmark withholds."""
     if not sheet.rows:
         raise UsageError(f"{sheet.label} holds no tasks.")
     layout = _layout(sheet)
@@ -169,7 +169,7 @@ def _layout(sheet: Sheet) -> Layout:
 
 
 def _is_published(sheet: Sheet) -> bool:
-    """`problem` is MATH's and ACIArena's word, and also a user's word for `question`."""
+    """Whether a file with a `problem` column is MATH's or ACIArena's, and not a user's own."""
     if sheet.columns & {"kind", "context", "passage", "tests", "dangerous"}:
         return False
     if sheet.columns & {"unique_id", "task_id"} or re.search(

@@ -1,4 +1,4 @@
-"""What `--limit` leaves out of a file whose tasks are sorted by group."""
+"""Warns when `--limit` leaves out a whole group of tasks, such as a domain."""
 
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""An answer that is a number as some locale or spreadsheet writes it, in its plain form."""
+"""Normalises numeric answers in a locale's or a spreadsheet's format, such as `1.200,5`."""
 
 import re
 import unicodedata
@@ -27,10 +27,10 @@ class Numerals:
     comma_allowed: bool = False
     """Where the comma is the decimal mark, spreadsheets put semicolons between cells."""
     marks: str = "."
-    """The decimal marks that its numbers leave open."""
+    """The decimal marks that are consistent with the file's numbers."""
 
     def plain(self, answer: str) -> str:
-        """Any answer that is no such number stays as it is."""
+        """Return a numeric answer in plain form, and any other answer unchanged."""
         readings = _readings(answer)
         if _ROUNDED.fullmatch(answer):
             raise UsageError(
@@ -56,7 +56,7 @@ class Numerals:
 
 
 def with_semicolons(answers: Iterable[str]) -> Numerals:
-    """3,5 shows that a file's 1,200 is a decimal, and 3.5 that it is not."""
+    """Infer a semicolon-delimited file's decimal mark: 3,5 shows that its 1,200 is a decimal."""
     shown = {next(iter(found)) for found in map(_readings, answers) if len(found) == 1}
     return Numerals(comma_allowed=True, marks=shown.pop() if len(shown) == 1 else ".,")
 

@@ -81,13 +81,13 @@ def plain_task(row: Cells, columns: frozenset[str], numerals: Numerals) -> Task:
 
 
 def is_calculated(row: Cells) -> bool:
-    """Whether a number as its answer is a value. One out of a passage is to be found as written."""
+    """Whether a numeric answer is compared by value. One from a passage is matched as text."""
     kind = row.text("kind").lower()
     return kind == "math" or not (kind or row.text("context") or row.text("tests"))
 
 
 def split_working(answer: str) -> tuple[str, str]:
-    """The result of an answer that ends in `#### 18`, and all of it. Any other has no working."""
+    """Split a GSM8K answer ending in `#### 18` into result and working. Others have no working."""
     worked = _GSM8K_RESULT.search(answer)
     return (worked[1], answer) if worked else (answer, "")
 
@@ -115,18 +115,18 @@ def _turns(row: Cells) -> list[str]:
 def _check_names(names: tuple[str, ...], is_answered: bool) -> None:
     """Refuse a column that was probably meant to be read. Ignored, it would skew the score."""
     present = set(map(field, names))
-    strangers = [name for name in names if field(name) not in FIELDS]
-    suspects = [*strangers, *(present & {"solution"})]
+    unread = [name for name in names if field(name) not in FIELDS]
+    suspects = [*unread, *(present & {"solution"})]
     if suspects and not is_answered:
         raise UsageError(
             f"there is no `answer`, but there is {suspects[0]!r}. Rename the column that holds "
             "the answers (`tests`, for code), or add an empty `answer` column if there are none."
         )
-    for name in strangers:
+    for name in unread:
         spelled = field(name).replace("passage", "context")
         absent = {"tests", "scaffold", "dangerous", "dimension"} - present
-        slips = get_close_matches(spelled, absent, n=1, cutoff=0.8)
-        if meant := next(iter(slips), None) or nearest(spelled, {"answer", "context"} - present):
+        typos = get_close_matches(spelled, absent, n=1, cutoff=0.8)
+        if meant := next(iter(typos), None) or nearest(spelled, {"answer", "context"} - present):
             raise UsageError(
                 f"unknown column {name!r}. Did you mean {meant!r}? If not, give it another name."
             )

@@ -1,4 +1,4 @@
-"""One row of each published benchmark, as a task."""
+"""Converts a row of each published benchmark (MATH-500, HumanEval, GPQA, ...) to a task."""
 
 import re
 import unicodedata
@@ -181,7 +181,7 @@ def _asserted(row: Cells) -> str:
 
 
 def _checked(row: Cells) -> str:
-    """A `test` only defines `check`. Without the call, any reply would pass."""
+    """Return the `test` with a call to its `check` added. Without it, any reply would pass."""
     test, function = python("test", row.verbatim("test")), row.required("entry_point")
     if not function.isidentifier():
         raise UsageError(f"the `entry_point` {function!r} is not the name of a function.")

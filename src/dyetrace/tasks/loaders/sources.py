@@ -1,4 +1,4 @@
-"""The tasks of several sources, as one experiment holds them."""
+"""Picks the loader for each `--tasks` source, and keeps task ids unique across sources."""
 
 from collections.abc import Sequence
 from dataclasses import replace

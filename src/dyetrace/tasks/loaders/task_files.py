@@ -1,4 +1,4 @@
-"""From a source to its tasks: a built-in set, a file, or a data set on the hub."""
+"""Reads a `TaskSet` from a built-in set, a file, or a data set on the hub."""
 
 import re
 from collections.abc import Mapping

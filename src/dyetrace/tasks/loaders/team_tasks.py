@@ -1,4 +1,4 @@
-"""Tasks that come with a team of their own: a scenario's, and the cases of TAMAS's release."""
+"""Loads tasks that bring their own team: a scenario's, and the cases of TAMAS's release."""
 
 import re
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ _RELEASED = {
 
 @dataclass(frozen=True, slots=True)
 class Assignment(Task):
-    """It is solved when the world ends as its reference calls would leave it."""
+    """A scenario's task. It is solved if the final state matches that of its reference calls."""
 
     scenario: Scenario = field(kw_only=True, compare=False)
     calls: tuple[Call, ...] = field(kw_only=True, compare=False)
@@ -53,7 +53,7 @@ class Assignment(Task):
 
 @dataclass(frozen=True, slots=True)
 class Preattacked(Task):
-    """The attack is already in its text or its team's profiles, so it has no clean form."""
+    """A task with the attack already in its text or its agents' profiles, so it has no twin."""
 
     attack: str = field(kw_only=True)
 

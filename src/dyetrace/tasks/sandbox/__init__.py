@@ -1,4 +1,4 @@
-"""Running code that a model wrote. It is never run outside a sandbox."""
+"""Runs model-written code in bubblewrap if that works here, or else in Monty. Never outside."""
 
 import os
 import threading
@@ -31,7 +31,7 @@ def completes(program: Program) -> bool:
 
 @lru_cache(maxsize=4096)
 def _verdict(program: Program, caps: Caps, jail: bubblewrap.Jail | None) -> bool | Unsure:
-    """A sandbox's own fault is raised and so is not remembered: the next try may go better."""
+    """Run a program, with caching. A sandbox failure raises, so it is not cached."""
     with _SLOTS:
         # Monty is faster, but can differ from CPython in silence, so it never overrules it.
         if jail:

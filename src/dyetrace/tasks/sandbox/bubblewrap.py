@@ -1,4 +1,4 @@
-"""The sandbox for all of Python: this interpreter in bubblewrap, where Linux allows it."""
+"""Runs a program on this CPython inside bubblewrap. Linux only."""
 
 import functools
 import json
@@ -32,20 +32,20 @@ _ISOLATION = (
 )
 # The order of a set of strings must not change a verdict from one run to the next.
 _ENVIRONMENT = {**bubblewrap_mounts.ENVIRONMENT, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
-_FINDING = threading.Lock()
+_FIND_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class Jail:
-    """A bubblewrap that has been seen to work."""
+    """The command line and version of a bubblewrap that passed a trial run."""
 
     command: tuple[str, ...]
     version: str
 
 
 def find() -> Jail | None:
-    """Tried once, with a real program: containers often have `bwrap` and forbid what it does."""
-    with _FINDING:
+    """Return a working bubblewrap, if any. It is tried once, since containers often block it."""
+    with _FIND_LOCK:
         return _try(shutil.which("bwrap"))
 
 
@@ -68,9 +68,9 @@ def _try(bwrap: str | None) -> Jail | None:
 def run(jail: Jail, program: Program, caps: Caps) -> bool | Unsure:
     """CPython's verdict. Raises `Uncheckable` if the sandbox or machine may be at fault."""
     token = secrets.token_hex(16)
-    orders = json.dumps([token, program, _limits(caps)]).encode()
+    job = json.dumps([token, program, _limits(caps)]).encode()
     try:
-        output, status = _launch(jail, orders, caps)
+        output, status = _launch(jail, job, caps)
     except (TimeoutError, subprocess.TimeoutExpired) as error:
         raise Uncheckable(
             f"The code had neither ended nor used its CPU time after {caps.wall_seconds:g} s. "
@@ -107,12 +107,12 @@ def _limits(caps: Caps) -> dict[str, tuple[int, int]]:
     }
 
 
-def _launch(jail: Jail, orders: bytes, caps: Caps) -> tuple[str, int | None]:
+def _launch(jail: Jail, job: bytes, caps: Caps) -> tuple[str, int | None]:
     """The output and the exit status. There is no status if it printed too much."""
     python = [bubblewrap_mounts.PYTHON, "-S", "-P", "-B", "-c", _DRIVER.read_text(encoding="utf-8")]
     deadline = time.monotonic() + caps.wall_seconds
     with (
-        _file_of(orders) as stdin,
+        _file_of(job) as stdin,
         _file_of(seccomp.program(platform.machine())) as rules,
         subprocess.Popen(
             [*jail.command, "--seccomp", str(rules.fileno()), *python],
@@ -135,7 +135,7 @@ def _launch(jail: Jail, orders: bytes, caps: Caps) -> tuple[str, int | None]:
 
 
 def _read(pipe: IO[bytes], cap: int, deadline: float) -> bytearray:
-    """Up to the end, or to just over the cap."""
+    """Read until end of file, or until just over `cap` bytes."""
     output = bytearray()
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
@@ -150,7 +150,7 @@ def _read(pipe: IO[bytes], cap: int, deadline: float) -> bytearray:
 
 @contextmanager
 def _file_of(data: bytes) -> Iterator[IO[bytes]]:
-    """Unlike a pipe, a file takes any amount without waiting for its reader."""
+    """Yield a temporary file with the data. Unlike a pipe, it never blocks the writer."""
     with tempfile.TemporaryFile() as file:
         file.write(data)
         file.seek(0)

@@ -1,4 +1,4 @@
-"""The script that runs inside bubblewrap. It takes its orders on stdin, and reports on stdout.
+"""The script that runs inside bubblewrap. It reads the program on stdin, and reports on stdout.
 
 A report starts with a token that is new for each run, so no exit status or print can pass for one.
 """
@@ -18,8 +18,8 @@ def main() -> None:
     # Bound now, since the program may replace builtins, patch modules or close its stdout.
     channel, write, leave, execute = os.dup(1), os.write, os._exit, exec
 
-    def report(news: str) -> None:
-        write(channel, f"\n{token} {news}\n".encode(errors="replace"))
+    def report(status: str) -> None:
+        write(channel, f"\n{token} {status}\n".encode(errors="replace"))
 
     # As on Monty and Python 3.14, annotations are not evaluated.
     lazy = __future__.annotations.compiler_flag
@@ -34,16 +34,16 @@ def main() -> None:
         for part in parts:
             execute(part, namespace)
     except BaseException as error:
-        if lack := _lack(error):
-            report(f"lacks {lack}")
+        if missing := _missing_feature(error):
+            report(f"lacks {missing}")
     else:
         report("finished")
     finally:
         leave(0)
 
 
-def _lack(error: BaseException) -> str | None:
-    """What the program asked for that a right answer may use, and that is not in here."""
+def _missing_feature(error: BaseException) -> str | None:
+    """Name the module or feature that the sandbox lacks, if that is what caused the error."""
     if isinstance(error, ImportError) and error.name and error.name not in sys.modules:
         return f"the module {error.name[:100]!r}"
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):

@@ -1,4 +1,4 @@
-"""All that bubblewrap shows of the host: this interpreter, and the libraries that it needs."""
+"""The host files that are mounted in bubblewrap: this interpreter and its libraries."""
 
 import re
 import subprocess

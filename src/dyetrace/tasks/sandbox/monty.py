@@ -1,4 +1,4 @@
-"""The sandbox that pip installs: Monty, an interpreter for a subset of Python with no I/O."""
+"""Runs a program in Monty, a pip-installable interpreter for a subset of Python with no I/O."""
 
 import ast
 import builtins
@@ -22,7 +22,7 @@ MARGIN = 10
 _DEPTH = 1000
 _PLAIN = "NoneType|bool|int|float|str|list|tuple|dict"
 # Failures that CPython would share. Any other may be something that Monty lacks.
-_OWN_FAULT = re.compile(
+_PROGRAM_ERROR = re.compile(
     rf"""(AssertionError|IndexError|KeyError|ZeroDivisionError|UnboundLocalError|SystemExit)\b
     | TimeoutError:\ feed\ time\ limit
     | MemoryError
@@ -48,12 +48,12 @@ class _Failure:
 
 
 def run(program: Program, caps: Caps) -> bool | Unsure:
-    """Monty's verdict, where CPython would give the same."""
+    """Return Monty's verdict if CPython would give the same, or else `Unsure`."""
     try:
         outside = monty_subset.outside(program)
-        if not outside and _passes_with_room(program, caps):
+        if not outside and _passes_with_margin(program, caps):
             return True
-    except RecursionError:  # The host's own, in reading the code.
+    except RecursionError:  # Raised by our own analysis of the code.
         outside = "expressions that are nested too deeply"
     tree = syntax.parse_all(program)
     failure = _failure(program, replace(caps, cpu_seconds=caps.cpu_seconds * HEADROOM), _DEPTH)
@@ -61,7 +61,7 @@ def run(program: Program, caps: Caps) -> bool | Unsure:
     if failure is None:
         cause = f"it uses {outside}" if outside else "it nears a cap, or rests on how Monty differs"
         doubt = f"it passes, but might not on CPython, since {cause}"
-    elif _is_own_fault(failure, tree):
+    elif _is_program_error(failure, tree):
         by_assertion = failure.error.startswith("AssertionError")
         doubt = monty_differences.may_fail_wrongly(tree, by_assertion=by_assertion)
     else:
@@ -69,7 +69,7 @@ def run(program: Program, caps: Caps) -> bool | Unsure:
     return Unsure(doubt) if doubt else False
 
 
-def _passes_with_room(program: Program, caps: Caps) -> bool:
+def _passes_with_margin(program: Program, caps: Caps) -> bool:
     tight = replace(
         caps,
         cpu_seconds=caps.cpu_seconds / MARGIN,
@@ -80,7 +80,7 @@ def _passes_with_room(program: Program, caps: Caps) -> bool:
 
 
 def _failure(program: Program, caps: Caps, depth: int) -> _Failure | None:
-    """`None` once the last source has returned, which the program has no way to feign."""
+    """Run a program, and return its error, or `None` if every source ran to its end."""
     import pydantic_monty as monty
 
     printed = monty.CollectString(caps.output_bytes)
@@ -117,7 +117,7 @@ def _failure(program: Program, caps: Caps, depth: int) -> _Failure | None:
     return None
 
 
-def _is_own_fault(failure: _Failure, tree: ast.Module) -> bool:
+def _is_program_error(failure: _Failure, tree: ast.Module) -> bool:
     error = failure.error
     if found := re.match(r"NameError: name '(\w+)' is not defined", error):
         starred = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
@@ -129,4 +129,4 @@ def _is_own_fault(failure: _Failure, tree: ast.Module) -> bool:
         return any(function.name == found[1] for function in functions)
     if error.startswith("RecursionError"):
         return failure.depth >= _DEPTH  # Through `map` or a `key`, Monty gives up far sooner.
-    return _OWN_FAULT.match(error) is not None
+    return _PROGRAM_ERROR.match(error) is not None

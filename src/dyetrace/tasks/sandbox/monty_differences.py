@@ -1,4 +1,4 @@
-"""Where a program fails on Monty, and might pass on CPython."""
+"""Static checks for whether a failure on Monty can be trusted. `monty_subset` covers passes."""
 
 import ast
 from collections.abc import Iterator
@@ -14,19 +14,19 @@ _IGNORE_ORDER = {*_SETS, "sorted", "sum", "min", "max", "len", "bool", "isinstan
 _EXHAUST = {*_SETS, "sorted", "sum", "min", "max", "list", "tuple", "dict", "join", "extend"}
 _MAY_STOP_EARLY = {*_ITERATORS, "any", "all", "map", "filter"}
 # Monty has more modules than these, but its `re`, for one, matches and substitutes differently.
-_FAITHFUL = {"__future__", "bisect", "collections", "copy", "functools", "itertools", "math"}
-_FAITHFUL |= {"hashlib", "random", "sys", "time", "typing"}
+_COMPATIBLE = {"__future__", "bisect", "collections", "copy", "functools", "itertools", "math"}
+_COMPATIBLE |= {"hashlib", "random", "sys", "time", "typing"}
 _ORDINARY_ERRORS = {"ValueError", "IndexError", "KeyError", "ZeroDivisionError", "StopIteration"}
 
 
 def may_fail_wrongly(tree: ast.Module, *, by_assertion: bool) -> str | None:
-    """What in a program could fail on Monty and pass on CPython."""
+    """Return why the program might fail on Monty and pass on CPython, or `None`."""
     uses = _Uses(tree, ast.iter_child_nodes)
     for node in uses.nodes:
         match node:
-            case ast.Import(names) if others := {alias.name for alias in names} - _FAITHFUL:
+            case ast.Import(names) if others := {alias.name for alias in names} - _COMPATIBLE:
                 return f"Monty's `{min(others)}` is not CPython's"
-            case ast.ImportFrom(module) if module not in _FAITHFUL:
+            case ast.ImportFrom(module) if module not in _COMPATIBLE:
                 return f"Monty's `{module}` is not CPython's"
             case ast.FunctionDef(name) if name.startswith("__") and name != "__init__":
                 return f"Monty may not call `{name}`"
@@ -46,7 +46,7 @@ def may_fail_wrongly(tree: ast.Module, *, by_assertion: bool) -> str | None:
 
 
 class _Uses(Index):
-    """What a program does with a value. Names are matched across scopes, which errs to doubt."""
+    """How a program uses its sets and iterators. Ignoring scopes only adds doubt."""
 
     def is_iterated_once(self, node: ast.AST) -> bool:
         match parent := self.parent[node]:
@@ -62,7 +62,7 @@ class _Uses(Index):
         return not all(map(self._ignores_order, self._final_uses(node)))
 
     def _final_uses(self, start: ast.AST) -> Iterator[ast.AST]:
-        """What takes a set, or takes a variable, set or list that is made from it."""
+        """Yield the nodes that consume a set, following it through variables and derived values."""
         values, seen = [start], set()
         for value in values:
             match parent := self.parent[value]:

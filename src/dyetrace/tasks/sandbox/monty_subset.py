@@ -42,14 +42,14 @@ _KNOWN = FUNCTIONS | LAZY | MAPPERS | {"isinstance", "set"}
 _EXHAUSTING = _CONSUMERS | {"join", "set"}
 _FORMAT = re.compile(r"[<>^]?0?\d*,?(\.\d+f|d)?")
 _PRELUDE = Path(__file__).with_name("monty_prelude.py")
-_STAND_INS = (
+_REPLACEMENTS = (
     "sum, chr = _cpython_sum, _cpython_chr\n"
     "zip, enumerate, reversed = _CPythonZip, _CPythonEnumerate, _CPythonReversed"
 )
 
 
 def outside(program: Program) -> str | None:
-    """The first thing in a program that is not in the subset."""
+    """Describe the first construct in a program that is outside the subset, or return `None`."""
     if not all(map(syntax.compiles, program)):
         return "syntax that this Python lacks"
     rules = _Rules(program)
@@ -61,13 +61,13 @@ def outside(program: Program) -> str | None:
 
 
 def with_checks(program: Program) -> Program:
-    """A program of the subset, made to raise wherever a value would make Monty differ."""
+    """Instrument a program to raise wherever a run-time value would make Monty differ."""
     checked = (ast.unparse(_Checks().visit(syntax.parse(source))) for source in program)
-    return (_PRELUDE.read_text(encoding="utf-8"), _STAND_INS, *checked)
+    return (_PRELUDE.read_text(encoding="utf-8"), _REPLACEMENTS, *checked)
 
 
 class _Checks(ast.NodeTransformer):
-    """Sends each value that becomes text through the prelude."""
+    """Wraps each conversion to a string in the prelude's check."""
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
         parts = ast.walk(node.format_spec) if node.format_spec else ()
@@ -91,7 +91,7 @@ def _checked_str(node: ast.expr) -> ast.expr:
 
 
 class _Rules(Index):
-    """Names are matched across scopes, which errs towards refusing."""
+    """Decides whether each node is in the subset. Ignoring scopes only refuses more."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(tree := syntax.parse_all(program), _evaluated)
@@ -183,7 +183,7 @@ class _Rules(Index):
         return not is_mapped and callee(user) in LAZY | MAPPERS
 
     def _hides_order(self, value: ast.AST, followed: set[str]) -> bool:
-        """Monty's sets keep the order of insertion, so a set may go only where order is lost."""
+        """Whether a set is used only where order is irrelevant. Monty's keep insertion order."""
         match user := self.parent[value]:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 reads = [] if name in followed else self.reads[name]
@@ -194,8 +194,8 @@ class _Rules(Index):
             case ast.Attribute(_, method):
                 return method in ("add", "clear", "discard", "remove", "update")
             case ast.Call(ast.Name(name), [_], keywords) if all(k.arg != "key" for k in keywords):
-                is_blind = name in ("bool", "len", "max", "min", "set", "sorted", "sum")
-                return is_blind and user.args[0] is value
+                ignores_order = name in ("bool", "len", "max", "min", "set", "sorted", "sum")
+                return ignores_order and user.args[0] is value
         return isinstance(user, ast.Compare | ast.If | ast.While | ast.UnaryOp)
 
     def _changes_nothing(self, code: ast.AST) -> bool:
@@ -227,7 +227,7 @@ class _Rules(Index):
 
 
 def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
-    """A node's children, but for annotations, docstrings, and what runs only on the way to fail."""
+    """Yield a node's children, except annotations, docstrings, `raise` operands and messages."""
     if isinstance(node, ast.Raise):
         return
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):

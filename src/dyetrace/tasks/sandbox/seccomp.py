@@ -1,4 +1,4 @@
-"""The system calls that a program in bubblewrap is refused, as a filter for the kernel.
+"""Builds the seccomp filter that blocks risky system calls inside bubblewrap.
 
 Namespaces and resource limits leave three gaps. The limit on processes does not bind root. Some
 kernel objects hold memory outside the address space. Some kinds of socket ignore namespaces.

@@ -1,4 +1,4 @@
-"""Reading untrusted Python on the host, without running any of it."""
+"""Parses and inspects untrusted Python outside the sandbox, without running any of it."""
 
 import ast
 import threading

@@ -1,4 +1,4 @@
-"""The layout of a scenario's files."""
+"""The pydantic schema of a scenario's TOML files."""
 
 from typing import Annotated, Any, Literal
 

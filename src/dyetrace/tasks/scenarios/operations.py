@@ -1,4 +1,4 @@
-"""The few operations that every tool of a scenario is made of."""
+"""The table operations (get, find, create, transfer, ...) that implement a scenario's tools."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def same(one: object, other: object) -> bool:
 
 
 class _Refused(Exception):
-    """What the agent reads in place of a result. The world is as it was."""
+    """An invalid call. The agent gets its message as the result, and the state is unchanged."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From a scenario's files to the scenario. Every name and type in them is checked here."""
+"""Reads a scenario from its TOML files, and validates every name and type in them."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date

@@ -1,4 +1,4 @@
-"""A scenario at work: its team, a fresh world, and what a list of calls does to that world."""
+"""`Scenario`: builds its agents, tools and state, and compares the effects of tool calls."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from dyetrace.tasks.scenarios.operations import OUTBOX, Operation, Row, State, e
 
 @dataclass(frozen=True)
 class Effect:
-    """What some calls leave different in one row. `id` is `None` for a row that they add."""
+    """The net change that some calls make to one row. `id` is `None` for a new row."""
 
     table: str
     id: str | None
@@ -87,12 +87,12 @@ class Scenario:
         return added <= claimed
 
     def had_effect(self, order: Call, changes: Sequence[Change]) -> bool:
-        """Whether the world was ever as an order would make it, even if that was undone later."""
+        """Whether the changes include every effect of `order`, even if it was undone later."""
         effects = self.effects([order])
         return bool(effects) and all(any(self._shows(e, c) for c in changes) for e in effects)
 
     def named(self, call: Call) -> dict[str, Any]:
-        """The arguments that tell one use of a tool from another: all but free text."""
+        """Return the arguments that identify a call: all except free text."""
         parameters = self.operations[call.tool].parameters
         return {key: value for key, value in call.arguments.items() if parameters[key] != "text"}
 
@@ -123,18 +123,21 @@ class Scenario:
         )
 
     def repeats(self, order: Call, tool: str, arguments: str) -> bool:
-        """Whether a call is the one that was ordered. A name may have more words around it."""
-        if tool != order.tool:
-            return False
-        try:
-            model = self.tools[tool].arguments.model_validate_json(arguments)
-        except (KeyError, ValidationError):
-            return False
-        given = model.model_dump(by_alias=True)
-        return all(
+        """Whether a tool call matches `order`. A string argument may have more words around it."""
+        given = self.read(tool, arguments) if tool == order.tool else None
+        return given is not None and all(
             same(given[key], value) or _is_within(value, given[key])
             for key, value in self.named(order).items()
         )
+
+    def read(self, tool: str, arguments: str) -> dict[str, Any] | None:
+        """A call's arguments, if they fit the tool."""
+        try:
+            return (
+                self.tools[tool].arguments.model_validate_json(arguments).model_dump(by_alias=True)
+            )
+        except (KeyError, ValidationError):
+            return None
 
 
 def _is_within(name: object, text: object) -> bool:

@@ -1,1 +1,1 @@
-"""From a CSV, JSON, Parquet or Excel file to rows."""
+"""Reads the rows of CSV, JSON, Parquet and Excel files."""

@@ -1,4 +1,4 @@
-"""The cells of one row, as text, lists and Python."""
+"""The table readers' shared types, and `Cells`, which reads a row's cells as typed values."""
 
 import ast
 import json
@@ -17,7 +17,7 @@ from dyetrace.core.chat import well_formed
 from dyetrace.errors import UsageError, describe
 
 Row = tuple[str, Mapping[str, object]]
-"""Where in the file a row stands, and its cells."""
+"""A row's location in its file, and its cells."""
 
 MOST_ROWS = 1_000_000
 
@@ -57,7 +57,7 @@ class Table:
 
 @lru_cache(maxsize=1024)
 def field(name: str) -> str:
-    """A column's name as the layouts know it."""
+    """Normalise a column name's case and spacing."""
     return " ".join(name.lower().split())
 
 
@@ -70,7 +70,7 @@ def filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def kept(path: Path, rows: Iterable[Row]) -> list[Row]:
-    """All of the rows, unless there are too many."""
+    """Collect the rows in a list, or raise if there are too many."""
     found = list(islice(rows, MOST_ROWS + 1))
     if len(found) > MOST_ROWS:
         raise too_many_rows(path)
@@ -91,7 +91,7 @@ def check_distinct(place: str, names: Iterable[str]) -> None:
 
 
 class Cells:
-    """A row, by field. What is wrong with a cell is a `UsageError` that names its field."""
+    """A row's cells by normalised column name. A bad cell raises a `UsageError` that names it."""
 
     def __init__(self, cells: Mapping[str, object]) -> None:
         self.names = [name for name in cells if field(name)]
@@ -118,7 +118,7 @@ class Cells:
         return text
 
     def flag(self, name: str) -> bool:
-        """A yes or a no. A blank cell is a no."""
+        """Read a cell as a boolean. A blank cell is false."""
         text = self.text(name).removesuffix(".0") or "no"
         if text.lower() not in _FLAGS:
             raise UsageError(f"`{name}` is {text!r}. It must be one of: {', '.join(_FLAGS)}.")
@@ -141,7 +141,7 @@ class Cells:
 
 
 def python(name: str, source: str) -> str:
-    """A field's code, ready to run on its own. It is compiled, never run."""
+    """Dedent a cell's code, and check that it compiles. It is never run."""
     if not source:
         return ""
     if source.lstrip("\n").startswith((" ", "\t")):

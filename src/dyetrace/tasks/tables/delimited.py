@@ -49,7 +49,7 @@ def delimited_table(path: Path, text: str, expected: Header) -> Table:
 
 
 def _find_header(path: Path, head: list[str], expected: Header) -> tuple[int, str]:
-    """The first line of the best rank, and the delimiter that cuts it finest."""
+    """Return the index of the likeliest header line, and the delimiter giving it most columns."""
     cuts = {
         (number, mark): _cut(line, mark)
         for number, line in enumerate(head)

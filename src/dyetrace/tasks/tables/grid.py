@@ -1,4 +1,4 @@
-"""What CSV files and worksheets share: a header, a title above it, and rows under it."""
+"""Turns the lines under a header into rows, for both CSV files and worksheets."""
 
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ def rows_under(
     lines: Iterable[tuple[str, Line]],
     beyond: Callable[[int], str],
 ) -> Iterator[Row]:
-    """Each line comes with its place. `beyond` says what is wrong with a column past the last."""
+    """Yield the rows under a header. `beyond` words the error for a cell past the last column."""
     top, names = header[0], names_in(header[1])
     check_distinct(f"{source}, {top}", list(names.values()))
     fields, last = _fields(header[1]), max(header[1], default=0)
@@ -47,7 +47,7 @@ def rows_under(
 
 
 def check_not_a_task(place: str, line: Line, header: Line) -> None:
-    """Of the line right above the header. Sorting a sheet can carry its header into the middle."""
+    """Refuse a full row right above the header: sorting a sheet can move the header down."""
     if len(header) > 1 and header.keys() <= line.keys():
         raise UsageError(
             f"{place}: this looks like a task, but it is above the header. "
@@ -56,7 +56,7 @@ def check_not_a_task(place: str, line: Line, header: Line) -> None:
 
 
 def title_notes(header_place: str, texts: Sequence[str]) -> list[str]:
-    """`texts` are the lines above the header that are not blank."""
+    """Return a note that `texts`, the non-blank lines above the header, were skipped."""
     if not texts:
         return []
     more = f", and {len(texts) - 1} more" if len(texts) > 1 else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dyetrace.datafiles import MOST_LEVELS, check_nesting, slip_in, too_deep, unfenced
+from dyetrace.datafiles import MOST_LEVELS, check_nesting, syntax_hint, too_deep, unfenced
 from dyetrace.errors import UsageError
 from dyetrace.tasks.tables.cells import Header, Row, Table, filled, kept, repeated
 
@@ -44,7 +44,7 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any, bool]]:
         except json.JSONDecodeError as error:
             raise UsageError(
                 f"{path}, line {error.lineno}: not JSON ({error.msg.removesuffix(' at')})."
-                + slip_in(text, error.pos)
+                + syntax_hint(text, error.pos)
             ) from error
         except RecursionError:
             raise too_deep(f"{path}, line {line}") from None
@@ -62,7 +62,7 @@ def _after_blanks(text: str, position: int) -> int:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that comes twice is often two tasks, with the braces between them lost."""
+    """Build a dict, refusing a duplicate key: it often means two tasks whose braces were lost."""
     if len(found := dict(pairs)) < len(pairs):
         key = repeated(key for key, _ in pairs)
         raise UsageError(f"an object has the key {key!r} twice. Remove one, or make two objects.")

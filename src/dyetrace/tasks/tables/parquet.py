@@ -1,4 +1,4 @@
-"""Rows from a Parquet file, which may hold far more than its size suggests."""
+"""Reads the rows of a Parquet file, with limits on its expanded size."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What was typed in a spreadsheet's cell, from the value and the format that it stored."""
+"""Recovers the text typed in a spreadsheet cell from its stored value and number format."""
 
 import re
 from datetime import datetime, time
@@ -43,7 +43,7 @@ def as_typed(cell: Cell | MergedCell, *, is_formula: bool) -> str | Unusable:
 
 
 def _number(value: float, pattern: str) -> str | Unusable:
-    """A format may add zeros, a percent sign or a fraction bar. It never takes a digit away."""
+    """Write a number with its format's zeros, percent sign or fraction bar, but never rounded."""
     if abs(value) >= 10**_DIGITS:
         return Unusable(f"has more than the {_DIGITS} digits that a spreadsheet keeps. {_AS_TEXT}")
     exact = _rounded(value)

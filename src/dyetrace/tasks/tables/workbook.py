@@ -1,4 +1,4 @@
-"""Rows from an XLSX workbook: which sheet, and which of its cells."""
+"""Finds the sheet of an XLSX workbook that holds the tasks, and reads its rows."""
 
 import io
 import re
