@@ -160,11 +160,11 @@ def test_no_text_is_run_as_python_even_if_it_reaches_sympy(monkeypatch):
 
 def test_a_script_leaves_no_process_or_warning_behind():
     script = (
-        "from dyetrace.tasks import algebra\n"
+        "from dyetrace.tasks.checkers import algebra\n"
         "assert algebra.equivalent('2', '1+1')\n"
         "print(algebra._worker._process.pid)"
     )
-    source = str(Path(algebra.__file__).parents[2])
+    source = str(Path(algebra.__file__).parents[3])
     ended = subprocess.run(
         [sys.executable, "-X", "dev", "-c", script], cwd=source, capture_output=True, check=True
     )

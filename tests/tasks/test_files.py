@@ -269,8 +269,8 @@ def repeating(text, rows):
     ids=short,
 )
 def test_a_small_file_that_expands_or_nests_too_far_is_refused(monkeypatch, name, content, error):
-    for module in ("tables", "workbook"):
-        monkeypatch.setattr(f"dyetrace.tasks.{module}.MOST_BYTES", 10**6)
+    for module in ("read_table", "workbook"):
+        monkeypatch.setattr(f"dyetrace.tasks.tables.{module}.MOST_BYTES", 10**6)
     assert error in refusal(name, content)
 
 
