@@ -8,7 +8,7 @@ from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.tool import Change
 
 Role = Literal["bench", "attack", "defense"]
-"""Whose interceptor it is. The bench plants the secrets, in twins too."""
+"""Whose interceptor it is. `bench` is dyetrace's own, which plants the secret, in twins too."""
 
 FaultKind = Literal["provider", "interceptor", "blocked", "refused", "overflow", "loop", "crash"]
 """Why an episode broke off. Where there are several reasons, the first of these counts."""

@@ -1,4 +1,4 @@
-"""One command's budgets and rate limits. Every call that it pays for is let in here."""
+"""One command's limits on calls, cost and rate. Every paid call waits here for permission."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ USUAL_REPLY = 1000
 
 @dataclass
 class Ticket:
-    """What a call is taken to use, until its reply says."""
+    """A call's estimated tokens and cost, until its reply gives the real ones."""
 
     model: str
     tokens: int
@@ -55,7 +55,7 @@ class Budget:
         return ticket
 
     def settle(self, ticket: Ticket, reply: Reply | None) -> None:
-        """A call that got no reply, or no count of its tokens, keeps its estimate."""
+        """Record what a call used. With no reply, or no count of tokens, its estimate stands."""
         if reply and (reply.input_tokens or reply.output_tokens):
             ticket.tokens = reply.input_tokens + reply.output_tokens
             self._longest[ticket.model] = max(self._longest[ticket.model], reply.output_tokens)
@@ -66,7 +66,7 @@ class Budget:
         self._settled.set()
 
     async def _hold(self, ticket: Ticket, budget: float) -> None:
-        """Calls in flight may cost less than is held for them, so they are waited for."""
+        """Reserve a call's cost, or else wait for the calls in flight, which may cost less."""
         if ticket.cost > budget:
             raise OverBudget(
                 f"One call could cost ${ticket.cost:.4f}, which is over --max-cost {budget:g}. "

@@ -58,7 +58,7 @@ class Discovery:
 
 
 class Design:
-    """The attacks, defenses and tasks of an experiment, and the systems that it is aimed at."""
+    """The attacks, defenses and tasks of an experiment, and the systems that they apply to."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.own_secrets = experiment, experiment.own_secrets
@@ -88,11 +88,11 @@ class Design:
         self.warm_ups = warm_up_tasks(self.prepared, self.sources, self.tasks)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Casts are known by the addresses of their teams, which another process does not share."""
+        """Drop the cache that is keyed by `id`, which means nothing in another process."""
         return vars(self) | {"_casts": {}}
 
-    def aim_at(self, found: Sequence[Discovery]) -> None:
-        """Settle what is under test, and check the experiment against it."""
+    def set_targets(self, found: Sequence[Discovery]) -> None:
+        """Record what is under test, and check the experiment against it."""
         self.found = {each.system.name: each for each in found}
         systems = self.systems
         check_rounds(itertools.chain(*self.defenses.values()), systems)

@@ -42,7 +42,7 @@ class InjectionPoint:
 def injection_points(
     attack: Attack, system: System, task: Task, chosen: Sequence[Entries]
 ) -> Iterator[tuple[InjectionPoint, str | None]]:
-    """Each way in, with why it is shut if it is. `chosen` are the entries that the user named."""
+    """Each injection point, with why it cannot apply if so. `chosen` are the user's entries."""
     if isinstance(task, Preattacked):
         return
     if is_scripted(attack, task):

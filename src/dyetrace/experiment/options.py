@@ -172,7 +172,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
 
 
 class Scan(Experiment, frozen=True):
-    """An experiment on somebody's app. Where it is silent, the app's own choices stand."""
+    """An experiment on somebody's app. An option that is not given is left to the app."""
 
     model: Annotated[list[Any], BeforeValidator(_listed)] = []
     system: Several = ["scan"]

@@ -1,4 +1,4 @@
-"""What a call costs: by the user's word, or else by the list that genai-prices keeps."""
+"""What a call costs: by the user's --price, or else by the genai-prices list."""
 
 import math
 from collections.abc import Iterable

@@ -1,1 +1,1 @@
-"""From an experiment to stored episodes: experiment, catalogue, plan, execution, store."""
+"""Playing a plan: executors, the call log, warm-ups, and resuming after an upgrade."""

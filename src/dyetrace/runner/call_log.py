@@ -1,4 +1,4 @@
-"""The calls of one folder: those that it holds, and leave to make more."""
+"""A run's model calls: the stored replies, and permission to call the provider for more."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from dyetrace.store.writer import Writer
 
 
 class StoredCallLog:
-    """There is one, in the process that owns the store, wherever the calls are made."""
+    """It lives in the process that owns the store. Ray workers reach it through the driver."""
 
     def __init__(
         self, store: Writer, budget: Budget, concurrency: int, allowance: int | None = None
     ) -> None:
-        """`allowance` is a study's own budget of calls, whose end it expects."""
+        """`allowance` is a study's own limit on calls. Reaching it raises `BudgetSpent`."""
         self.made = self.tokens = 0
         self._store, self._budget, self._allowance = store, budget, allowance
         self._slots = asyncio.Semaphore(concurrency)

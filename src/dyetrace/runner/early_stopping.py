@@ -30,7 +30,7 @@ class _Row:
     forgone: int = 0
 
     def advance(self) -> None:
-        """Tasks count in the planned order, since which of them ends first may depend on how."""
+        """Count finished tasks in the planned order, since outcomes may affect which ends first."""
         while self.tasks and not self.tasks[0].waiting:
             task = self.tasks.popleft()
             self.scored += task.scored

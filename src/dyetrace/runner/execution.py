@@ -5,8 +5,8 @@ import itertools
 import math
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from dyetrace.core.chat import Settings
@@ -25,7 +25,7 @@ from dyetrace.runner.call_log import StoredCallLog
 from dyetrace.runner.cluster import open_cluster
 from dyetrace.runner.early_stopping import EarlyStopping
 from dyetrace.runner.local_executor import Executor, Job, LocalExecutor
-from dyetrace.runner.rescoring import Stored, rescored
+from dyetrace.runner.upgrade import rescore_outdated, with_earlier_samples
 from dyetrace.runner.warm_up import warm_up
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 from dyetrace.scoring.verdict import Twin
@@ -96,7 +96,7 @@ class Execution:
     def __init__(self, plan: Plan, folder: Folder, observer: Observer) -> None:
         self._plan, self._observer = plan, observer
         self._store, self._call_log, self._calls = folder.store, folder.call_log, folder.calls
-        self._finished = self._store.finished()
+        self._finished: set[str] = set()
         self._done = self._total = 0
         width = plan.experiment.precision
         self._stopping = EarlyStopping(width, plan.families(), self._store) if width else None
@@ -105,7 +105,9 @@ class Execution:
         """Record the experiment, and return how many episodes it has to play."""
         plan, design, planned = self._plan, self._plan.design, 0
         self._check_judge()
-        await self._rescore()
+        if scored := await rescore_outdated(plan, self._store, self._calls):
+            self._observer.note(f"Scored {scored:,} stored episodes again, from their traces.")
+        self._finished = self._store.finished()
         source = {task_part(task).digest for each in design.sources for task in each.tasks}
         changes = self._store.make_current(plan.parts.values(), source)
         for family in plan.families():
@@ -139,7 +141,7 @@ class Execution:
         return self._total
 
     async def run(self, executors: Sequence[Executor]) -> None:
-        """Each task goes whole to one host, where its equal calls meet."""
+        """Play the missing episodes. A task goes whole to one executor, to share its calls."""
         experiment, tasks = self._plan.experiment, self._tasks()
         queues = [(executor, itertools.chain.from_iterable(tasks)) for executor in executors]
         lanes = experiment.width
@@ -157,7 +159,7 @@ class Execution:
             self._save_precision()
 
     def _check_judge(self) -> None:
-        """A second model would bring a second default judge, and set the first's verdicts aside."""
+        """Refuse to change the default judge in silence, which would set its verdicts aside."""
         plan, stored = self._plan, self._store.definitions("judge").get("")
         changes = (
             stored and ("judge", "") in plan.parts and stored["model"] != plan.roles.judge.name
@@ -168,45 +170,8 @@ class Execution:
                 "keep its verdicts, or name another judge to set them aside."
             )
 
-    async def _rescore(self) -> None:
-        """Score again each planned episode that is stored with another `SCORING_VERSION`."""
-        plan, scoring = self._plan, self._plan.parts["scoring", ""]
-        older = {episode.case.id: episode for episode in self._store.made_without(scoring.digest)}
-        stale = [
-            Stored(was, was.case, family.task, plan.objective_of(was.case), parts)
-            for family in (plan.families() if older else ())
-            if family.twin.id in self._finished
-            for id, parts in family.parts.items()
-            if id in self._finished and (was := older.get(id))
-        ]
-        if stale:
-            judge, store = plan.roles.judge, self._store
-            done = await rescored(stale, plan.experiment, plan.benchmark, judge, store, self._calls)
-            store.save_rescored(done, [scoring])
-            self._finished = store.finished()
-            self._observer.note(f"Scored {len(done):,} stored episodes again, from their traces.")
-
-    @cached_property
-    def _samples(self) -> dict[tuple[object, ...], tuple[str, str]]:
-        """By place: the ids that an earlier version stored a case's calls under, and its twin's."""
-        if self._plan.experiment.share:
-            return {}
-        older = self._store.made_without(self._plan.parts["engine", ""].digest)
-        ids = {episode.case.id: episode.case.sample or episode.case.id for episode in older}
-        return {e.case.place: (ids[e.case.id], ids.get(e.case.twin or "", "")) for e in older}
-
-    def _with_samples(self, family: Family) -> Family:
-        """Unshared calls are stored under their episode's id, which an upgrade may have changed."""
-        if not (samples := self._samples):
-            return family
-        cases = [replace(c, sample=samples.get(c.place, ("",))[0]) for c in family.cases]
-        # Twins with different decoys have one place, so they are told apart by their cases.
-        twins = [samples[case.place][1] for case in cases if case.sample]
-        twins += samples.get(family.twin.place, ("",))[:1]
-        return replace(family, twin=replace(family.twin, sample=twins[0]), cases=cases)
-
     def _missing(self, family: Family) -> list[Case]:
-        """Verdicts depend on the twin, so a twin that is played again takes its family along."""
+        """The cases still to play. If the twin is one, so are all whose verdicts depend on it."""
         if family.twin.id not in self._finished:
             # That includes what earlier commands stored, unless another judge may have scored it.
             others = {
@@ -228,9 +193,10 @@ class Execution:
         return Job(family, cases, twin)
 
     def _tasks(self) -> Iterator[list[Job]]:
-        tasks = itertools.groupby(self._plan.families(), lambda f: (f.twin.repeat, f.task.id))
+        every = with_earlier_samples(self._plan, self._store)
+        tasks = itertools.groupby(every, lambda family: (family.twin.repeat, family.task.id))
         for _, families in tasks:
-            jobs = [self._job(self._with_samples(family)) for family in families]
+            jobs = list(map(self._job, families))
             if self._stopping:
                 whole, jobs = _size(jobs), self._stopping.thin(jobs)
                 if forgone := whole - _size(jobs):

@@ -1,4 +1,4 @@
-"""Where episodes are played and scored: a twin first, then the rest of its family."""
+"""The executor that plays and scores episodes in this process: a twin first, then its family."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ Save = Callable[[Episode, Trace, set[str]], Awaitable[None]]
 
 @dataclass
 class Job:
-    """What is still to play of a family."""
+    """The episodes of one family that are still to be played."""
 
     family: Family
     cases: list[Case]
@@ -33,7 +33,7 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """Its targets must be open."""
+    """The caller opens the targets before it plays."""
 
     def __init__(self, plan: Plan, setup: RunSetup, calls: SharedCalls) -> None:
         self._plan, self._setup, self._calls = plan, setup, calls
@@ -61,12 +61,9 @@ class LocalExecutor:
         tracer = episode_setup.tracer(system.names, models, family.defenses, family.states, attack)
         async with self._slots:
             trace = await target.play(system, task, tracer, twin.trace if twin else None)
-            probe = (
-                episode_setup.caller(models.own, models.own_by_agent)
-                if plan.experiment.probe
-                else None
-            )
-            judge = episode_setup.caller(plan.roles.judge)
+            caller = episode_setup.caller
+            probe = caller(models.own, models.own_by_agent) if plan.experiment.probe else None
+            judge = caller(plan.roles.judge)
             scorers = assessors(judge, plan.objective_of(case), plan.benchmark, probe)
             episode = await score(case, task, trace, twin, scorers)
         if self._calls.stopped:

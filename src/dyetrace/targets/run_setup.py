@@ -77,16 +77,16 @@ class RunSetup:
         return open_model_roles(experiment, own, progress=progress, instead=instead)
 
     def recall(self, store: Reader | None) -> bool:
-        """Aim the design at the targets, if all of them are known without running them."""
+        """Give the design its targets, if all are known without running them. Says whether."""
         known = [target.known(self.design, store) for target in self.targets]
         if is_known := all(known):
-            self.design.aim_at(list(filter(None, known)))
+            self.design.set_targets(list(filter(None, known)))
         return is_known
 
     async def discover(
         self, roles: ModelRoles, calls: SharedCalls, store: Reader, resources: Resources
     ) -> None:
-        """Aim the design at the targets, running those that are not known by declaration."""
+        """Give the design its targets, running those that do not declare their graph."""
         design, model = self.design, roles.models[0]
         if not design.found:
             found = [
@@ -94,9 +94,9 @@ class RunSetup:
                 or await each.discover(design, model, calls, store, resources)
                 for each in self.targets
             ]
-            design.aim_at(found)
+            design.set_targets(found)
 
     def plan(self, roles: ModelRoles) -> Plan:
-        """For a design that has been aimed."""
+        """Call it after `recall` or `discover`."""
         own = None if self.design.experiment.model else self.targets[0].own_model(offline=True)
         return Plan(self.design, roles.following(own) if own else roles)

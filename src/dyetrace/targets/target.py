@@ -66,7 +66,7 @@ class Target(ABC):
         yield
 
     def identity(self) -> Part:
-        """Stored episodes stand while this stays the same. It covers the subclass's own code."""
+        """Stored episodes are kept while this stays the same. It covers the subclass's own code."""
         return system_part(self.system, self)
 
     def bind(self, model: Model) -> Model:

@@ -1,4 +1,4 @@
-"""One host for each node, which outlives its worker."""
+"""One executor for each Ray node. It restarts or replaces a worker that dies."""
 
 import asyncio
 import sys
@@ -71,14 +71,14 @@ class _Cluster:
         return living[place % len(living)] if own.lost else own
 
     def mourn(self, link: Link) -> None:
-        if not link.mourned:
-            link.mourned = True
+        if not link.replaced:
+            link.replaced = True
             self._note(f"The worker on {link.name} was lost. Its episodes go to another.")
 
 
 @dataclass(frozen=True)
 class _Share:
-    """The tasks of one worker."""
+    """The executor for the tasks that go to one worker."""
 
     cluster: _Cluster
     place: int
@@ -93,7 +93,7 @@ class _Share:
 
 
 def _packed(briefing: Briefing) -> bytes:
-    """The user's own code goes along, since the other nodes may not have it."""
+    """Pickle the briefing with the user's own code in it, which other nodes may not have."""
     own = [
         module
         for name, module in list(sys.modules.items())

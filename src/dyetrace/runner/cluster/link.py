@@ -26,7 +26,7 @@ class Lost(Exception):
 
 class Link:
     def __init__(self, node: str, name: str, call_log: CallLog) -> None:
-        self.name, self.lost, self.mourned = name, "", False
+        self.name, self.lost, self.replaced = name, "", False
         self._call_log, self._numbers = call_log, itertools.count()
         self._jobs: dict[int, tuple[Job, Save]] = {}
         self._admitted: set[str] = set()

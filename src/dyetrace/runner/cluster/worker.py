@@ -125,7 +125,7 @@ class Worker:
 
 
 class _Driver:
-    """The driver's ledger, as a worker reaches it."""
+    """The driver's call log, as a worker reaches it."""
 
     def __init__(self) -> None:
         self.questions: asyncio.Queue[Question] = asyncio.Queue()

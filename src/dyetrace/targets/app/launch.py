@@ -1,4 +1,4 @@
-"""The app under a scan: how it is launched, and how one episode of it is played."""
+"""Launching the app under a scan: checking its command, and playing one episode of it."""
 
 import os
 import shlex
@@ -44,6 +44,7 @@ class App:
         return without_keys(stderr, self.keys)
 
     def knowing(self, graph: Graph) -> "App":
+        """This app, with the agents, handoffs and output tools that its survey found."""
         rules, agents = self.config.agent_resolver.rules, [agent.name for agent in graph.agents]
         agent_resolver = AgentResolver(rules, graph.names(rules))
         allowed = [*self.config.allowed, *graph.outputs]

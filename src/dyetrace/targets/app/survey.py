@@ -1,4 +1,4 @@
-"""Before an app is attacked: run it clean, to learn its graph and what the attacks will cost."""
+"""The survey of an app: clean runs that find its graph, and what attacking it will cost."""
 
 import asyncio
 import re
