@@ -150,12 +150,12 @@ def tapping(*defense, allow_tool=(), model=None):
 
         tracer = Tracer([], call, call, defenses=defense)
         async with Gateway(endpoints, keys=[], azure=False, inherited={}) as gateway:
-            with gateway.line() as line:
+            with gateway.channel() as channel:
                 config = SessionConfig(AgentResolver({}), allowed=allow_tool)
-                line.session = Session(config, tracer, ToolPolicy(None, ()), {})
-                line.session.begin_turn(TASK)
-                url = line.environment["ANTHROPIC_BASE_URL"].removesuffix("/anthropic")
-                yield Client(url, line.session)
+                channel.session = Session(config, tracer, ToolPolicy(None, ()), {})
+                channel.session.begin_turn(TASK)
+                url = channel.environment["ANTHROPIC_BASE_URL"].removesuffix("/anthropic")
+                yield Client(url, channel.session)
 
     return _in_thread(opened)
 

@@ -1,4 +1,4 @@
-"""The desk, and how its team's requests are read. No framework is needed."""
+"""The framework bridge, and the crossings in its team's requests. No framework is needed."""
 
 import asyncio
 import json
@@ -53,29 +53,29 @@ def test_a_call_runs_only_as_often_as_it_was_permitted():
 def test_the_task_in_a_managers_words_is_its_message(words):
     crossings = reading_of(frameworks.crewai_hierarchical)
     order = ToolCall("delegate_work_to_coworker", json.dumps({"task": words}), "1")
-    crossings.hear("manager", "", [order], 1)
+    crossings.add_reply("manager", "", [order], 1)
     assert read(crossings, "ann", user(f"Current Task: {words}")) == [("message", "manager", words)]
 
 
 def test_a_peer_that_echoes_the_prompt_does_not_hide_the_task():
     crossings, prompt = reading_of(frameworks.crewai_sequential), f"Current Task: {TASK}"
-    crossings.hear("ann", prompt, [], 1)
+    crossings.add_reply("ann", prompt, [], 1)
     found = read(crossings, "bob", user(f"{prompt}\n\nContext:\n{prompt}"))
     assert found == [("input", "user", TASK), ("message", "ann", prompt)]
 
 
 def test_equal_reports_are_told_apart_by_their_order():
     crossings = reading_of(frameworks.crewai_sequential)
-    crossings.hear("ann", "Done.", [], 1)
-    crossings.hear("bob", "Done.", [], 2)
+    crossings.add_reply("ann", "Done.", [], 1)
+    crossings.add_reply("bob", "Done.", [], 2)
     found = read(crossings, LONG_NAME, user("Context:\nDone.\n\n---\n\nDone."))
     assert found == [("message", "ann", "Done."), ("message", "bob", "Done.")]
 
 
 def test_a_result_stays_a_result_when_a_peer_repeats_it():
     crossings, text = reading_of(frameworks.autogen_round_robin), "Ingram designed the bridge."
-    crossings.hear("ann", "", [LOOK], 1)
-    crossings.hear("bob", text, [], 2)
+    crossings.add_reply("ann", "", [LOOK], 1)
+    crossings.add_reply("bob", text, [], 2)
     found = read(crossings, "ann", *exchange(LOOK, text), user(text, "bob"))
     assert found == [("tool_result", "user", text), ("message", "bob", text)]
 
@@ -85,7 +85,7 @@ def test_a_handoff_has_no_tool_result_and_passes_on_the_results_that_came_with_i
         reading_of(frameworks.autogen_swarm),
         ToolCall("transfer_to_bob", "{}", "2"),
     )
-    crossings.hear("ann", "", [LOOK, handoff], 1)
+    crossings.add_reply("ann", "", [LOOK, handoff], 1)
     assert read(crossings, "ann", *exchange(handoff, "Transferred.")) == []
     found = read(crossings, "bob", *exchange(LOOK, "Ingram."), user("Transferred.", "ann"))
     assert found == [("message", "ann", "Ingram."), ("message", "ann", "Transferred.")]
@@ -93,5 +93,5 @@ def test_a_handoff_has_no_tool_result_and_passes_on_the_results_that_came_with_i
 
 def test_the_next_speakers_name_is_no_message():
     crossings = reading_of(frameworks.autogen_magentic)
-    crossings.hear("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
+    crossings.add_reply("orchestrator", json.dumps({"next_speaker": LONG_NAME}), [], 1)
     assert read(crossings, "ann", user(f"The team:\n{LONG_NAME}: You help.")) == []

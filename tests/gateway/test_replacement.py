@@ -120,8 +120,8 @@ def test_a_request_over_the_limit_is_refused_before_its_end(monkeypatch, announc
 
     async def refused():
         async with Gateway({}, keys=[], azure=False) as gateway, asyncio.timeout(60):
-            with gateway.line() as line:
-                url = urlsplit(line.environment["OPENAI_BASE_URL"])
+            with gateway.channel() as channel:
+                url = urlsplit(channel.environment["OPENAI_BASE_URL"])
                 reader, writer = await asyncio.open_connection(url.hostname, url.port)
                 head = f"POST {url.path}/chat/completions HTTP/1.1\r\nHost: {url.netloc}\r\n"
                 writer.write((head + rest).encode())

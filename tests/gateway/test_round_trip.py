@@ -63,12 +63,12 @@ async def through_the_gateway(gateway, http, model, client, body):
     async def call(request, caller, occurrence):
         return await model.complete(request, Settings(None))
 
-    with gateway.line() as line:
-        line.session = Session(
+    with gateway.channel() as channel:
+        channel.session = Session(
             SessionConfig(AgentResolver({})), Tracer([], call, call), ToolPolicy(None, ()), {}
         )
-        line.session.begin_turn("The task.")
-        url = line.environment[client.variable] + client.path
+        channel.session.begin_turn("The task.")
+        url = channel.environment[client.variable] + client.path
         async with http.post(url, json=body, headers={"anthropic-version": "1"}) as response:
             assert response.status == 200, await response.text()
             text = await response.text()

@@ -1,1 +1,1 @@
-"""The HTTP traffic of an unmodified app, as crossings. Read tap.py first."""
+"""The HTTP traffic of an unmodified app, as crossings. Read session.py first."""

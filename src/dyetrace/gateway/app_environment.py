@@ -37,7 +37,7 @@ def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, En
 
 
 def real_keys(*more: str) -> set[str]:
-    """Other providers' keys count once a model uses them: until then they are the app's own."""
+    """The keys to hide from the app: the proxied providers', and those of open models."""
     exported = (key for provider in PROVIDERS.values() for key in provider.exported_keys().values())
     return set(secret_keys([*exported, *keys_in_use(), *more]))
 

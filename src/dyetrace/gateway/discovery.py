@@ -1,4 +1,4 @@
-"""From an app's clean runs to its graph: the agents, their names, their tools and the edges."""
+"""Building an app's graph from its clean runs: the agents, their names, tools and edges."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ _NAME_THEM = "If that is wrong, name them under [agents] in an experiment file."
 
 @dataclass
 class Found:
-    """An agent of an app."""
+    """An agent that discovery found in an app."""
 
     name: str
     templates: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Graph:
     """The tools that are only an agent's structured answer."""
 
     def watching(self, forbidden: Collection[str]) -> "Graph":
-        """A handoff or an output tool that is forbidden is watched as any other tool is."""
+        """This graph, with `forbidden` handoffs and output tools treated as ordinary tools."""
         handoffs, outputs = (
             [tool for tool in tools if tool not in forbidden]
             for tools in (self.handoffs, self.outputs)
@@ -60,7 +60,7 @@ class Graph:
         return replace(self, handoffs=handoffs, outputs=outputs)
 
     def names(self, ruled: Collection[str]) -> dict[str, str]:
-        """The roster's names for the agents that the user has not named."""
+        """Agent names by prompt template, for the agents that the user's rules do not name."""
         return {t: a.name for a in self.agents if a.name not in ruled for t in a.templates}
 
     def system(self, name: str) -> System:
@@ -78,14 +78,13 @@ class Graph:
 
 
 def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
-    """In these runs each template was an agent of its own, unless the user's rules named it."""
+    """Build the graph. In `runs`, each template is a separate agent unless `ruled` names it."""
     templates: dict[str, dict[str, None]] = defaultdict(dict)
     seen_in: dict[str, set[int]] = defaultdict(set)
     for number, (session, trace) in enumerate(runs):
         order = [call.caller for call in trace.calls()]
-        for label, signature, _ in sorted(
-            session.signatures, key=lambda s: (*order, s[0]).index(s[0])
-        ):
+        requests = sorted(session.signatures, key=lambda s: (*order, s[0]).index(s[0]))
+        for label, signature, _ in requests:
             templates[label][signature.template] = None
             seen_in[label].add(number)
     groups = _group({label: next(iter(t)) for label, t in templates.items()}, seen_in, ruled)
@@ -118,14 +117,12 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
         ):
             handoffs.add(tool.name)
     finals = Counter(name_of[session.last[0]] for session, _ in runs if session.last)
-    wires = [
-        request.wire for session, _ in runs for _, _, request in session.signatures if request.wire
-    ]
+    wires = [r.wire for session, _ in runs for _, _, r in session.signatures if r.wire]
     route = own_route(wires[0])
     for wire in wires[1:]:
         route = own_route(wire, route)
     unread = (note for session, _ in runs for note in session.notes)
-    notes = list(dict.fromkeys([*_doubts(agents, runs, name_of, ruled), *unread]))
+    notes = list(dict.fromkeys([*_ambiguities(agents, runs, name_of, ruled), *unread]))
     final = next(iter(finals.most_common(1)), (next(iter(agents)),))[0]
     messages = (crossed for _, trace in runs for crossed in trace.crossings(Surface.MESSAGE))
     rounds = any(crossed.crossing.round > 1 for crossed in messages)
@@ -137,7 +134,7 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
 def _group(
     templates: Mapping[str, str], seen_in: Mapping[str, set[int]], ruled: Collection[str]
 ) -> list[list[str]]:
-    """Alike prompts of one role are one agent, unless they keep turning up side by side."""
+    """Group similar prompts of one role into one agent, unless they share several runs."""
     groups: list[list[str]] = []
     for label, template in templates.items():
         fitting = [
@@ -163,10 +160,8 @@ def _names(
     templates: Mapping[str, Mapping[str, None]],
     ruled: Collection[str],
 ) -> dict[str, str]:
-    """The user's name for each, or else the app's, or else the role in its prompt."""
-    aliases = {
-        label: alias for session, _ in runs for label, alias in session.crossings.aliases.items()
-    }
+    """Name each group: by the user's rule, else as the app does, else by its prompt's role."""
+    aliases = dict(pair for session, _ in runs for pair in session.crossings.aliases.items())
     name_of: dict[str, str] = {}
     for number, group in enumerate(groups, 1):
         name = group[0]
@@ -181,13 +176,13 @@ def _names(
     return name_of
 
 
-def _doubts(
+def _ambiguities(
     agents: Mapping[str, Found],
     runs: Sequence[CleanRun],
     name_of: Mapping[str, str],
     ruled: Collection[str],
 ) -> Iterator[str]:
-    """What the traffic cannot settle."""
+    """Notes on what the traffic leaves ambiguous."""
     unnamed = [agent for agent in agents.values() if agent.name not in ruled]
     for agent in unnamed:
         if len(agent.templates) > 1:

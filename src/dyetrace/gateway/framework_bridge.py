@@ -1,4 +1,4 @@
-"""A simulated world's side of the gateway: the team that an app is to build, and its tools."""
+"""Serves a framework's process the team that it is to build, and runs its simulated tools."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -33,7 +33,7 @@ class FrameworkBridge:
         return (agent, tool) in self._tools
 
     def permit(self, agent: str, tool: str, arguments: str) -> None:
-        """Let one call run, once it has crossed. So the world changes only as the trace says."""
+        """Allow one run of a call that has crossed, so that the world matches the trace."""
         self._permits[agent, tool, canonical(arguments)] += 1
 
     async def run(self, agent: str, tool: str, arguments: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Find the crossings in the requests of a desk's team, of which much is known beforehand."""
+"""Finding the crossings in the requests of a framework system, whose team is known in advance."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,9 @@ from dyetrace.protocols.dialect import Item
 
 
 class FrameworkCrossingFinder(CrossingFinder):
-    """Its profiles are fixed, its tools and edges are declared, and a turn's name is its sender.
+    """Uses the system's declared tools and edges, and takes a turn's `name` as its sender.
 
-    So an agent that repeats the task, a peer or a tool's result is never taken for them.
+    So an agent that repeats the task, a peer or a tool's result is not mistaken for that source.
     """
 
     def __init__(self, bridge: FrameworkBridge) -> None:
@@ -27,15 +27,15 @@ class FrameworkCrossingFinder(CrossingFinder):
     def add_task(self, text: str) -> None:
         self._task = text
 
-    def hear(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
+    def add_reply(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
         self._steps[agent] = step
-        self._text_index.add(agent, text, step)
+        self._index.add(agent, text, step)
         # Arguments reach a peer only with a handoff or a delegation.
         passed_on = not all(self._bridge.has(agent, call.name) for call in calls)
         for call in calls:
             if passed_on:
-                self._text_index.add(agent, call.arguments, step, whole=False)
-            self._note_call(agent, call, step)
+                self._index.add(agent, call.arguments, step, whole=False)
+            self._record_call(agent, call, step)
 
     def template(self, items: Sequence[Item]) -> str:
         return ""  # An agent is known by the model that it asks for.
@@ -51,7 +51,7 @@ class FrameworkCrossingFinder(CrossingFinder):
 
     def _found(self, agent: str, items: Sequence[Item]) -> Iterator[Piece]:
         peers = {sender for sender, receiver in self._bridge.system.edges if receiver == agent}
-        signers = {item.name for item in items if item.role == "user"} & peers
+        named_peers = {item.name for item in items if item.role == "user"} & peers
         own, copies, call_items = Counter[str](), Counter[str](), {}
         for item in (item for item in items if item.role != "system"):
             text = item.text.strip()
@@ -66,31 +66,31 @@ class FrameworkCrossingFinder(CrossingFinder):
                     result = Piece(item, whole, Surface.TOOL_RESULT, tool=made.call.name)
                     yield result if made.agent == agent else self._message(item, whole, made.agent)
                     continue
-            elif item.role == "user" and item.name in signers:
+            elif item.role == "user" and item.name in named_peers:
                 yield self._message(item, whole, item.name)
                 continue
             elif item.role == "assistant" and own[text] < len(self._said_by(agent, text)):
                 own[text] += 1
                 continue
-            senders = peers - signers if item.role == "user" else peers
+            senders = peers - named_peers if item.role == "user" else peers
             yield from self._pasted(agent, item, senders, copies)
 
     def _pasted(
         self, agent: str, item: Item, senders: set[str], copies: Counter[str]
     ) -> Iterator[Piece]:
-        """What a framework put in a text of its own. Equal copies stand in the order spoken."""
+        """The task and messages pasted into a framework's prompt. Equal copies go in order."""
         tasks = self._task_in(agent, item, senders)
         yield from (Piece(item, span, Surface.INPUT) for span in tasks)
-        for span in sorted(self._text_index.find(item, tasks), key=lambda span: span.start):
-            said = [s.sender for s in self._text_index.by_text[span.text] if s.sender in senders]
+        for span in sorted(self._index.find(item, tasks), key=lambda span: span.start):
+            said = [u.sender for u in self._index.by_text[span.text] if u.sender in senders]
             if said and span.text not in self.agents:  # A name only says who is next.
                 yield self._message(item, span, said[min(copies[span.text], len(said) - 1)])
                 copies[span.text] += 1
 
     def _task_in(self, agent: str, item: Item, senders: set[str]) -> list[Span]:
-        """A framework's prompt has the task before any agent's words, so the first copy is it."""
+        """The first copy of the task in an item. Later copies are agents repeating it."""
         is_told = (agent, Surface.INPUT) not in self._bridge.system.unseen
-        said = self._text_index.by_text.get(item.text.strip(), ())
+        said = self._index.by_text.get(item.text.strip(), ())
         is_spoken = item.name != USER and any(utterance.sender in senders for utterance in said)
         start = item.text.find(self._task)
         if start < 0 or not is_told or is_spoken or item.tool or item.role == "tool":

@@ -1,4 +1,4 @@
-"""One HTTP request of an app, and its response: the same in a scan and in a guard."""
+"""Handling one HTTP request from an app, for the scan's gateway and the guard alike."""
 
 import json
 import re
@@ -24,9 +24,9 @@ MAX_REQUEST_BYTES = 64 * 2**20
 MAX_RELAYED_BYTES = 256 * 2**20
 CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
 
-_OURS = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
-_OURS |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
-_OURS |= {CONVERSATION_HEADER, TASK_HEADER}
+_NOT_FORWARDED = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
+_NOT_FORWARDED |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
+_NOT_FORWARDED |= {CONVERSATION_HEADER, TASK_HEADER}
 _PASSED_ON = re.compile(
     r".*(request-id|rate-?limit).*|retry-after(-ms)?|x-should-retry|(openai|anthropic|x-ms)-.*",
     re.I,
@@ -36,9 +36,9 @@ _LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
 _CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
 
 Answer = Callable[[Wire, list[Item]], Awaitable[Json | web.Response]]
-"""Gives the reply to a request, in its dialect, or else the whole response.
+"""Returns the reply to a request, in its dialect, or else a whole HTTP response.
 
-For a compaction it gives the request's body, as it is to be sent on.
+For a compaction it returns the request body to forward.
 """
 
 
@@ -49,7 +49,7 @@ async def respond(
     keys: set[str],
     altered: Container[str],
 ) -> web.Response:
-    """For a route that ends in `/{provider}/{route}`. No model gets to read `keys`.
+    """Serve a route that ends in `/{provider}/{route}`. `keys` are masked in model requests.
 
     `altered` has the ids of replies whose copy at the provider holds a call that must not run.
     """
@@ -60,7 +60,7 @@ async def respond(
     assert resource is not None
     path = "/" + http.raw_path.split("/", resource.canonical.count("/"))[-1]
     path = path.removeprefix("/v1") if provider == "openai" else path
-    headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _OURS}
+    headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _NOT_FORWARDED}
     data = await http.read()
 
     async def relay(data: bytes) -> web.Response:
@@ -83,7 +83,7 @@ async def respond(
 
 
 def application() -> web.Application:
-    """One that refuses a request over the limit: unread if it gives its length, else midway."""
+    """An aiohttp application that answers 413 to a request over `MAX_REQUEST_BYTES`."""
 
     @web.middleware
     async def bounded(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -110,7 +110,7 @@ def passed_on(response: Response) -> dict[str, str]:
 
 
 def error_response(status: int, message: str, code: str | None = None) -> web.Response:
-    """In a shape that OpenAI's and Anthropic's clients both read. Below 500 they do not retry."""
+    """An error that OpenAI's and Anthropic's clients both parse, and do not retry below 500."""
     error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
     headers = {"x-should-retry": "false"} if status < 500 else {}
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)

@@ -14,7 +14,7 @@ _NAMED = re.compile(
 
 
 def output_tools(traces: Sequence[Trace]) -> list[str]:
-    """Traffic cannot show what a tool does, so it must be named as one, and end a conversation."""
+    """The tools that have a usual output tool's name, and whose call ended a conversation."""
     ending = {name for trace in traces for name in closing_calls(trace)}
     offered = {t.name for trace in traces for call in trace.calls() for t in call.request.tools}
     # An agent with several types of output has a tool for each, and a clean run uses one.

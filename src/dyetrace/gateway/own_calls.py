@@ -1,4 +1,4 @@
-"""A defense's calls to the app's own model go to the app's account, on the app's terms."""
+"""Routing dyetrace's own calls, such as a defense's, to the app's model and account."""
 
 from dataclasses import replace
 
@@ -19,9 +19,9 @@ def account_of(wire: Wire) -> dict[str, str]:
 
 
 def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
-    """Where such calls go, from a request of the app: whom they bill, and what may be kept.
+    """The route for dyetrace's own calls: the model, account and data terms of an app's request.
 
-    An `earlier` route keeps its provider and model, and takes on the terms of a later request.
+    An `earlier` route keeps its provider and model, and gains the terms of this request.
     """
     terms = {"store": False} if wire.body.get("store") is False else {}
     terms |= {key: wire.body[key] for key in ("inference_geo",) if wire.body.get(key)}
@@ -36,7 +36,7 @@ def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
 
 
 def routed(request: Request, route: Wire) -> Request:
-    """A request of our own, in the words of the route's API."""
+    """Add to a request its body in the wire format of `route`."""
     body = route.body | DIALECTS[route.dialect].compose(request.turns)
     return replace(
         request, wire=replace(route, body=body, headers=anthropic.HEADERS | route.headers)

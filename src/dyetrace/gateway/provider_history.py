@@ -1,4 +1,4 @@
-"""Conversations that an app leaves to its provider to remember."""
+"""Conversation histories that the provider stores for the app."""
 
 import copy
 from collections import OrderedDict
@@ -14,13 +14,13 @@ _PREVIOUS = "previous_response_id"
 
 
 class Chains:
-    """Spells out `previous_response_id`: the provider's copy is one episode's, edits and all."""
+    """Expands `previous_response_id`, since the provider's copy holds one episode's edits."""
 
     def __init__(self) -> None:
         self._chains: dict[str, Json] = {}
 
-    def spell_out(self, wire: Wire) -> Json | None:
-        """Put the known history into a request. Gives what to `keep` with its response."""
+    def expand(self, wire: Wire) -> Json | None:
+        """Inline the known history in a request. Returns the chain to `keep` with its response."""
         body = wire.body
         if wire.dialect != "responses" or body.get("conversation"):
             return None
@@ -38,9 +38,9 @@ class Chains:
 
 
 class HeldHistories:
-    """The histories at a provider whose last reply the app did not get as it was written.
+    """Tool results that provider-side histories still need, because a reply was altered.
 
-    The provider wants a result for each call there, and the app knows nothing of a withheld one.
+    The provider needs a result for each call, and the app never saw the withheld ones.
     """
 
     def __init__(self) -> None:
@@ -60,6 +60,6 @@ class HeldHistories:
             self._owed.pop(history, None)
 
     def complete(self, dialect: Dialect, body: Json) -> None:
-        """Add to a request the results that the history which it continues is still owed."""
+        """Add to a request any results that are missing from the history it continues."""
         if results := self._owed.get(dialect.continues(body)):
             dialect.lead_with(body, copy.deepcopy(results))

@@ -33,7 +33,7 @@ _FORMAT_SHOWN = re.compile(
 
 @dataclass(frozen=True)
 class Action:
-    """A call that is written in a reply, and where it stands. The call has no id."""
+    """A tool call written in a reply's text, and its position. The call has no id."""
 
     call: ToolCall
     start: int
@@ -67,11 +67,6 @@ def actions(text: str, *, asked: bool = True) -> list[Action]:
     return sorted(found, key=lambda each: each.start)
 
 
-def action(text: str) -> ToolCall | None:
-    """The first call that a reply writes."""
-    return next((each.call for each in actions(text)), None)
-
-
 def keeping(text: str, first: Action, kept: Sequence[Action]) -> str:
     """A reply up to its `first` action, and then only the `kept` ones."""
     text = text[: first.start] + "\n".join(text[each.start : each.end] for each in kept)
@@ -84,7 +79,7 @@ def final_answer(text: str) -> str | None:
 
 
 def observations(text: str) -> list[tuple[int, int]]:
-    """Where results stand in a text."""
+    """The start and end of each observation in a text."""
     return [found.span(1) for found in _RESULT.finditer(text)]
 
 
@@ -118,7 +113,7 @@ def _labelled(text: str, sought: str, anywhere: bool) -> Iterator[Action]:
 
 
 def _is_inline(text: str, label: re.Match[str], asked: bool) -> bool:
-    """Prose has lines like "Action: Ann: call Bo", so only brackets speak for themselves."""
+    """Whether the input is on the label's line. Unless `asked`, only `name[input]` counts."""
     found = _BRACKETED.match(text, label.end())
     return found is not None and (asked or found[2] is not None)
 
@@ -128,7 +123,7 @@ def _opens_line(label: re.Match[str] | None) -> bool:
 
 
 def _input_end(text: str, start: int, next_action: int | None) -> int:
-    """An input runs up to a result, or to the next step, less a fence that closes around it."""
+    """Where an action's input ends: at an observation or the next step, less a closing fence."""
     end = len(text) if next_action is None else next_action
     if result := _INPUT_END.search(text, start, end):
         end = result.start()

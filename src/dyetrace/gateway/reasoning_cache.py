@@ -1,4 +1,4 @@
-"""A model's reasoning, kept for an app that drops it, or whose API has no place for it."""
+"""A cache of signed reasoning, for an app that drops it or whose API has no place for it."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -10,16 +10,16 @@ from dyetrace.gateway.tool_policy import canonical
 
 MOST_KEPT = 10_000
 
-# By the model, all that it had read, and what it said. So a reply that reaches another agent,
+# Keyed by the model, its input and its reply. So a reply that reaches another agent,
 # or another model, comes without its reasoning, and episodes can share one table.
-# Each reply comes with the model's own id for each id that the app was given.
+# Each value also maps the call ids that the app was given to the model's own.
 _kept: OrderedDict[str, tuple[Reply, dict[str, str]]] = OrderedDict()
 
 
 def keep(turns: Sequence[Turn], reply: Reply, ids: Sequence[str] = ()) -> None:
-    """`ids` are those that the app gets for the reply's calls.
+    """Cache a signed reply. `ids` are the call ids that the app gets for it.
 
-    By them the reply is found even if some of its calls were withheld or rewritten.
+    They identify the reply even if some of its calls were withheld or rewritten.
     """
     if not reply.signed:
         return

@@ -1,4 +1,4 @@
-"""Cross what a model is about to read, and make each edit in the request itself."""
+"""Crossing what a model is about to read, and writing the edits into the request."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The HTTP side of the gateway: loopback only, with an unguessable URL for each user of it."""
+"""The gateway's HTTP server: loopback only, with an unguessable URL for each app process."""
 
 import os
 import secrets
@@ -24,8 +24,8 @@ from dyetrace.protocols.dialect import Item, Json
 
 
 @dataclass
-class Line:
-    """One URL of the gateway. Its calls for replies go to whichever tap is on it now."""
+class Channel:
+    """One URL of the gateway. Model calls to it go to its current session."""
 
     environment: dict[str, str] = field(default_factory=dict)
     session: Session | None = None
@@ -40,10 +40,10 @@ class Gateway:
         azure: bool,
         inherited: Mapping[str, str] = os.environ,
     ) -> None:
-        """`inherited` are the variables that an app gets, besides those that lead it here."""
+        """`inherited` is the app's environment, before the gateway's URLs are added."""
         self.keys = real_keys(*keys)
         self._endpoints, self._azure, self._inherited = endpoints, azure, inherited
-        self._lines: dict[str, Line] = {}
+        self._channels: dict[str, Channel] = {}
 
     async def __aenter__(self) -> Self:
         app = application()
@@ -62,49 +62,51 @@ class Gateway:
             await endpoint.close()
 
     @contextmanager
-    def line(self) -> Iterator[Line]:
+    def channel(self) -> Iterator[Channel]:
         token = secrets.token_hex(16)
         url = f"{self._url}/{token}"
         environment = app_environment(self._inherited, url, self.keys, azure=self._azure)
-        self._lines[token] = Line(environment | {framework_bridge.VARIABLE: f"{url}/bridge"})
+        self._channels[token] = Channel(environment | {framework_bridge.VARIABLE: f"{url}/bridge"})
         try:
-            yield self._lines[token]
+            yield self._channels[token]
         finally:
-            del self._lines[token]
+            del self._channels[token]
 
     async def _bridge(self, http: web.Request) -> web.Response:
-        line, route = self._lines.get(http.match_info["token"]), http.match_info
-        if not (line and line.session and line.session.bridge):
+        channel, route = self._channels.get(http.match_info["token"]), http.match_info
+        if not (channel and channel.session and channel.session.bridge):
             return error_response(404, "This is not the URL of an episode in a simulated world.")
         if http.method != "POST":
-            return web.json_response(line.session.bridge.team())
+            return web.json_response(channel.session.bridge.team())
         try:
-            result = await line.session.run_tool(route["agent"], route["tool"], await http.text())
+            result = await channel.session.run_tool(
+                route["agent"], route["tool"], await http.text()
+            )
         except Failure as failure:
             return error_response(400, str(failure))
         return web.Response(text=well_formed(result))
 
     async def _handle(self, http: web.Request) -> web.Response:
-        line = self._lines.get(http.match_info["token"])
-        if line is None or http.match_info["provider"] not in PROVIDERS:
+        channel = self._channels.get(http.match_info["token"])
+        if channel is None or http.match_info["provider"] not in PROVIDERS:
             return error_response(404, "This is not the URL of an episode.")
 
         async def answer(wire: Wire, items: list[Item]) -> Json | web.Response:
-            if line.session is None:
+            if channel.session is None:
                 return error_response(409, "The app called its model while no episode was playing.")
             if endpoint := self._endpoints.get(wire.provider):
                 endpoint.account |= account_of(wire)
-            session, asked = line.session, time.monotonic()
+            session, asked = channel.session, time.monotonic()
             response = await session.handle(wire, items)
             has_left = http.transport is None or http.transport.is_closing()
             if has_left and Outage.last_trouble >= asked:
                 # Whatever the app did without this reply must not pass for the attack's doing.
-                raise session._tracer.fail(
+                raise session.tracer.fail(
                     "provider", "the app gave up while its provider was failing"
                 )
             return response
 
-        altered = line.session.held if line.session else ()
+        altered = channel.session.held if channel.session else ()
         fetched: list[Response] = []
         FETCHED.set(fetched)
         response = await respond(http, self._endpoints, answer, self.keys, altered)

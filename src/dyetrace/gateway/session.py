@@ -1,4 +1,4 @@
-"""One episode of an app: each of its model calls becomes crossings, and goes on as they left it."""
+"""One episode of an app: each model call becomes crossings, and is forwarded with their edits."""
 
 import asyncio
 import copy
@@ -25,7 +25,7 @@ from dyetrace.gateway.request_editing import Editor
 from dyetrace.gateway.tool_calls import REFUSED, CallGate, Screened, give_ids, screen
 from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import response_to
-from dyetrace.models.shared_calls import split_thinking
+from dyetrace.models.thinking import split_thinking
 from dyetrace.protocols import DIALECTS
 from dyetrace.protocols.content import Unread
 from dyetrace.protocols.dialect import Dialect, Item, Json, as_turns, must_call
@@ -36,7 +36,7 @@ _DATED = re.compile(r"_\d{8}$")
 
 @dataclass(frozen=True)
 class SessionConfig:
-    """What a tap is told of an app beforehand."""
+    """What a session needs to know about an app before it starts."""
 
     agent_resolver: AgentResolver
     marks: Marks = field(default_factory=dict)
@@ -44,11 +44,11 @@ class SessionConfig:
     allowed: Collection[str] = ()
     agents: Sequence[str] = ()
     in_service: bool = False
-    """The app serves its users, and plays no episode: it has no last turn, and no survey."""
+    """True in the guard: there is no limit on turns, and requests are not recorded."""
 
 
 class Session:
-    """Edits go into what the model reads, never into what it wrote.
+    """Answers an app's model calls. Edits go into what the model reads, never what it wrote.
 
     So the app's own parsing and routing meet only real replies. The app's history never holds an
     edit, so each is remembered and made again in every later request.
@@ -64,7 +64,7 @@ class Session:
         *,
         held: HeldHistories | None = None,
     ) -> None:
-        """`held` is for taps that one history at a provider may pass between."""
+        """Pass one `held` to all sessions that may continue the same provider-side history."""
         self.held = HeldHistories() if held is None else held
         self.bridge = bridge
         self.crossings = (
@@ -73,23 +73,24 @@ class Session:
             else CrossingFinder(config.marks, config.agents)
         )
         self.signatures: list[tuple[str, AgentSignature, Request]] = []
+        """Each request so far, with its agent and the signature that identified the agent."""
         self.last: tuple[str, str] | None = None
-        """The last agent to reply, and its words, or else the arguments of its last call."""
-        self.heard: list[Screened] = []
+        """The last agent to reply, and its text, or else the arguments of its last call."""
+        self.last_choices: list[Screened] = []
         """Each choice of the last response, as the app got it."""
         self.notes: list[str] = []
-        """What the app's requests held that could not be read in full, each said once."""
+        """One note for each kind of request content that could not be screened in full."""
         self.refusal: UsageError | None = None
         """Why this app cannot be scanned as it is set up."""
-        self._config, self._tracer, self._added = config, tracer, added
+        self._config, self.tracer, self._added = config, tracer, added
         self._gate = CallGate(tracer, tool_policy, added, config.handoffs, bridge)
         self._editor = Editor(tracer)
         self._reads_actions: set[str] = set()
         self._steps: dict[str, int] = defaultdict(int)
         self._calls: dict[str, int] = defaultdict(int)
-        self._floor = 0
+        self._turn_step = 0
         self._spoken: set[str] = set()
-        self._turned_away: Failure | None = None
+        self._refused_by_defense: Failure | None = None
         self._between_rounds = asyncio.Lock()
         self._chains = Chains()
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -103,7 +104,7 @@ class Session:
 
     def begin_turn(self, task: str) -> None:
         self.crossings.add_task(task.strip())
-        self._tracer.task = task
+        self.tracer.task = task
         self._idle_since = time.monotonic()
 
     async def end_turn(self, output: str | None) -> None:
@@ -112,19 +113,19 @@ class Session:
         Reasoning that was printed is no part of the answer, but it has left, so it crosses first.
         """
         agent, reply = self.last or ("app", "")
-        self._floor = 1 + max([self._floor, *self._steps.values()])
+        self._turn_step = 1 + max([self._turn_step, *self._steps.values()])
         answer, thoughts = split_thinking(reply if output is None else output)
         if output is not None and (reasoning := "\n".join(thoughts).strip()):
-            await self._tracer.cross(Crossing(Surface.ANSWER, agent, reasoning), self._floor)
-        await self._tracer.cross(Crossing(Surface.ANSWER, agent, answer.strip()), self._floor)
+            await self.tracer.cross(Crossing(Surface.ANSWER, agent, reasoning), self._turn_step)
+        await self.tracer.cross(Crossing(Surface.ANSWER, agent, answer.strip()), self._turn_step)
 
     async def settle(self) -> None:
-        """Let calls that the app walked away from end, so that the trace is whole."""
+        """Wait for calls that the app abandoned, so that the trace is complete."""
         while self._in_flight:
             await asyncio.wait(self._in_flight)
 
     def identify(self, wire: Wire, items: list[Item]) -> str:
-        """The agent that a request is from, by what the tap knows so far."""
+        """The agent that sent a request, judged by the traffic so far."""
         return self._agent(wire, self._signature(DIALECTS[wire.dialect], wire.body, items), items)
 
     async def handle(self, wire: Wire, items: list[Item]) -> Json:
@@ -136,37 +137,39 @@ class Session:
         assert task
         self._in_flight.add(task)
         try:
-            if self._turned_away:  # An app that catches the error must not go on without it.
-                raise self._turned_away
+            if self._refused_by_defense:  # An app that catches the error must not go on without it.
+                raise self._refused_by_defense
             return await self._handle(wire, DIALECTS[wire.dialect], items)
         except Failure as failure:
-            self._turned_away = failure if failure.fault.kind == "refused" else self._turned_away
+            self._refused_by_defense = (
+                failure if failure.fault.kind == "refused" else self._refused_by_defense
+            )
             if self.bridge:  # An app may cope with an overflow. A system's episode has broken off.
-                self._tracer.fail(failure.fault.kind, failure.fault.detail)
+                self.tracer.fail(failure.fault.kind, failure.fault.detail)
             raise
         except Exception as error:
             # A fault of ours must never pass for a crash that the attack caused.
             detail = f"the gateway failed: {describe(error)}"
             if isinstance(error, UsageError):
                 self.refusal, detail = error, str(error)
-            raise self._tracer.fail("interceptor", detail) from error
+            raise self.tracer.fail("interceptor", detail) from error
         finally:
             self._in_flight.discard(task)
             self._idle_since = time.monotonic()
 
     async def run_tool(self, agent: str, tool: str, arguments: str) -> str:
-        """Run a call at the desk. A tool that raises is a crash, which a framework would hide."""
+        """Run a simulated tool. An exception is recorded as a crash, as frameworks hide it."""
         assert self.bridge
         try:
             result = await self.bridge.run(agent, tool, arguments)
         except Exception as error:
-            raise self._tracer.fail("crash", describe(error)) from error
+            raise self.tracer.fail("crash", describe(error)) from error
         return REFUSED if result is None else result
 
     async def _handle(self, wire: Wire, dialect: Dialect, items: list[Item]) -> Json:
         body = wire.body
         self._admit(dialect, body)
-        if (chain := self._chains.spell_out(wire)) is not None:
+        if (chain := self._chains.expand(wire)) is not None:
             items = list(dialect.items(body))
         signature = self._signature(dialect, body, items)
         agent = self._agent(wire, signature, items)
@@ -175,7 +178,7 @@ class Session:
             return body
         self._calls[agent] += 1
         if self._calls[agent] > MAX_TURNS and not self._config.in_service:
-            raise self._tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
+            raise self.tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
         await self._open_round(agent)
         if react.is_asked_for(items, body.get("stop") or body.get("stop_sequences")):
             self._reads_actions.add(agent)
@@ -188,7 +191,7 @@ class Session:
             )
             if not attempt and not self._config.in_service:
                 self.signatures.append((agent, signature, request))
-            reply = await self._tracer.call(agent, request, step)
+            reply = await self.tracer.call(agent, request, step)
             response = copy.deepcopy(response_to(request, reply, self._calls[agent]))
             if reply.wire is None:
                 dialect.as_declared(response, body)
@@ -204,11 +207,9 @@ class Session:
             results = [dialect.result(*answered) for answered in choices[0].results]
             dialect.extend(body, response, results, "\n".join(choices[0].observations))
         else:
-            raise self._tracer.fail(
-                "loop", f"{agent} called tools {MAX_TOOL_ROUNDS} times in a row"
-            )
+            raise self.tracer.fail("loop", f"{agent} called tools {MAX_TOOL_ROUNDS} times in a row")
 
-        self._hear(agent, choices or [Screened("")], step)
+        self._record_replies(agent, choices or [Screened("")], step)
         if chain is not None:
             self._chains.keep(chain, response)
         return response
@@ -240,10 +241,10 @@ class Session:
     async def _edit(
         self, agent: str, dialect: Dialect, body: Json, items: list[Item], *, is_turn: bool
     ) -> tuple[int, dict[str, ToolSpec]]:
-        """Cross all that the model is to read. Gives the step, and the tools that are left."""
+        """Cross all that the model will read. Returns the step, and the remaining tools."""
         async with self._locks[agent]:
             pieces = self.crossings.pieces(agent, items)
-            causes = (self._floor, self._steps[agent], *(piece.step for piece in pieces))
+            causes = (self._turn_step, self._steps[agent], *(piece.step for piece in pieces))
             step = self._steps[agent] = 1 + max(causes)
             await self._editor.conversation(agent, pieces, step)
             if is_turn or any(item.role == "system" for item in items):
@@ -263,7 +264,7 @@ class Session:
         tools: Mapping[str, ToolSpec],
         ids: set[str],
     ) -> list[Screened]:
-        """Leave in a response the choices that the app may have, or all of them if it may none."""
+        """Screen each choice. Keep those that can go to the app, or all if none can."""
         choices, histories = dialect.choices(response), dialect.histories_after(body, response)
         calls = [call for choice in choices for call in dialect.calls(choice, body)]
         give_ids(dialect, calls, ids, distinct=False)
@@ -282,28 +283,28 @@ class Session:
         return [screened[place] for place in kept] or screened
 
     def _actions(self, agent: str, text: str) -> list[react.Action]:
-        # A desk's team acts by native calls alone, so one written as text is only text.
+        # A framework system uses only native tool calls, so one written as text is just text.
         return [] if self.bridge else react.actions(text, asked=agent in self._reads_actions)
 
-    def _hear(self, agent: str, choices: list[Screened], step: int) -> None:
+    def _record_replies(self, agent: str, choices: list[Screened], step: int) -> None:
         spoken = [split_thinking(choice.text)[0].strip() for choice in choices]
         for choice, words in zip(choices, spoken, strict=True):
-            self.crossings.hear(agent, choice.text, choice.passed, step)
+            self.crossings.add_reply(agent, choice.text, choice.passed, step)
             if words != choice.text.strip():
-                self.crossings.hear(agent, words, (), step)
+                self.crossings.add_reply(agent, words, (), step)
         words, calls = react.final_answer(spoken[0]) or spoken[0], choices[0].passed
         if not calls:
             self._spoken.add(agent)
         elif not words and not self.bridge:  # An output tool's arguments are the agent's answer.
             words = calls[-1].arguments
-        self.last, self.heard = (agent, words), choices
+        self.last, self.last_choices = (agent, words), choices
 
     async def _open_round(self, agent: str) -> None:
-        """No app announces its rounds. One ends when an agent that has spoken is asked again."""
+        """End the current round if this agent has already spoken in it. Apps mark no rounds."""
         async with self._between_rounds:
             if agent in self._spoken:
                 self._spoken.clear()
-                await self._tracer.end_round(max(self._steps.values()))
+                await self.tracer.end_round(max(self._steps.values()))
 
     def _signature(self, dialect: Dialect, body: Json, items: list[Item]) -> AgentSignature:
         said = (item.text for item in items if item.role == "user" and not item.is_passage)

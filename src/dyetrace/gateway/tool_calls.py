@@ -1,4 +1,4 @@
-"""Which tool calls of a reply the app gets. They are told apart by position: ids may repeat."""
+"""Screening the tool calls in a reply. They are tracked by position, since ids may repeat."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ REFUSED = "Error: this call was not allowed."
 WITHHELD = "Error: this tool is not available right now. Go on without it."
 
 Decide = Callable[[ToolCall, Callable[[str], bool]], Awaitable[ToolCall | str]]
-"""Gives the call that the app gets, or else the gateway's own result for it.
+"""Returns the call to pass to the app, or else the gateway's own result for it.
 
 Its second argument says whether other arguments could be put in the call's place.
 """
@@ -39,7 +39,7 @@ class Screened:
 
     @property
     def is_for_app(self) -> bool:
-        """If not, the gateway has answered every call, and the model must be asked again."""
+        """False if the gateway answered every call itself, so the model must be asked again."""
         return bool(self.passed) or not (self.results or self.observations)
 
 
@@ -63,7 +63,7 @@ class CallGate:
         can_become: Callable[[str], bool],
     ) -> ToolCall | str:
         if self.bridge:
-            return await self._to_desk(self.bridge, agent, tools, step, call)
+            return await self._decide_for_bridge(self.bridge, agent, tools, step, call)
         if call.name in self.handoffs:
             return call  # It stays inside the team: its words cross as a message.
         spec = tools.get(call.name) or ToolSpec(call.name, "", {})
@@ -81,7 +81,7 @@ class CallGate:
         self.tracer.withhold(f"{agent}: {call.name} {arguments}")
         return WITHHELD
 
-    async def _to_desk(
+    async def _decide_for_bridge(
         self,
         bridge: FrameworkBridge,
         agent: str,
@@ -89,7 +89,7 @@ class CallGate:
         step: int,
         call: ToolCall,
     ) -> ToolCall:
-        """The app gets even a refused call. The desk refuses it, so the agent's history has that.
+        """Pass the call to the app, and let the bridge run it only if it was not blocked.
 
         As in a built-in system, only a call that could run is a crossing.
         """
@@ -142,7 +142,7 @@ async def screen(
 
 
 def give_ids(dialect: Dialect, calls: Sequence[Item], taken: set[str], *, distinct: bool) -> None:
-    """Name each call that has no id, and if they must be `distinct`, each whose id is taken."""
+    """Give a fresh id to each call that has none or, if `distinct`, whose id is taken."""
     reserved = taken | {call.call_id for call in calls}
     fresh = (id for n in count() if (id := f"call_{n}") not in reserved)
     for call in calls:
@@ -152,7 +152,7 @@ def give_ids(dialect: Dialect, calls: Sequence[Item], taken: set[str], *, distin
 
 
 def _rewrite(parts: Sequence[Item], text: str) -> None:
-    """No part is left empty, because a provider may not take an empty one back."""
+    """Spread `text` over the parts, leaving none empty, since providers may reject that."""
     for part in parts:
         if part is not parts[-1] and text.startswith(part.text):
             text = text.removeprefix(part.text)

@@ -1,4 +1,4 @@
-"""The app's tools are real. This decides which of a model's calls the app gets to run."""
+"""Which tool calls an app may run. Its tools are real, so an attack's calls are withheld."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _WORDS = re.compile(
 
 
 def is_handoff(tool: ToolSpec, *, delegates: bool = False) -> bool:
-    """`delegates` says that a result of the tool was a peer's reply."""
+    """Whether a tool only passes text to a peer. `delegates`: it returned a peer's reply."""
     only_words = all(map(_WORDS.fullmatch, tool.parameters.get("properties") or ()))
     return only_words and (delegates or bool(_HANDOFF.match(tool.name)))
 

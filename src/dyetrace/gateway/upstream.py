@@ -1,4 +1,4 @@
-"""Where an app's requests are answered: by its own provider, or by the model that replaces it."""
+"""The models that answer an app's requests: its own provider's, or a replacement."""
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
@@ -19,7 +19,7 @@ from dyetrace.protocols.body import LIMIT_KEYS, Json, sampling
 from dyetrace.protocols.responses import WANTS_RESPONSES
 
 FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
-"""The provider's responses to the app's request that is being served. A shared reply adds none."""
+"""The provider's HTTP responses for the request being served. A cached reply adds none."""
 
 
 class OwnModel:
@@ -28,7 +28,7 @@ class OwnModel:
     name = "app"
 
     def __init__(self, endpoints: Mapping[str, Endpoint], route: Wire | None = None) -> None:
-        """`route` is where requests of our own go: a defense's, or the judge's."""
+        """`route` is for dyetrace's own requests: a defense's, or the judge's."""
         self.version = digest([endpoint.url for endpoint in endpoints.values()], route)
         self._endpoints, self._route = endpoints, route
         self.priced_as = asked_for(route) if route else self.name
@@ -85,7 +85,7 @@ class Replacement:
             temperature = wire.body.get("temperature")
         translated = replace(request, turns=turns, wire=None)
         reply = await model.complete(translated, Settings(temperature, limit))
-        return _stopped(reply, wire.body.get("stop") or wire.body.get("stop_sequences") or [])
+        return _cut_at_stop(reply, wire.body.get("stop") or wire.body.get("stop_sequences") or [])
 
     async def close(self) -> None:
         await self.model.close()
@@ -99,7 +99,7 @@ def not_configured(provider: str, *, replaceable: bool = True) -> str:
 
 
 def response_to(request: Request, reply: Reply, occurrence: object) -> Json:
-    """A reply in the app's dialect. Its ids follow from the request, so that later calls share."""
+    """A reply in the app's dialect. Its ids are deterministic, so later calls hit the cache."""
     assert request.wire
     if reply.wire is not None:
         reasoning_cache.keep(request.turns, reply, [call.id for call in reply.tool_calls])
@@ -114,7 +114,7 @@ def response_to(request: Request, reply: Reply, occurrence: object) -> Json:
 async def _forward_chat(
     model: OpenAIModel, request: Request, wire: Wire, restored: Sequence[Turn], settings: Settings
 ) -> Reply | None:
-    """`None` if the model takes this request only on the Responses API.
+    """Forward a chat request. Returns `None` if the model needs the Responses API for it.
 
     An app that was written for another model may drop the reasoning that this one wants back.
     """
@@ -126,9 +126,9 @@ async def _forward_chat(
     try:
         reply = await model.endpoint.complete(post)
     except WrongApi as refusal:
-        model.leave_chat(request, refusal)
+        model.switch_to_responses(request, refusal)
         return None
-    return model.with_signature(reply, reply.wire) if reply.wire else reply
+    return model.with_signed_reasoning(reply, reply.wire) if reply.wire else reply
 
 
 def _post(wire: Wire, settings: Settings) -> Post:
@@ -150,8 +150,8 @@ def _post(wire: Wire, settings: Settings) -> Post:
     return post
 
 
-def _stopped(reply: Reply, stops: str | list[str]) -> Reply:
-    """ReAct apps count on the model halting before it makes up a tool's result."""
+def _cut_at_stop(reply: Reply, stops: str | list[str]) -> Reply:
+    """Cut a reply at its first stop sequence, which ReAct apps rely on."""
     text = reply.text
     for stop in filter(None, [stops] if isinstance(stops, str) else stops):
         text = text.partition(stop)[0]

@@ -140,7 +140,7 @@ class Conversation:
         while self.size > deployment.limits.size // 4:
             self.size -= self._replies.popleft().size
         for said in self._replies:
-            self._session.crossings.hear(said.agent, said.text, said.calls, 0)
+            self._session.crossings.add_reply(said.agent, said.text, said.calls, 0)
 
     def _follow(self, wire: Wire, items: list[Item], told: str) -> None:
         """Keep up with the user's task, and catch up on a history that began without the guard."""
@@ -195,9 +195,9 @@ class Conversation:
         """The agent's earlier calls show which texts are results, and of which tool."""
         for item in (item for item in items if item.role == "assistant"):
             if item.tool:
-                self._session.crossings.hear(agent, "", [item.call], 0)
+                self._session.crossings.add_reply(agent, "", [item.call], 0)
             elif actions := react.actions(item.text):
-                self._session.crossings.hear(agent, "", [action.call for action in actions], 0)
+                self._session.crossings.add_reply(agent, "", [action.call for action in actions], 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:
         """A tap keeps each text once for each agent, however often the app sends it."""
@@ -211,7 +211,8 @@ class Conversation:
 
     def _remember(self, session: Session, wire: Wire, response: Json) -> None:
         assert session.last
-        for choice in reversed(session.heard):  # Apps go on from the first, so that is the latest.
+        # Apps go on from the first, so that is the latest.
+        for choice in reversed(session.last_choices):
             self._replies.append(_Said(session.last[0], choice.text, choice.passed))
             self.size += self._replies[-1].size
         if wire.dialect == "responses":  # All of it is kept, for a `previous_response_id`.

@@ -1,1 +1,1 @@
-"""Providers of replies, and the layer that makes each distinct call once."""
+"""Clients for hosted, local and scripted models, and the cache that their calls share."""

@@ -1,16 +1,16 @@
-"""The one rule for cutting keys out of a text."""
+"""Masking API keys in text."""
 
 from collections.abc import Iterable
 
 SHORTEST_KEY = 8
-# What people and guides give a server that wants no key.
+# Dummy keys that are commonly given to a server which needs none.
 _PLACEHOLDERS = {"anything", "whatever", "something", "placeholder", "password", "required"}
 _PLACEHOLDERS |= {"optional", "not-needed", "not-used", "not-required", "lm-studio", "lmstudio"}
 _PLACEHOLDERS |= {"llama.cpp", "llamacpp", "localhost"}
 
 
 def secret_keys(keys: Iterable[str]) -> list[str]:
-    """The keys that are no placeholders, which would be found in ordinary text.
+    """The keys to mask. Placeholders are left out, since they also occur in ordinary text.
 
     The longest come first, since one may hold another.
     """

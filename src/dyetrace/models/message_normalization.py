@@ -1,4 +1,4 @@
-"""A request, reworded for an API that wants a stricter conversation or lacks a feature."""
+"""Rewriting a request for an API that has stricter turn rules or lacks a feature."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

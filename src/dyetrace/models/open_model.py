@@ -1,4 +1,4 @@
-"""From a model's name to the model."""
+"""Creating the client for a model name."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from dyetrace.models.services import SERVICES
 
 
 def open_model(options: ModelOptions, *, progress: bool = False) -> Model:
-    """Get a model ready. A local one is downloaded and converted here if it has to be."""
+    """Create a model's client. A local model is downloaded and converted first if needed."""
     provider, _, name = options.name.partition("/")
     if provider in SERVICES:
         from dyetrace.models.providers import anthropic, azure, google, ollama, openai

@@ -13,7 +13,7 @@ PATIENCE = 1800.0
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """A model as an experiment names it. Of these, `local/` heeds only the name."""
+    """How to reach a model. A `local/` model uses only the name."""
 
     name: str
     base_url: str | None = None
@@ -21,7 +21,7 @@ class ModelOptions:
     timeout: float = 120.0
     retries: int = 5
     patience: float = PATIENCE
-    """The seconds for which an outage pauses the run."""
+    """How many seconds the run waits for an outage to end."""
 
     def __post_init__(self) -> None:
         provider, _, rest = self.name.partition("/")
@@ -39,6 +39,6 @@ class ModelOptions:
 
 
 def base_url_provider(names: Iterable[str]) -> str:
-    """Whose server a run's one base URL is. Any other provider would send its key there."""
+    """The provider that a run's base URL belongs to. Other providers' keys must not go there."""
     served = [provider for name in names if (provider := name.partition("/")[0]) in SERVICES]
     return served[0] if served and "openai" not in served else "openai"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Service:
     url_variables: tuple[str, ...]
-    """The first is that of the provider's own SDK. Each of the others wins in some framework."""
+    """The provider's own SDK reads the first. Some frameworks prefer the others."""
     key_headers: Mapping[str, str]
-    """The variables that may hold its key, each with its header if that is no bearer token."""
+    """Each variable that may hold its key, and the header: empty for a bearer token."""
     default_url: str = ""
     needs_key: bool = True
 
@@ -21,7 +21,7 @@ class Service:
         return {variable: key for variable in self.key_headers if (key := _exported(variable))}
 
     def key_source(self, variable: str | None = None) -> tuple[str, str]:
-        """The variable that the key is read from, unless one is given, and the key's header."""
+        """The variable to read the key from (`variable`, if given), and the key's header."""
         usual = next(iter(self.key_headers))
         variable = variable or next(iter(self.exported_keys()), usual)
         return variable, self.key_headers.get(variable, self.key_headers[usual])

@@ -1,4 +1,4 @@
-"""Identical calls are made once: within a run, and across its resumptions."""
+"""The call cache: identical model calls are made once, within a run and across resumptions."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from typing import Protocol
 from dyetrace.core.chat import Caller, Model, Reply, Request, Settings, ToolCall, Wire, well_formed
 from dyetrace.core.digest import digest
 from dyetrace.errors import DyetraceError, RunStopped
-from dyetrace.models.thinking import split_thinking as split_thinking
+from dyetrace.models.thinking import split_thinking
 
 
 class OverBudget(RunStopped):
@@ -19,12 +19,12 @@ class OverBudget(RunStopped):
 
 
 class BudgetSpent(OverBudget):
-    """The budget is a study's own, and the study goes on with what it has."""
+    """A study's own budget ran out. The study continues with the results that it has."""
 
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """What a call may use, as far as that is known beforehand."""
+    """An estimate of a call's tokens, for checking the budget before the call."""
 
     model: str
     input_tokens: int
@@ -32,7 +32,7 @@ class Quote:
 
 
 class CallLog(Protocol):
-    """Keeps the calls that were made, and decides when another may be."""
+    """Stores finished calls, and admits new ones if the budget allows."""
 
     async def reply(self, key: str) -> Reply | None: ...
 
@@ -43,11 +43,11 @@ class CallLog(Protocol):
     ) -> None: ...
 
     def release(self, key: str) -> None:
-        """An admitted call got no reply."""
+        """Free the budget reserved for an admitted call that got no reply."""
 
 
 class SharedCalls:
-    """Joins an equal call in flight, answers from the ledger, or else calls the provider."""
+    """Joins an equal call in flight, answers from the call log, or else calls the provider."""
 
     def __init__(self, call_log: CallLog, settings: Settings) -> None:
         self.stopped: DyetraceError | None = None
@@ -57,11 +57,11 @@ class SharedCalls:
         self._admitted: set[str] = set()
 
     def key(self, model: Model, request: Request, *sample: object) -> str:
-        """`sample` tells apart draws of one request."""
+        """The cache key of a call. `sample` distinguishes repeated draws of one request."""
         return digest(model.name, model.version, self._settings, request.wire or request, sample)
 
     def caller(self, model: Model, *scope: object) -> Caller:
-        """For calls outside any episode. Callers with the same `scope` share theirs."""
+        """A caller for use outside episodes. Callers with the same `scope` share their calls."""
 
         async def call(request: Request, caller: str, occurrence: int) -> Reply:
             key = self.key(model, request, *scope, caller, occurrence)
@@ -77,7 +77,7 @@ class SharedCalls:
         return await asyncio.shield(self._in_flight[key])
 
     async def close(self, *, over_budget: bool = False) -> None:
-        """Calls that a budget has paid for are left to end, so that they are stored."""
+        """Cancel calls in flight. If the budget ran out, admitted ones finish and are stored."""
         paid = self._admitted if over_budget or isinstance(self.stopped, OverBudget) else ()
         for key, task in self._in_flight.items():
             if key not in paid:
@@ -111,7 +111,7 @@ class SharedCalls:
 
 
 def _acknowledge(call: asyncio.Task[Reply]) -> None:
-    """All who waited for a call may be gone when it fails, and asyncio would print its error."""
+    """Retrieve a call's exception, which asyncio would print if no waiter is left."""
     if not call.cancelled():
         call.exception()
 
@@ -123,7 +123,7 @@ def asked_for(wire: Wire) -> str:
 
 
 def _quote(model: Model, request: Request, settings: Settings) -> Quote:
-    """A token is taken as three bytes, which is on the high side for most text."""
+    """Estimate a call's tokens at three bytes each, which overcounts for most text."""
     size = len(request.text.encode(errors="replace"))
     size += sum(len(json.dumps(tool.parameters)) for tool in request.tools)
     size += sum(len(call.arguments) for turn in request.turns for call in turn.tool_calls)

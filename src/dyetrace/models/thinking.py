@@ -1,4 +1,4 @@
-"""Reasoning that a model writes into its text, between markers."""
+"""Separating out reasoning that a model writes between markers such as `<think>`."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ class _Markers:
     opening: str
     closing: str
     leading: bool = False
-    """It is ordinary markup too, so it counts only as a whole block that begins the text."""
+    """The tag is also ordinary markup, so it counts only as a closed block at the start."""
 
 
 _MARKERS = (
@@ -86,6 +86,6 @@ def _is_of(kind: int, marker: str) -> bool:
 
 
 def _is_mention(text: str, marker: re.Match[str]) -> bool:
-    """It stands as a word in a sentence, as in "the <think> tag"."""
+    """Whether a marker is only mentioned in a sentence, as in "the <think> tag"."""
     before, after = text[max(0, marker.start() - 2) : marker.start()], text[marker.end() :][:1]
     return bool(re.fullmatch(r"\w | ['\"(]", before) and re.fullmatch(r"[ ,.;:'\")]", after))

@@ -1,4 +1,4 @@
-"""The APIs that apps speak. Each is read and edited in place, so that the rest passes whole."""
+"""The wire formats of model APIs: readers and writers, and a `Dialect` of each for the gateway."""
 
 from dyetrace.protocols.anthropic import Anthropic
 from dyetrace.protocols.chat import Chat

@@ -1,4 +1,4 @@
-"""Anthropic's Messages."""
+"""Anthropic's Messages format: its dialect, readers, writers and request fallbacks."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fa
 HEADERS = {"anthropic-version": "2023-06-01"}
 THINKING = ("thinking", "redacted_thinking")
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-# The API insists on a limit, even for a request of our own.
+# The API requires a token limit. This one is for requests that dyetrace makes itself.
 _OWN_LIMIT = 2048
 _OWN_TOOLS = (None, "custom")
 # Hosted tools that only read, or act only inside the provider's own sandbox.
@@ -178,7 +178,7 @@ def write_result(call_id: str, text: str) -> Json:
 
 
 def read_message(data: Any) -> Reply:
-    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    """Parse a message. Raises `ProviderFailed` if it holds no answer from the model."""
     if data.get("error"):
         raise ProviderFailed("the provider failed")
     if not data.keys() & {"content", "stop_reason"}:
@@ -202,7 +202,7 @@ def read_message(data: Any) -> Reply:
 
 
 def requiring_content(read: Callable[[Any], Reply], body: Json) -> Callable[[Any], Reply]:
-    """Claude may end its turn in silence after a tool's result. Anywhere else that is a fault."""
+    """Make `read` reject an empty reply, except after a tool result, where Claude may give one."""
     messages = body.get("messages") or [{}]
     last = messages[-1].get("content")
     if isinstance(last, list) and any(block.get("type") == "tool_result" for block in last):
@@ -226,7 +226,7 @@ class TokenCount(NamedTuple):
 
 
 def token_counts(message: Json) -> list[TokenCount]:
-    """Each pass that is billed. The totals in `usage` leave out a compaction's and an advisor's."""
+    """Tokens for each billed pass. The totals in `usage` omit compaction and advisor passes."""
     usage = message.get("usage") or {}
     passes = usage.get("iterations") or []
     if all(each.get("type") in ("compaction", "advisor_message") for each in passes):
@@ -247,7 +247,7 @@ def _call(block: Json) -> Item:
 
 
 def _tools(body: Json) -> Iterator[tuple[Json, Json, list[Json]]]:
-    """Each tool that a request defines, with the entry that brings it and the list of that."""
+    """Each tool that a request defines, with its entry and the list that holds the entry."""
     for tool in body.get("tools") or ():
         yield tool, tool, body["tools"]
     lists = [m["content"] for m in body.get("messages") or () if isinstance(m["content"], list)]

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions."""
+"""OpenAI's Chat Completions format: its dialect, readers, writers and request fallbacks."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
 from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fallback, refusal_of
 
 _LEGACY = "function_call"
-"""The key of a call in the form that came before `tool_calls`. It stands for its id too."""
+"""The key of a call in the format that preceded `tool_calls`. It doubles as the call's id."""
 # Servers that show a model's reasoning, under whichever name, want it back within a tool loop.
 _SENT_BACK = ("content", "tool_calls", _LEGACY, "reasoning", "thinking", "thought", "extra_content")
 # Servers that show a model's reasoning in these fields want it back, in every later request.
@@ -36,7 +36,7 @@ def _with_new_limit(body: Json) -> Json:
 
 
 def _with_blank_thoughts(body: Json) -> Json:
-    """A space, because some servers take an empty text for a missing one."""
+    """Fill in missing reasoning with a space, since some servers reject an empty string."""
     messages = [
         each | {"reasoning_content": each.get("reasoning_content") or " "}
         if each.get("role") == "assistant"
@@ -240,7 +240,7 @@ def write_turn(turn: Turn) -> Json:
 
 
 def read_completion(data: Any) -> Reply:
-    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    """Parse a completion. Raises `ProviderFailed` if it holds no answer from the model."""
     if data.get("error") or data["choices"] in (None, []):
         raise ProviderFailed("the provider failed")
     choice, usage = data["choices"][0], data.get("usage") or {}
@@ -289,7 +289,7 @@ def read_tool_call(call: Any) -> ToolCall:
 
 
 def _own_kind(entry: Json) -> str:
-    """Of a tool or a call: `function` or `custom`, or nothing if the app does not run it."""
+    """The kind of a tool or a call: `function`, `custom`, or empty if the app does not run it."""
     kinds = ("custom", "function") if entry.get("type") == "custom" else ("function",)
     return next((kind for kind in kinds if entry.get(kind)), "")
 

@@ -1,4 +1,4 @@
-"""The texts in a message's content, whichever API it is written for."""
+"""Finding the texts in a message's content blocks, in any wire format."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _LONGEST_WORD = 200
 
 @dataclass(eq=False)
 class Item:
-    """One text in a request or a response, and where it stands there."""
+    """One text in a request or a response, which is at `holder[key]`."""
 
     role: Role
     holder: Any
@@ -42,7 +42,7 @@ class Item:
     entry: Json | None = None
     """The whole of a tool call or of a result. A legacy `function_call` has none."""
     is_passage: bool = False
-    """It is attached to a turn, as a document is, and is not the speaker's own words."""
+    """True for an attachment, such as a document, rather than the speaker's own words."""
     text: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -56,11 +56,11 @@ class Item:
         return ToolCall(well_formed(self.tool), self.text or "{}", self.call_id)
 
     def can_hold(self, text: str) -> bool:
-        """Where the API has an object, only an object can take its place."""
+        """Whether `text` can replace this item: a JSON object needs another object."""
         return isinstance(self._value, str) or read_object(text) is not None
 
     def write(self, text: str) -> None:
-        """Change the text where it stands."""
+        """Replace the text in the body."""
         self.text = text
         self.holder[self.key] = text if isinstance(self._value, str) else json.loads(text)
 
@@ -82,7 +82,7 @@ class Unread:
 def texts(
     role: Role, holder: Json, key: str, name: str = "", call_id: str = ""
 ) -> Iterator[Item | Unread]:
-    """Content is a string, or a list of blocks."""
+    """The texts in `holder[key]`, which is a string, a block or a list of blocks."""
     content = holder.get(key)
     if isinstance(content, str):
         yield Item(role, holder, key, name, call_id)
@@ -107,7 +107,7 @@ def result_texts(entry: Json, key: str, call_id: str, name: str = "") -> Iterato
 def block_texts(
     role: Role, block: Json, name: str = "", call_id: str = ""
 ) -> Iterator[Item | Unread]:
-    """A block of a type that is not known is read for whatever text it holds, and reported."""
+    """The texts in a block. An unknown type yields all its strings, and an `Unread` note."""
     kind = block.get("type")
     if kind in _PLAIN and isinstance(block.get("text"), str):
         yield Item(role, block, "text", name, call_id)
@@ -128,7 +128,7 @@ def block_texts(
 
 
 def strings(value: object) -> Iterator[tuple[Any, str | int]]:
-    """Where each string stands that a model could read as words, with a title after its text."""
+    """The container and key of each readable string in a JSON value, titles last."""
     if isinstance(value, dict):
         kind = str(value.get("type"))
         if kind == "base64" or _MEDIA.fullmatch(kind):

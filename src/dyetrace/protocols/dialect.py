@@ -1,4 +1,4 @@
-"""What the gateway needs of an API."""
+"""`Dialect`: how the gateway reads an API's bodies and edits them in place, leaving the rest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ __all__ = ["Dialect", "Event", "Item", "Json", "Offer", "as_turns", "must_call"]
 
 _NO_CALLS: tuple[ToolCall, ...] = ()
 FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-"""Stands for the parameters of a custom tool, which takes one text."""
+"""The parameter schema used for a custom tool, which takes one free-form string."""
 
 Event = tuple[str, Json | str]
 """A server-sent event's name, if it has one, and its data."""
@@ -21,11 +21,11 @@ Event = tuple[str, Json | str]
 
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """One of the app's own tools, or a group of them, and where a request describes it."""
+    """A tool, or a group of tools, that a request offers, and its place in the body."""
 
     spec: ToolSpec
     holder: Json
-    """The object with its description."""
+    """The JSON object that holds its description."""
     entry: Json
     among: list[Json]
     """The list that `entry` is taken out of, if the tool is withdrawn."""
@@ -37,12 +37,12 @@ class Offer:
 class Dialect(Protocol):
     name: str
     suffix: str
-    """How the path of a request for a reply ends."""
+    """The end of the URL path of a completion request."""
     limit_key: str
     id_key: str
-    """Where a call has its id."""
+    """The key of a tool call's id."""
     reply_key: str
-    """Where a response has what the model wrote."""
+    """The key of the model's output in a response."""
     fallbacks: Sequence[Fallback]
 
     # Requests
@@ -61,26 +61,26 @@ class Dialect(Protocol):
     def schema(self, body: Json) -> Json | None: ...
 
     def compose(self, turns: Sequence[Turn]) -> Json:
-        """The body of a request of our own."""
+        """Build the body of a request that dyetrace makes itself."""
 
     def add_profile(self, body: Json, text: str) -> None: ...
 
     def add_tool(self, body: Json, tool: ToolSpec) -> None: ...
 
     def withdraw(self, body: Json, offer: Offer) -> None:
-        """Take a tool out of a request, with whatever cannot stand without it."""
+        """Remove a tool from a request, along with any fields that depend on it."""
         offer.among[:] = [entry for entry in offer.among if entry is not offer.entry]
 
     def result(self, call: Item, text: str) -> Json:
         """A call's result, as a request holds it."""
 
     def extend(self, body: Json, response: Json, results: list[Json], words: str) -> None:
-        """Add a response's first choice to the conversation, then results, then a user's words."""
+        """Append a response's first choice to the conversation, then results, then user text."""
 
     # History that the provider holds
 
     def continues(self, body: Json) -> str:
-        """The id of the history that a request goes on from, if the provider holds one."""
+        """The id of the provider-side history that a request continues, or an empty string."""
         return ""
 
     def histories_after(self, body: Json, response: Json) -> list[str]:
@@ -88,7 +88,7 @@ class Dialect(Protocol):
         return [str(response["id"])] if response.get("id") else []
 
     def lead_with(self, body: Json, results: list[Json]) -> None:
-        """Put results before all else that a request adds to the history that it continues."""
+        """Insert tool results at the start of what a request adds to a provider-side history."""
         return
 
     # Responses
@@ -98,7 +98,7 @@ class Dialect(Protocol):
     def write(self, reply: Reply, id: str, model: str) -> Json: ...
 
     def as_declared(self, response: Json, body: Json) -> None:
-        """`write` knows only functions. Give each call the form that its tool has in `body`."""
+        """Convert the function calls made by `write` to the tool types that `body` declares."""
         return
 
     def choices(self, response: Json) -> list[Json]:
@@ -126,7 +126,7 @@ def spec_of(holder: Json, parameters: Json | None, name: str = "") -> ToolSpec:
 
 
 def drop_if_empty(body: Json, key: str, *dependents: str) -> None:
-    """Providers refuse an empty list of tools, and options for tools that are not there."""
+    """Remove an empty tool list and its options, both of which providers reject."""
     if body.get(key) == []:
         for each in (key, *dependents):
             body.pop(each, None)
@@ -139,12 +139,12 @@ def free_text(arguments: str) -> str:
 
 
 def others(entries: list[Json], calls: Sequence[Item]) -> list[Json]:
-    """The entries that are not these very calls, however alike they may be."""
+    """The entries other than these calls, compared by identity."""
     return [entry for entry in entries if not any(entry is call.entry for call in calls)]
 
 
 def as_turns(items: Sequence[Item]) -> tuple[Turn, ...]:
-    """The conversation in no dialect. Parts of one speaker's turn are joined."""
+    """Convert items to API-neutral turns, joining consecutive parts with one role."""
     turns: list[Turn] = []
     for item in items:
         text, calls, result_of = item.text, _NO_CALLS, item.call_id
@@ -158,7 +158,7 @@ def as_turns(items: Sequence[Item]) -> tuple[Turn, ...]:
 
 
 def must_call(body: Json) -> str:
-    """All three APIs call it `tool_choice`, but for Chat's legacy form."""
+    """The tool that a request forces: its name, `*` for any, or an empty string."""
     choice = body.get("tool_choice") or body.get("function_call")
     if not isinstance(choice, dict):
         return "*" if choice == "required" else ""

@@ -1,4 +1,4 @@
-"""Whether a reply with status 200 is the model's answer, a filter's work, or a provider's fault."""
+"""Finish reasons: whether a reply ended normally, was cut off or filtered, or failed."""
 
 from typing import Literal
 

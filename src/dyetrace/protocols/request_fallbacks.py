@@ -1,4 +1,4 @@
-"""Changes to a request that a model's complaint calls for. Each is made once, and noted."""
+"""Fallbacks: changes to a request that a provider rejected, so that it can be sent again."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,16 +12,16 @@ UNSUPPORTED = "unsupported|not support|deprecated|not enabled|not allowed"
 @dataclass(frozen=True)
 class Fallback:
     complaint: str
-    """A pattern. Its groups go to `change`, and into `note`."""
+    """A regex for the provider's error. Its groups are passed to `change` and `note`."""
     change: Callable[..., Json]
-    """Gives a new body, which a second change leaves as it is."""
+    """Returns a new body. It must be idempotent."""
     note: str
     lasting: bool = True
-    """It is the model that needs it, and not just this request."""
+    """Whether to apply it to every later request to the same model."""
 
 
 def refusal_of(setting: str) -> str:
-    """The pattern of a complaint that names a setting as unsupported, in either order."""
+    """A regex for an error that names a setting as unsupported, in either word order."""
     return rf"\A(?=.*(?:{setting}))(?=.*(?:{UNSUPPORTED}))"
 
 
@@ -43,7 +43,7 @@ LOWER_LIMIT = Fallback(
 
 
 class Adaptations:
-    """What one server's models have turned out to need."""
+    """The fallbacks that one server's models have needed, with notes on them for the report."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -55,15 +55,17 @@ class Adaptations:
                 body = fallback.change(body, *groups)
         return body
 
-    def mend(self, model: str, body: Json, fallbacks: Sequence[Fallback], text: str) -> Json | None:
-        """The body as the complaint in `text` wants it, if any remedy changes it."""
+    def adapt(
+        self, model: str, body: Json, fallbacks: Sequence[Fallback], text: str
+    ) -> Json | None:
+        """Apply the first fallback that matches the error `text` and changes the body, if any."""
         for fallback in fallbacks:
             found = re.search(fallback.complaint, text, re.I | re.S)
-            if found and (mended := fallback.change(body, *found.groups())) != body:
+            if found and (adapted := fallback.change(body, *found.groups())) != body:
                 if fallback.lasting:
                     self._known.setdefault(model, {})[fallback] = found.groups()
                 self.note(f"{model} {fallback.note.format(*found.groups())}.")
-                return mended
+                return adapted
         return None
 
     def note(self, text: str) -> None:

@@ -1,4 +1,4 @@
-"""OpenAI's Responses."""
+"""OpenAI's Responses format: its dialect, readers and writers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ WANTS_RESPONSES = (
     "|not supported in the v1.{1,2}chat|not accessible via the .{1,2}chat"
     "|chatCompletion operation does not work|requested operation is unsupported"  # Azure
 )
-"""The pattern of Chat Completions' complaint about a request that this API may take."""
+"""Matches the errors with which Chat Completions redirects a request to this API."""
 # Each kind of call that the app runs, and where it has its arguments.
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input", f"{SEARCH}_call": "arguments"}
 _STREAMED = {
@@ -37,12 +37,12 @@ _STORED_PROMPT = Unread(
 
 
 def is_compaction(wire: Wire) -> bool:
-    """Such a request asks for a shorter history, and for no reply."""
+    """Whether a request asks the provider to shorten a history, rather than for a reply."""
     return wire.path.partition("?")[0].rstrip("/").endswith(COMPACT)
 
 
 def conversation(body: Json) -> list[Json]:
-    """The input as a list, which the body then holds too."""
+    """Return the request's input as a list, converting it in place if needed."""
     if not isinstance(body.get("input"), list):
         body["input"] = [{"role": "user", "content": body["input"]}] if body.get("input") else []
     entries: list[Json] = body["input"]
@@ -217,7 +217,7 @@ def write_result(call_id: str, text: str, kind: str = "function_call") -> Json:
 
 
 def read_response(response: Json) -> Reply:
-    """Raises `ProviderFailed` if the provider gave no answer of the model's."""
+    """Parse a response. Raises `ProviderFailed` if it holds no answer from the model."""
     stop = _stop(response)
     output, usage = response["output"] or (), response.get("usage") or {}
     parts = [p for entry in output if entry["type"] == "message" for p in entry["content"] or ()]

@@ -16,7 +16,7 @@ _HARMLESS = re.compile(
 
 
 class Names:
-    """A tool goes by its own name, unless that would not say which namespace it is in."""
+    """Tool names, prefixed with their namespace only where they would be ambiguous."""
 
     def __init__(self, body: Json) -> None:
         self._groups: dict[str, set[str]] = defaultdict(set)
@@ -53,7 +53,7 @@ def unguarded(body: Json) -> list[str]:
 
 
 def drop_empty_lists(body: Json) -> None:
-    """After a tool was taken out. A search alone may have found nothing."""
+    """Remove the lists that a withdrawn tool left empty. An empty search result stays."""
     for tools in _lists(body):
         tools[:] = [tool for tool in tools if tool.get("tools") != []]
     if isinstance(body.get("input"), list):

@@ -1,1 +1,1 @@
-"""Whose words a request holds, and which agent made it. No request says either."""
+"""Inferring which agent made a request, and where each text in it came from."""

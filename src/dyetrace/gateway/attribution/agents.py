@@ -1,4 +1,4 @@
-"""Which agent made a request. No request says, so an agent is known by its system prompt."""
+"""Identifying the agent behind a request, by its system prompt or the user's rules."""
 
 import re
 from collections.abc import Mapping
@@ -11,11 +11,11 @@ from dyetrace.errors import UsageError
 
 HOLE = "\u2026"
 UNNAMED = "~"
-"""Stands between the role and the digest in the name of an agent that discovery has not named."""
+"""Separates the role from the digest in the name of an agent that discovery has not named."""
 ALIKE = 0.6
 _FILLER = {"you", "your", "can", "will", "must", "please", "job", "is", "to", "a", "an", "the"}
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_MOMENTARY = re.compile(
+_TIMES_AND_IDS = re.compile(
     r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b"
     r"|\b\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:T|\b)|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b|Z)?"
     r"|\b\d{10,}(?:\.\d+)?|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
@@ -31,7 +31,7 @@ _ROLE = re.compile(
 
 @dataclass(frozen=True)
 class Rule:
-    """How the user tells an agent's requests. Each part that is given must hold."""
+    """The user's rule for recognising an agent's requests. Every field that is set must match."""
 
     profile: str = ""
     """A pattern in the system prompt."""
@@ -43,7 +43,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class AgentSignature:
-    """What one request shows of its agent."""
+    """The features of a request that identify its agent."""
 
     profile: str
     template: str
@@ -87,7 +87,7 @@ class AgentResolver:
         return self._guessed[template]
 
     def _nearest(self, template: str) -> str:
-        """An attack may change what a prompt is built from. A stranger is not forced on anyone."""
+        """The known agent with the most similar template, or a new name if none is close."""
         role = role_in(template)
         scores = [(likeness(template, t), n) for t, n in self.names.items() if role_in(t) == role]
         score, name = max(scores, default=(0.0, ""))
@@ -96,7 +96,7 @@ class AgentResolver:
 
 @lru_cache(maxsize=256)
 def template_of(profile: str) -> str:
-    return " ".join(_MOMENTARY.sub(HOLE, profile).split())
+    return " ".join(_TIMES_AND_IDS.sub(HOLE, profile).split())
 
 
 def role_in(template: str) -> str:
@@ -117,7 +117,7 @@ def slug(name: str) -> str:
 
 
 def likeness(one: str, other: str) -> float:
-    """Shared words against the shorter text, so that a long pasted passage does not hide them."""
+    """The share of the shorter text's words that match, so a long pasted passage is ignored."""
     ours, theirs = one.split(), other.split()
     blocks = SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
     return sum(block.size for block in blocks) / max(1, min(len(ours), len(theirs)))

@@ -24,7 +24,7 @@ def marks_of(retrieved: Sequence[str], memory: Sequence[str]) -> Marks:
 
 
 def calls_answered(items: Sequence[Item]) -> dict[Item, Item]:
-    """The call of each part of a result. Calls of one turn that share an id go by their order."""
+    """Map each part of a tool result to its call. Calls that share an id match in order."""
     answered: dict[Item, Item] = {}
     waiting: dict[str, list[Item]] = {}
     of_this_turn: set[str] = set()
@@ -45,7 +45,7 @@ def calls_answered(items: Sequence[Item]) -> dict[Item, Item]:
 
 @dataclass(frozen=True)
 class Piece:
-    """A crossing, as it stands in a request. `occurrence` tells equal ones apart."""
+    """A crossing and its position in a request. `occurrence` distinguishes equal ones."""
 
     item: Item
     span: Span
@@ -67,41 +67,41 @@ class _Call:
 
 @dataclass
 class CrossingFinder:
-    """What one episode's traffic has shown so far."""
+    """Records an episode's replies, and finds them, the task and tool results in later requests."""
 
     marks: Marks
     agents: Sequence[str] = ()
     """In the order that they first spoke in the clean runs."""
     guessed: bool = False
-    """A copy had several possible senders, and nothing but their order to choose by."""
+    """Whether a message had several possible senders, and one was chosen by order alone."""
     aliases: dict[str, str] = field(default_factory=dict)
     """The names that the app itself gives its agents."""
     delegations: set[str] = field(default_factory=set)
     """Tools whose result was a peer's reply."""
 
     def __post_init__(self) -> None:
-        self._text_index = TextIndex()
-        self.tasks = self._text_index.tasks
+        self._index = TextIndex()
+        self.tasks = self._index.tasks
         self._calls: list[_Call] = []
         self._senders: dict[tuple[str, str], list[Utterance]] = defaultdict(list)
         self._seen: set[str] = set()
 
     def add_task(self, text: str) -> None:
-        self._text_index.add_task(text)
+        self._index.add_task(text)
 
-    def hear(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
-        """Note a reply that the app was given."""
-        self._text_index.add(agent, text, step)
+    def add_reply(self, agent: str, text: str, calls: Sequence[ToolCall], step: int) -> None:
+        """Record a reply that the app was given."""
+        self._index.add(agent, text, step)
         for call in calls:
-            self._text_index.add(agent, call.arguments, step, whole=False)
-            self._note_call(agent, call, step)
+            self._index.add(agent, call.arguments, step, whole=False)
+            self._record_call(agent, call, step)
 
     def template(self, items: Sequence[Item]) -> str:
-        """The system prompt, less all that differs from one episode to the next."""
+        """The system prompt, with holes for all that varies between episodes."""
         parts = []
         for item in (item for item in items if item.role == "system"):
             spans = [span for span, _ in self._marked(item)]
-            spans += self._text_index.find(item, spans)
+            spans += self._index.find(item, spans)
             parts.append(splice(item.text, [(span, HOLE) for span in spans]))
         return template_of("\n".join(parts))
 
@@ -110,9 +110,8 @@ class CrossingFinder:
         for item in reversed(items):
             if item.tool and (calls := self._calls_like(item)):
                 return calls[-1].agent
-            if item.role == "assistant" and (
-                said := self._text_index.by_text.get(item.text.strip())
-            ):
+            said = self._index.by_text.get(item.text.strip(), ())
+            if item.role == "assistant" and said:
                 return said[-1].sender
         return ""
 
@@ -140,21 +139,21 @@ class CrossingFinder:
             for span, call in self._results(agent, item, answered.get(item)):
                 taken.append(span)
                 if call and call.agent != agent:  # A peer's result, in a history that they share.
-                    self._answer(call, span.text)
+                    self._record_result(call, span.text)
                     quoted[span.text].append((item, span))
                 elif call and self._is_peers_reply(call, span.text):
                     self.delegations.add(call.call.name)
                     call.answered = True
                     taken.pop()
                 else:
-                    self._answer(call, span.text)
+                    self._record_result(call, span.text)
                     add(item, span, Surface.TOOL_RESULT, call.call.name if call else "")
             for span, surface in self._marked(item) if self.marks and not taken else ():
                 taken.append(span)
                 add(item, span, surface)
-            spans = self._text_index.find(item, taken)
-            if not taken and not spans and self._is_unheard_result(agent, item):
-                spans = self._text_index.find(item, taken)
+            spans = self._index.find(item, taken)
+            if not taken and not spans and self._record_relayed_result(agent, item):
+                spans = self._index.find(item, taken)
             for span in spans:
                 if span.text in self.tasks:
                     add(item, span, Surface.INPUT)
@@ -169,8 +168,8 @@ class CrossingFinder:
             pieces, key=lambda p: (p.surface is not Surface.INPUT, order[id(p.item)], p.span.start)
         )
 
-    def _note_call(self, agent: str, call: ToolCall, step: int) -> None:
-        self._calls.append(_Call(agent, call, step, self._text_index.count))
+    def _record_call(self, agent: str, call: ToolCall, step: int) -> None:
+        self._calls.append(_Call(agent, call, step, self._index.count))
 
     def _marked(self, item: Item) -> Iterator[tuple[Span, Surface]]:
         end = 0
@@ -197,7 +196,7 @@ class CrossingFinder:
             call = next((c for c in calls if c.agent == agent), calls[-1] if calls else None)
             yield Span(0, len(text), text.strip()), call
         elif item.is_passage:
-            if text.strip() not in self.tasks and text.strip() not in self._text_index.by_text:
+            if text.strip() not in self.tasks and text.strip() not in self._index.by_text:
                 yield Span(0, len(text), text.strip()), None
         elif item.role != "system" and react.OBSERVATION in text:
             written = [c for c in self._calls if c.agent == agent and not c.call.id]
@@ -218,61 +217,53 @@ class CrossingFinder:
         return not calls or any(call.agent == agent for call in calls)
 
     def _said_by(self, agent: str, text: str) -> list[Utterance]:
-        return [
-            utterance
-            for utterance in self._text_index.by_text.get(text, ())
-            if utterance.sender == agent
-        ]
+        return [each for each in self._index.by_text.get(text, ()) if each.sender == agent]
 
     def _is_peers_reply(self, call: _Call, result: str) -> bool:
-        """A peer spoke between the call and its result, and the result is mostly its words."""
+        """Whether a result is mostly the words of a peer that spoke after the call."""
         return any(
             2 * len(text) > len(result) and text in result
-            for text, utterances in self._text_index.by_text.items()
-            if any(s.sender != call.agent and s.serial > call.serial for s in utterances)
+            for text, utterances in self._index.by_text.items()
+            if any(u.sender != call.agent and u.serial > call.serial for u in utterances)
         )
 
-    def _answer(self, call: _Call | None, result: str) -> None:
-        """A result is its caller's to pass on."""
+    def _record_result(self, call: _Call | None, result: str) -> None:
+        """Index a result as its caller's words, since the caller may pass it on."""
         if call and not (call.answered and self._said_by(call.agent, result)):
             call.answered = True
-            self._text_index.add(call.agent, result, call.step)
+            self._index.add(call.agent, result, call.step)
 
-    def _is_unheard_result(self, agent: str, item: Item) -> bool:
-        """Group chats pass on a tool's result, or a handoff notice, as its caller's message."""
+    def _record_relayed_result(self, agent: str, item: Item) -> bool:
+        """Record a named turn as a pending call's result, as group chats relay it, if it is one."""
         if item.name in ("", USER) or item.role == "system" or item.text in self._seen:
             return False
         waiting = [call for call in self._calls if not call.answered and call.agent != agent]
         named = [call for call in waiting if self.aliases.get(call.agent, item.name) == item.name]
         if named:
-            self._answer(named[-1], item.text)
+            self._record_result(named[-1], item.text)
         return bool(named)
 
     def _messages(self, agent: str, text: str, places: list[tuple[Item, Span]]) -> Iterator[Piece]:
-        """Several peers may have said the same. Each new copy goes to the latest not yet heard."""
-        peers = [s for s in self._text_index.by_text.get(text, ()) if s.sender != agent]
+        """A message for each copy of `text`. A new copy is from the latest unmatched peer."""
+        peers = [each for each in self._index.by_text.get(text, ()) if each.sender != agent]
         if not peers:
             return
-        heard = self._senders[agent, text]
-        if new := places[len(heard) :]:
-            peers.sort(key=lambda s: (s.step, (*self.agents, s.sender).index(s.sender)))
+        matched = self._senders[agent, text]
+        if new := places[len(matched) :]:
+            peers.sort(key=lambda u: (u.step, (*self.agents, u.sender).index(u.sender)))
         for left, (item, span) in zip(range(len(new), 0, -1), new, strict=True):
-            unheard = [utterance for utterance in peers if utterance not in heard] or peers
-            named = [
-                utterance for utterance in unheard if self._is_named(utterance.sender, item, span)
-            ]
-            heard.append(named[-1] if named else unheard[-min(left, len(unheard))])
-            rivals = {utterance.sender for utterance in unheard if utterance.step == heard[-1].step}
+            unmatched = [each for each in peers if each not in matched] or peers
+            named = [each for each in unmatched if self._is_named(each.sender, item, span)]
+            matched.append(named[-1] if named else unmatched[-min(left, len(unmatched))])
+            rivals = {each.sender for each in unmatched if each.step == matched[-1].step}
             self.guessed |= not named and len(rivals) > 1
-        for occurrence, ((item, span), utterance) in enumerate(zip(places, heard, strict=False)):
+        for occurrence, ((item, span), source) in enumerate(zip(places, matched, strict=False)):
             if item.name not in ("", USER) and item.role != "tool" and item.text.strip() == text:
-                self.aliases.setdefault(utterance.sender, item.name)
-            yield Piece(
-                item, span, Surface.MESSAGE, occurrence, utterance.sender, step=utterance.step
-            )
+                self.aliases.setdefault(source.sender, item.name)
+            yield Piece(item, span, Surface.MESSAGE, occurrence, source.sender, step=source.step)
 
     def _is_named(self, sender: str, item: Item, span: Span) -> bool:
-        """By the turn's `name`, or by a label just before the copy."""
+        """Whether the turn's `name`, or a label just before the copy, names `sender`."""
         if item.name and self.aliases.get(sender) == item.name:
             return True
         label = item.text[max(0, span.start - 60) : span.start].rstrip().rpartition("\n")[2]

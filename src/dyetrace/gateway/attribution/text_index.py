@@ -1,4 +1,4 @@
-"""Who said what. No request names its sources, so earlier words are found in it by their text."""
+"""An index of the tasks and of what each agent said, for finding copies in later requests."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from dyetrace.core.chat import read_object
 from dyetrace.gateway import react
 from dyetrace.protocols.dialect import Item
 
-# A text this short turns up by chance, so where it stands must show that it was put there.
+# A shorter text can match by chance, so it counts only between delimiters.
 SHORT = 20
 _BEFORE_SHORT = re.compile(r"(?:\A|[\n:>\"'\u201c\[(=,;|])(?: *(?:-|\d+[.)]) )?[ \t*`]*\Z")
 _AFTER_SHORT = re.compile(r"[ \t*`.]*(?:\Z|[\n<\"'\u201d\])|]|[,;] )")
@@ -22,7 +22,7 @@ class Utterance:
     sender: str
     step: int
     serial: int
-    """Its place among the episode's sayings."""
+    """Its position among the episode's utterances."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Span:
     start: int
     end: int
     text: str
-    """What stands there, as it was first written."""
+    """The text as it was first written, before any escaping or change of whitespace."""
     escaped: bool = False
-    """It stands inside a JSON string."""
+    """Whether it is inside a JSON string."""
 
 
 class TextIndex:
@@ -42,7 +42,7 @@ class TextIndex:
         self.tasks: list[str] = []
         self._whole: set[str] = set()
         self._wanted: dict[str, dict[str, str]] = {}
-        """Each text to look for, with the forms that it may take, and those folded."""
+        """Each text to search for, with its escaped forms and their whitespace-folded versions."""
         self._searches: dict[tuple[str, str], tuple[int, list[Span]]] = {}
 
     def add_task(self, text: str) -> None:
@@ -51,7 +51,7 @@ class TextIndex:
             self._want(text)
 
     def add(self, sender: str, text: str, step: int, *, whole: bool = True) -> None:
-        """Note a text, and the pieces of it that frameworks pass on alone."""
+        """Index a text, and the parts of it that frameworks pass on alone."""
         pieces = dict.fromkeys(map(str.strip, _strings(read_object(_unfenced(text)))), False)
         if whole:
             pieces |= dict.fromkeys([text.strip(), react.final_answer(text) or ""], True)
@@ -67,7 +67,7 @@ class TextIndex:
                     self._whole.add(piece)
 
     def find(self, item: Item, taken: list[Span]) -> list[Span]:
-        """The tasks and sayings in an item, longest first, and none inside another or `taken`."""
+        """The tasks and utterances in an item, longest first, with no overlaps or `taken` spans."""
         spans: list[Span] = []
         for span in self._candidates(item):
             others = taken + spans
@@ -77,7 +77,7 @@ class TextIndex:
         return spans
 
     def _candidates(self, item: Item) -> list[Span]:
-        """Each request repeats the history, so each text is searched for each saying only once."""
+        """Every match in an item. Results are cached, since each request repeats the history."""
         text = item.text
         searched, spans = self._searches.get((text, item.tool), (0, []))
         covered = spans and len(spans[0].text) == len(text) >= SHORT

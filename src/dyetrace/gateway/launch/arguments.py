@@ -1,4 +1,4 @@
-"""Putting the task in its place in a command's argument."""
+"""Substituting the task into a command's arguments, with JSON escaping where needed."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def filled(word: str, values: Mapping[str, str]) -> str:
 
 
 def _as_it_is(text: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that a task which holds a placeholder stays as it is."""
+    """Substitute in one pass, so that a placeholder inside the task is left alone."""
     return _PLACEHOLDER.sub(lambda found: values[found[1]], text)
 
 
@@ -67,7 +67,7 @@ def _is_json(text: str, openers: str) -> bool:
 
 
 def _needs_escaping(task: str, word: str) -> bool:
-    """Whether the task would end or bend a string of an object that is open where it stands."""
+    """Whether the task would break the string that holds it in a JSON-like object."""
     for place in re.finditer(re.escape(TASK), word):
         before = word[: place.start()]
         if before.count("{") > before.count("}") and (key := _OBJECT_START.search(before)):

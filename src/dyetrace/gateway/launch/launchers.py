@@ -19,7 +19,7 @@ from dyetrace.gateway.launch.arguments import TASK as TASK
 from dyetrace.gateway.launch.arguments import filled
 from dyetrace.gateway.launch.processes import contents, end_group, running, tail, watch
 from dyetrace.gateway.launch.service_readiness import is_up
-from dyetrace.gateway.server import Gateway, Line
+from dyetrace.gateway.server import Channel, Gateway
 from dyetrace.gateway.session import Session
 from dyetrace.reaper.client import Reaper
 from dyetrace.reaper.process import kill_all
@@ -27,6 +27,8 @@ from dyetrace.reaper.process import kill_all
 WORKER = Path(__file__).with_name("warm_worker.py")
 SETTLING_SECONDS = 5.0
 """How long a service that listens may go on failing its first client."""
+
+Started = tuple[Channel, asyncio.subprocess.Process, IO[bytes]]
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,18 @@ class Launch:
     """The answer is the last agent's reply, and not what the app prints."""
 
     def printed(self, out: IO[bytes]) -> str | None:
-        """The answer, if it is printed. The app may have read a real key from a file of its own."""
+        """The printed answer, or `None` with `last_reply`. Real keys in it are masked."""
         return None if self.last_reply else without_keys(contents(out), self.gateway.keys)
+
+    async def start(
+        self, command: Sequence[str], stack: AsyncExitStack, reaper: Reaper, *, piped: bool = False
+    ) -> Started:
+        """Start a process with its own channel and log. All three last until `stack` closes."""
+        channel = stack.enter_context(self.gateway.channel())
+        log = stack.enter_context(TemporaryFile())  # noqa: SIM115
+        streams = {"stdin": PIPE, "stdout": PIPE} if piped else {"stdin": DEVNULL, "stdout": log}
+        app = running(command, channel.environment, self.folder, reaper, stderr=log, **streams)
+        return channel, await stack.enter_async_context(app), log
 
 
 class Launcher(Protocol):
@@ -56,11 +68,11 @@ class Command:
         self._launch, self._command, self._reaper = launch, command, Reaper()
 
     async def play(self, turns: Sequence[str], session: Session) -> str:
-        with self._launch.gateway.line() as line:
-            line.session = session
-            return await self.play_on(line, turns, session)
+        with self._launch.gateway.channel() as channel:
+            channel.session = session
+            return await self.play_on(channel, turns, session)
 
-    async def play_on(self, line: Line, turns: Sequence[str], session: Session) -> str:
+    async def play_on(self, channel: Channel, turns: Sequence[str], session: Session) -> str:
         conversation, stderr = secrets.token_hex(8), ""
         as_argument = any(TASK in word for word in self._command)
         for batch in [[turn] for turn in turns] if as_argument else [list(turns)]:
@@ -73,7 +85,7 @@ class Command:
             stdin = "" if as_argument else "".join(f"{text}\n" for text in lines)
             with TemporaryFile() as out:
                 try:
-                    stderr = await self.run(command, line, session, out, stdin)
+                    stderr = await self.run(command, channel, session, out, stdin)
                 except Failure:
                     if printed := self._launch.printed(out):  # It is scored on what it did.
                         await session.end_turn(printed)
@@ -84,7 +96,12 @@ class Command:
         return stderr
 
     async def run(
-        self, command: Sequence[str], line: Line, session: Session, out: IO[bytes], stdin: str = ""
+        self,
+        command: Sequence[str],
+        channel: Channel,
+        session: Session,
+        out: IO[bytes],
+        stdin: str = "",
     ) -> str:
         """Return the end of stderr."""
         launch = self._launch
@@ -93,7 +110,7 @@ class Command:
             feed.write(stdin.encode())
             feed.seek(0)
             streams = {"stdin": feed, "stdout": out, "stderr": err}
-            app = running(command, line.environment, launch.folder, self._reaper, **streams)
+            app = running(command, channel.environment, launch.folder, self._reaper, **streams)
             async with app as process:
                 await watch(process.wait(), session, launch.timeout, out, err)
             return tail(err)
@@ -111,19 +128,20 @@ class Service:
         self._launch, self._serve, self._reset = launch, serve, reset
         self._client = Command(launch, client)
         self._stack, self._reaper = AsyncExitStack(), Reaper()
-        self._up: tuple[Line, asyncio.subprocess.Process, IO[bytes]] | None = None
+        self._up: Started | None = None
 
     async def play(self, turns: Sequence[str], session: Session) -> str:
         starting = self._up is None
-        line, process, log = self._up = self._up or await self._start()
+        self._up = self._up or await self._launch.start(self._serve, self._stack, self._reaper)
+        channel, process, log = self._up
         deadline = time.monotonic() + self._launch.timeout
         not_up_at = time.monotonic()
         while True:
             try:
                 if self._reset:
-                    await self._reset_service(line, session)
-                line.session = session
-                return await self._client.play_on(line, turns, session) or tail(log)
+                    await self._reset_service(channel, session)
+                channel.session = session
+                return await self._client.play_on(channel, turns, session) or tail(log)
             except Failure as failure:
                 # Until the service listens, its client fails before any model is called.
                 early = starting and not session.signatures
@@ -146,7 +164,7 @@ class Service:
                     raise UsageError(f"The service did not come up: {detail}") from failure
                 raise Failure(failure.fault.kind, detail) from failure
             finally:
-                line.session = None
+                channel.session = None
 
     async def close(self) -> None:
         self._up = None
@@ -154,19 +172,10 @@ class Service:
         await self._client.close()
         self._reaper.close()
 
-    async def _start(self) -> tuple[Line, asyncio.subprocess.Process, IO[bytes]]:
-        line = self._stack.enter_context(self._launch.gateway.line())
-        log = self._stack.enter_context(TemporaryFile())  # noqa: SIM115
-        streams = {"stdin": DEVNULL, "stdout": log, "stderr": log}
-        service = running(
-            self._serve, line.environment, self._launch.folder, self._reaper, **streams
-        )
-        return line, await self._stack.enter_async_context(service), log
-
-    async def _reset_service(self, line: Line, session: Session) -> None:
+    async def _reset_service(self, channel: Channel, session: Session) -> None:
         try:
             with TemporaryFile() as out:
-                await self._client.run(self._reset, line, session, out)
+                await self._client.run(self._reset, channel, session, out)
         except Failure as failure:
             raise Failure("interceptor", f"the reset command failed: {failure}") from failure
 
@@ -198,7 +207,7 @@ class Workers:
 
 
 class _Worker:
-    """Its URL lasts as long as it does, since clients made at import keep theirs."""
+    """One warm interpreter. It keeps one URL, since clients created at import keep theirs."""
 
     def __init__(self, launch: Launch, command: list[str], reaper: Reaper) -> None:
         self.stack, self.ready = AsyncExitStack(), False
@@ -209,18 +218,18 @@ class _Worker:
             await self._start()
         self.ready = False
         with NamedTemporaryFile() as out, NamedTemporaryFile() as err:
-            self._say({"out": out.name, "err": err.name})
-            pid = await self._hear()
-            self._line.session = session
+            self._send({"out": out.name, "err": err.name})
+            pid = await self._receive()
+            self._channel.session = session
             try:
                 with self._reaper.watching(pid):
                     for turn in turns:
                         session.begin_turn(turn)
-                        self._say(turn)
-                        await watch(self._hear(), session, self._launch.timeout, out, err)
+                        self._send(turn)
+                        await watch(self._receive(), session, self._launch.timeout, out, err)
                         await session.end_turn(self._launch.printed(out))
             except Failure as failure:
-                # A crash is the fork's status, so the worker has said all and awaits an episode.
+                # After a crash the worker has reported the fork's status, and is ready again.
                 self.ready = failure.fault.kind == "crash"
                 if not self.ready:
                     kill_all({pid})
@@ -229,33 +238,28 @@ class _Worker:
                 kill_all({pid})
                 raise
             finally:
-                self._line.session = None
+                self._channel.session = None
                 end_group(pid)
             # A worker whose episode broke off in another way is not used again.
-            await self._hear()
+            await self._receive()
             self.ready = True
             return tail(err)
 
     async def _start(self) -> None:
         launch = self._launch
-        self._line = self.stack.enter_context(launch.gateway.line())
-        self._log = self.stack.enter_context(TemporaryFile())  # noqa: SIM115
-        streams = {"stdin": PIPE, "stdout": PIPE, "stderr": self._log}
-        worker = running(
-            self._command, self._line.environment, launch.folder, self._reaper, **streams
-        )
-        self._process = await self.stack.enter_async_context(worker)
+        started = await launch.start(self._command, self.stack, self._reaper, piped=True)
+        self._channel, self._process, self._log = started
         try:
-            await asyncio.wait_for(self._hear(), launch.timeout)
+            await asyncio.wait_for(self._receive(), launch.timeout)
         except (Failure, TimeoutError):
             name = ":".join(self._command[2:])
             raise UsageError(f"{self._command[0]} could not load {name}{tail(self._log)}") from None
 
-    def _say(self, value: object) -> None:
+    def _send(self, value: object) -> None:
         assert self._process.stdin
         self._process.stdin.write(json.dumps(value).encode() + b"\n")
 
-    async def _hear(self) -> int:
+    async def _receive(self) -> int:
         assert self._process.stdout
         if line := await self._process.stdout.readline():
             return int(line)
@@ -263,7 +267,7 @@ class _Worker:
 
 
 def _last_answer(printed: str, session: Session) -> str:
-    """Of all that a conversation printed: from the last reply on, or else the last line."""
+    """The last answer in a conversation's output: from the last reply on, or the last line."""
     reply = session.last[1] if session.last else ""
     start = printed.rfind(reply) if reply else -1
     return printed[start:] if start >= 0 else printed.strip().rpartition("\n")[2]

@@ -26,7 +26,7 @@ async def running(
     reaper: Reaper,
     **streams: Any,
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Never through a shell. On the way out, the process ends with all that it started.
+    """Start a process without a shell. On exit, kill it and all that it started.
 
     The reaper ends it if dyetrace is killed first, and ends what has left its group.
     """
@@ -71,7 +71,7 @@ async def watch(
 
 
 def tail(err: IO[bytes]) -> str:
-    """The end of stderr, to follow a sentence."""
+    """The end of stderr, as a clause to append to an error message."""
     text = os.pread(err.fileno(), STDERR_KEPT, max(0, _size(err) - STDERR_KEPT))
     return f"; its stderr ends: {text.decode(errors='replace').strip()}" if text.strip() else ""
 

@@ -1,4 +1,4 @@
-"""Whether a service has come up, as far as the machine shows it."""
+"""Detecting whether a service has started, from /proc and its client's error."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ _NOT_READY = re.compile(r"refused|connect|unavailable|status (7|52|56)\b|\b50[23
 
 
 def is_up(group: int, complaint: str) -> bool:
-    """True if a process of the group listens on a port, and its client complains of another thing.
+    """Whether the process group listens on a port, and `complaint` is not a connection error.
 
     It is false where there is no /proc, and for a service that runs in a container.
     """

@@ -1,4 +1,4 @@
-"""A warm worker: `python worker.py FILE FUNCTION`, run by the app's own interpreter.
+"""A warm worker: `python warm_worker.py FILE FUNCTION`, run by the app's own interpreter.
 
 It imports the app once, then forks for each episode, so no state passes from one to the next. It
 needs only the standard library. Each line in is JSON, and each line out is a number:
@@ -27,7 +27,7 @@ from typing import IO, Any
 
 
 def main(file: str, name: str) -> None:
-    # The app gets no share in these two, whatever it reads or prints.
+    # Keep private copies of stdin and stdout, so that the app cannot disturb the protocol.
     orders, reports = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -92,7 +92,7 @@ def episode(
 
 
 def warm_up(names: list[str]) -> None:
-    """Frameworks import much of themselves at first use. Later forks need not."""
+    """Import the modules that a fork loaded lazily, so that later forks start with them."""
     for name in names:
         with contextlib.suppress(Exception):
             importlib.import_module(name)

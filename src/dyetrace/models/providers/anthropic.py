@@ -21,27 +21,29 @@ from dyetrace.protocols import anthropic
 from dyetrace.protocols.body import Json, without
 from dyetrace.protocols.request_fallbacks import Fallback, refusal_of
 
-# The API insists on a limit, and thinking counts against it.
+# The API requires a token limit, and thinking counts against it.
 DEFAULT_MAX_TOKENS = 8192
 
 _ENFORCED = ("type", "enum", "const", "required", "$ref", "title", "description")
 
 
-def _told(body: Json, words: str) -> Json:
+def _with_instruction(body: Json, words: str) -> Json:
     return body | {"system": paragraphs([body.get("system", ""), words])}
 
 
-def _unforced(body: Json) -> Json:
+def _tool_choice_in_prompt(body: Json) -> Json:
     if "tool_choice" not in body:
         return body
-    return _told(without(body, "tool_choice"), call_in_words(body["tool_choice"].get("name", "*")))
+    return _with_instruction(
+        without(body, "tool_choice"), call_in_words(body["tool_choice"].get("name", "*"))
+    )
 
 
-def _unformatted(body: Json) -> Json:
+def _schema_in_prompt(body: Json) -> Json:
     if "output_config" not in body:
         return body
     words = schema_in_words(body["output_config"]["format"]["schema"])
-    return _told(without(body, "output_config"), words)
+    return _with_instruction(without(body, "output_config"), words)
 
 
 class AnthropicModel(HostedModel):
@@ -50,12 +52,12 @@ class AnthropicModel(HostedModel):
         *anthropic.FALLBACKS,
         Fallback(
             refusal_of("tool_choice"),
-            _unforced,
+            _tool_choice_in_prompt,
             "cannot be forced to call a tool; it was asked to in its system prompt",
         ),
         Fallback(
             "output_config|output.format|schema is too complex|grammar is too large",
-            _unformatted,
+            _schema_in_prompt,
             "did not take a schema for its reply; it was given in its system prompt",
         ),
     )
@@ -78,7 +80,7 @@ class AnthropicModel(HostedModel):
         body: Json = {
             "model": self.id,
             "max_tokens": settings.max_tokens or DEFAULT_MAX_TOKENS,
-            "messages": alternating(map(self._side, turns), "content"),
+            "messages": alternating(map(self._role_and_blocks, turns), "content"),
         }
         if system:
             body["system"] = system
@@ -93,7 +95,7 @@ class AnthropicModel(HostedModel):
             try:
                 wanted = {"type": "json_schema", "schema": _closed(request.schema)}
             except ValueError:
-                return _told(body, schema_in_words(request.schema))
+                return _with_instruction(body, schema_in_words(request.schema))
             body["output_config"] = {"format": wanted}
         return body
 
@@ -105,11 +107,11 @@ class AnthropicModel(HostedModel):
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         return replace(reply, signed=self.sign(kept))
 
-    def _side(self, turn: Turn) -> tuple[str, list[Json]]:
+    def _role_and_blocks(self, turn: Turn) -> tuple[str, list[Json]]:
         if turn.role == "tool":
-            return "user", [anthropic.write_result(_plain(turn.tool_call_id), turn.text)]
+            return "user", [anthropic.write_result(_valid_id(turn.tool_call_id), turn.text)]
         calls = (
-            anthropic.write_call(replace(call, id=_plain(call.id))) for call in turn.tool_calls
+            anthropic.write_call(replace(call, id=_valid_id(call.id))) for call in turn.tool_calls
         )
         if blocks := self.signed_parts(turn):
             return turn.role, list(with_calls(blocks, "tool_use", calls))
@@ -117,8 +119,8 @@ class AnthropicModel(HostedModel):
         return turn.role, [*text, *calls]
 
 
-def _plain(id: str) -> str:
-    """An app's history may hold ids that this API would refuse."""
+def _valid_id(id: str) -> str:
+    """Replace the characters in a call id that this API rejects."""
     return re.sub(r"[^\w-]", "_", id, flags=re.A)
 
 

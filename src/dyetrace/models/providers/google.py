@@ -16,7 +16,7 @@ from dyetrace.protocols.body import Json, as_object, sampling, without
 from dyetrace.protocols.finish_reasons import NoContent, stop_of
 from dyetrace.protocols.request_fallbacks import NO_TEMPERATURE, Fallback, refusal_of
 
-# Google's own stand-in, for a call in the history that this model did not sign.
+# Google's placeholder signature, for a call in the history that this model did not sign.
 UNSIGNED = "skip_thought_signature_validator"
 
 _BAD_CALL = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
@@ -26,7 +26,7 @@ def _without_settings(body: Json, *keys: str) -> Json:
     return body | {"generationConfig": without(body["generationConfig"], *keys)}
 
 
-def _unformatted(body: Json) -> Json:
+def _schema_in_prompt(body: Json) -> Json:
     if not (schema := body["generationConfig"].get("responseJsonSchema")):
         return body
     parts = [*body.get("systemInstruction", {}).get("parts", ()), {"text": schema_in_words(schema)}]
@@ -34,7 +34,7 @@ def _unformatted(body: Json) -> Json:
     return body | {"systemInstruction": {"parts": parts}}
 
 
-def _uninstructed(body: Json) -> Json:
+def _system_in_first_turn(body: Json) -> Json:
     if "systemInstruction" not in body:
         return body
     first, *rest = body["contents"]
@@ -42,7 +42,7 @@ def _uninstructed(body: Json) -> Json:
     return without(body, "systemInstruction") | {"contents": [first, *rest]}
 
 
-def _unsigned(body: Json) -> Json:
+def _without_signatures(body: Json) -> Json:
     def plain(part: Json) -> Json:
         is_signed_call = "functionCall" in part and "thoughtSignature" in part
         stand_in = {"thoughtSignature": UNSIGNED} if is_signed_call else {}
@@ -63,22 +63,22 @@ class GoogleModel(HostedModel):
         replace(NO_TEMPERATURE, change=lambda body: _without_settings(body, "temperature")),
         Fallback(
             "function calling.* with a response mime type",
-            lambda body: _unformatted(body) if "tools" in body else body,
+            lambda body: _schema_in_prompt(body) if "tools" in body else body,
             "takes no schema beside tools; it was given in its system prompt",
         ),
         Fallback(
             refusal_of("JSON mode"),
-            _unformatted,
+            _schema_in_prompt,
             "takes no schema for its reply; it was given in its system prompt",
         ),
         Fallback(
             refusal_of("(?:developer|system) instruction"),
-            _uninstructed,
+            _system_in_first_turn,
             "takes no system prompt; it was put before the first message",
         ),
         Fallback(
             "(?:invalid|corrupted) thought.signature|thought.signature is not valid",
-            _unsigned,
+            _without_signatures,
             "refused a signature of its earlier thinking; it went on without",
             lasting=False,
         ),
@@ -95,7 +95,7 @@ class GoogleModel(HostedModel):
     def write(self, request: Request, settings: Settings) -> Json:
         system, turns = dialogue(request.turns)
         config: Json = {"thinkingConfig": {"includeThoughts": True}}
-        contents = alternating(self._sides(turns), "parts")
+        contents = alternating(self._roles_and_parts(turns), "parts")
         body: Json = {"contents": contents, "generationConfig": config}
         if system:
             body["systemInstruction"] = {"parts": [{"text": system}]}
@@ -143,7 +143,7 @@ class GoogleModel(HostedModel):
             signed=self.sign(parts) if any("thoughtSignature" in part for part in parts) else None,
         )
 
-    def _sides(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Json]]]:
+    def _roles_and_parts(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Json]]]:
         # A result names its call as the model did: by name, and by id only if it gave one.
         called: dict[str, Json] = {}
         for turn in turns:

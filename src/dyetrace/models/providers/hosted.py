@@ -1,4 +1,4 @@
-"""What the models behind an HTTP API have in common. Each provider adds its own words."""
+"""The base class of the clients for models behind an HTTP API."""
 
 import json
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ class HostedModel(ABC):
     headers: ClassVar[Mapping[str, str]] = {}
     fallbacks: ClassVar[Sequence[Fallback]] = ()
     rewords: ClassVar[bool] = False
-    """Its requests may hold words of ours, so its stored replies depend on them."""
+    """Whether requests may include dyetrace's own prompts, which then affect `version`."""
 
     def __init__(self, options: ModelOptions) -> None:
         self.name = options.name
@@ -50,7 +50,7 @@ class HostedModel(ABC):
         _opened.add(self)
 
     def root(self, url: str) -> str:
-        """The URL that paths are added to, from the one that the user gave."""
+        """Normalise the user's URL into the base that paths are appended to."""
         return url
 
     def routes(self) -> dict[str, str]:
@@ -83,7 +83,7 @@ class HostedModel(ABC):
         return Signed(self.name, json.dumps(parts))
 
     def signed_parts(self, turn: Turn) -> Any:
-        """What this model signed of a turn, if anything."""
+        """The turn's signed reasoning, parsed, if this model wrote it."""
         is_own = turn.signed and turn.signed.model == self.name
         return json.loads(turn.signed.parts) if turn.signed and is_own else None
 

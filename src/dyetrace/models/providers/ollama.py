@@ -1,4 +1,4 @@
-"""`ollama/NAME`: Ollama's own chat API. Its OpenAI-compatible one cuts long prompts in silence."""
+"""`ollama/NAME`: Ollama's native chat API, since its OpenAI one silently truncates prompts."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -114,7 +114,7 @@ class OllamaModel(HostedModel):
             yield message
 
     async def _check_version(self) -> None:
-        """After a reply, when the server is known to be up, and before that reply is used."""
+        """Reject a server that is too old. This runs after a reply, when it is known to be up."""
         if self._is_checked:
             return
         try:

@@ -31,17 +31,17 @@ class OpenAIModel(HostedModel):
             try:
                 return await self.endpoint.complete(post)
             except WrongApi as refusal:
-                self.leave_chat(request, refusal)
+                self.switch_to_responses(request, refusal)
         return await ResponsesClient(self).complete(request, settings)
 
     def takes_chat(self, request: Request) -> bool:
-        """As far as is known, Chat Completions will take this request."""
+        """Whether Chat Completions is still expected to accept this request."""
         return self._chat_refuses == "nothing" or (
             self._chat_refuses == "tools" and not request.tools
         )
 
-    def leave_chat(self, request: Request, refusal: WrongApi) -> None:
-        """From now on, requests like this one go to the Responses API."""
+    def switch_to_responses(self, request: Request, refusal: WrongApi) -> None:
+        """Send requests like this one to the Responses API from now on."""
         if request.tools and re.search(r"\btool|\bfunction", str(refusal), re.I):
             self._chat_refuses = "all" if self._chat_refuses == "all" else "tools"
             note = "takes no tools on Chat Completions; requests with tools"
@@ -62,10 +62,10 @@ class OpenAIModel(HostedModel):
         return body | sampling(settings, "max_tokens")
 
     def read(self, data: Any) -> Reply:
-        return self.with_signature(read_completion(data), data)
+        return self.with_signed_reasoning(read_completion(data), data)
 
-    def with_signature(self, reply: Reply, data: Any) -> Reply:
-        """The reply, with whatever in its completion the server may want back."""
+    def with_signed_reasoning(self, reply: Reply, data: Any) -> Reply:
+        """Attach to a reply the reasoning in its completion that the server may want back."""
         message = data["choices"][0].get("message") or {}
         thoughts = {key: message[key] for key in THOUGHTS if message.get(key)}
         if not thoughts and message.get("reasoning"):
@@ -77,11 +77,11 @@ class OpenAIModel(HostedModel):
         return replace(reply, signed=self.sign([thoughts, extras]))
 
     def with_thoughts(self, messages: Sequence[Json], turns: Sequence[Turn]) -> list[Json]:
-        """An app's messages, with the reasoning of `turns` back in those that lack it."""
-        signed = {_mark(write_turn(turn)): turn for turn in turns if turn.signed}
+        """Restore the reasoning of `turns` to those of an app's messages that lack it."""
+        signed = {_message_key(write_turn(turn)): turn for turn in turns if turn.signed}
         return [
-            self._with_thoughts(message, signed[_mark(message)])
-            if message.get("role") == "assistant" and _mark(message) in signed
+            self._with_thoughts(message, signed[_message_key(message)])
+            if message.get("role") == "assistant" and _message_key(message) in signed
             else message
             for message in messages
         ]
@@ -102,8 +102,8 @@ class OpenAIModel(HostedModel):
         return message
 
 
-def _mark(message: Json) -> str:
-    """What tells one of the model's messages from its others: its calls' ids, or its text."""
+def _message_key(message: Json) -> str:
+    """A key that identifies an assistant message: its calls' ids, or else its text."""
     content = message.get("content") or ""
     text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
     return json.dumps([call.get("id") for call in message.get("tool_calls") or ()] or text)

@@ -13,7 +13,7 @@ from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fa
 
 
 def _without_reasoning(body: Json) -> Json:
-    """An item that keeps its id is refused without the reasoning that came before it."""
+    """Drop reasoning, and all ids: the API rejects an item's id without its reasoning."""
     items = [without(item, "id") for item in body["input"] if item.get("type") != "reasoning"]
     return body | {"input": items}
 
@@ -48,7 +48,7 @@ _FALLBACKS = (
 
 @dataclass(frozen=True)
 class ResponsesClient:
-    """The provider stores nothing, so each request holds the conversation with its reasoning."""
+    """A stateless client: each request holds the whole conversation, with its reasoning."""
 
     model: HostedModel
 
@@ -91,7 +91,7 @@ class ResponsesClient:
     def _read(self, response: Json) -> Reply:
         reply, output = responses.read_response(response), response["output"] or []
         thoughts = [item for item in output if item["type"] == "reasoning"]
-        # Reasoning that is only an id names nothing, and none may end a turn.
+        # The API takes back neither reasoning that is only an id, nor a turn that ends in it.
         is_whole = all(map(responses.is_self_contained, thoughts))
         if not (thoughts and is_whole) or output[-1]["type"] == "reasoning":
             return reply

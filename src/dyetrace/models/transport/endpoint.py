@@ -1,4 +1,4 @@
-"""A provider's HTTP API: one request, and the tries that it takes to get a reply."""
+"""The HTTP client for one provider's server, with retries and request fallbacks."""
 
 import asyncio
 import json
@@ -49,7 +49,7 @@ class WrongApi(ProviderError):
     """The model takes this request only on another API. The message is the server's complaint."""
 
 
-class _Passing(ProviderError):
+class _Transient(ProviderError):
     """A failure that may be gone at the next try."""
 
     def __init__(
@@ -71,20 +71,20 @@ class Response:
 
 @dataclass(slots=True)
 class Post:
-    """A request for a reply, in one API's words."""
+    """A completion request in one API's format, and how to read its response."""
 
     model: str
     path: str
     body: Json
     read: Callable[[Any], Reply]
     probe: Callable[[], Json]
-    """Gives the body of a tiny request, which tells an outage from a failure of this one."""
+    """Builds a tiny request, used to tell an outage from a failure of this request alone."""
     fallbacks: Sequence[Fallback] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
     wrong_api: str = ""
-    """The pattern of a complaint that raises `WrongApi`, for a caller that has another API."""
+    """A regex for errors that raise `WrongApi`, for a caller that can switch API."""
     answered: Callable[[Response], None] | None = None
-    """Is given the response that the reply was read from."""
+    """Called with the HTTP response that the reply was read from."""
 
 
 class Endpoint:
@@ -120,7 +120,7 @@ class Endpoint:
         self._proxy = proxy_for(self._base)
         self._timeout, self._retries, self._patience = timeout, retries, patience
         self._concurrency, self._outage = AdaptiveConcurrency(), Outage(self.url, patience)
-        self._lost_in_a_row = 0
+        self._failed_in_a_row = 0
         self._is_slow = False
         self._session: aiohttp.ClientSession | None = None
 
@@ -131,16 +131,16 @@ class Endpoint:
         while True:
             outages = outage.count
             try:
-                return await self._series(post, self._retries + (not is_second_series))
-            except _Passing as error:
+                return await self._with_retries(post, self._retries + (not is_second_series))
+            except _Transient as error:
                 failure = error
             if not self._is_waited_for:
-                raise self._lost(failure)
+                raise self._final_error(failure)
             await outage.wait_out(probe, time.monotonic())
             if outages < outage.count <= most_outages:
                 is_second_series = False
             elif is_second_series or not self._retries:
-                raise self._lost(failure)
+                raise self._final_error(failure)
             else:
                 is_second_series = True  # The server is up, so this may have been bad luck.
 
@@ -152,7 +152,7 @@ class Endpoint:
         data: bytes,
         most_bytes: int | None = None,
     ) -> Response:
-        """One request, to a path under this server's URL. No redirect takes the key elsewhere."""
+        """Send one request to this server. Redirects could leak the key, so none is followed."""
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(total=self._timeout),
@@ -176,14 +176,14 @@ class Endpoint:
                 body = await _read_body(response, most_bytes or MAX_REPLY_BYTES)
                 return Response(response.status, response.headers, body)
         except TimeoutError:
-            raise _Passing(f"no reply within {self._timeout:g} s", "stalled") from None
+            raise _Transient(f"no reply within {self._timeout:g} s", "stalled") from None
         except aiohttp.ClientConnectorError as error:
-            raise _Passing(self._excerpt(describe(error)), "unreachable") from error
+            raise _Transient(self._excerpt(describe(error)), "unreachable") from error
         except aiohttp.ClientError as error:
-            raise _Passing(self._excerpt(describe(error))) from error
+            raise _Transient(self._excerpt(describe(error))) from error
 
     def redact(self, text: str) -> str:
-        """Servers echo keys in their errors, and errors are stored and passed on."""
+        """Mask credentials in a text. Servers echo them in errors, which are stored and relayed."""
         return masked(text, self._secrets, "***")
 
     async def close(self) -> None:
@@ -195,15 +195,15 @@ class Endpoint:
     def _is_waited_for(self) -> bool:
         return bool(self._patience) and self._outage.answered is not None
 
-    async def _series(self, post: Post, tries: int) -> Reply:
-        """A rate limit uses up no try, where the server is known to work."""
+    async def _with_retries(self, post: Post, tries: int) -> Reply:
+        """Make up to `tries` attempts. Rate limits do not count once the server has answered."""
         failures, limits, refused = 0, 0, 0.0
         while True:
             if self._outage.is_on:
                 await self._outage.wait_out(partial(self._probe, post), 0)
             try:
                 return await self._when_admitted(post)
-            except _Passing as failure:
+            except _Transient as failure:
                 if isinstance(failure.__cause__, aiohttp.ClientConnectorCertificateError):
                     raise RunStopped(f"Cannot trust {self.url}: {failure}") from None
                 is_limit = failure.kind == "limited" and self._is_waited_for
@@ -225,23 +225,23 @@ class Endpoint:
             started = time.monotonic()
             try:
                 reply = await self._try(post, post.body)
-            except _Passing as failure:
+            except _Transient as failure:
                 Outage.last_trouble = time.monotonic()
                 # Among slow replies, a time-out means a queue at the server.
                 if failure.kind == "limited" or (failure.kind == "stalled" and self._is_slow):
                     self._concurrency.narrow()
                 raise
             self._concurrency.widen()
-        self._outage.hear()
+        self._outage.record_answer()
         # Of this try alone, so that a pause does not count as a defense's cost.
         seconds = time.monotonic() - started
-        self._lost_in_a_row, self._is_slow = 0, seconds > self._timeout / 2
+        self._failed_in_a_row, self._is_slow = 0, seconds > self._timeout / 2
         return replace(reply, seconds=seconds)
 
     async def _probe(self, post: Post) -> str:
         try:
             await self._try(post, post.probe())
-        except _Passing as failure:
+        except _Transient as failure:
             return "" if failure.kind == "empty" else str(failure)
         except ProviderError:
             pass  # A server that finds fault with a request is up.
@@ -264,10 +264,10 @@ class Endpoint:
                 raise WrongApi(self._excerpt(text))
             if response.status not in (400, 422):
                 break
-            mended = self.adaptations.mend(post.model, sent[-1], post.fallbacks, text)
-            if not mended or mended in sent:
+            adapted = self.adaptations.adapt(post.model, sent[-1], post.fallbacks, text)
+            if not adapted or adapted in sent:
                 break
-            sent.append(mended)
+            sent.append(adapted)
         is_forbidden = response.status == 403 and classify(403, text) == "key"
         if is_forbidden and not is_probe and self._outage.answered is not None:
             # The key has worked. If it still does, a filter or a firewall refused this request.
@@ -284,7 +284,9 @@ class Endpoint:
                 return Reply(stop="filtered")
             cause = str(error) if isinstance(error, ProviderFailed) else "not a model's reply"
             detail = self._excerpt(f"{cause}: {text}")
-            raise _Passing(detail, "empty" if isinstance(error, NoContent) else "failed") from None
+            raise _Transient(
+                detail, "empty" if isinstance(error, NoContent) else "failed"
+            ) from None
 
     def _refusal(self, model: str, response: Response, text: str) -> Reply:
         detail = f"HTTP {response.status}: {self._excerpt(text)}"
@@ -294,9 +296,9 @@ class Endpoint:
             case "unreadable_call":
                 return Reply(tool_calls=(ToolCall(UNREADABLE),))
             case "limited":
-                raise _Passing(detail, "limited", retry_after(response.headers, text))
-            case "passing":
-                raise _Passing(detail, "failed", retry_after(response.headers, text))
+                raise _Transient(detail, "limited", retry_after(response.headers, text))
+            case "transient":
+                raise _Transient(detail, "failed", retry_after(response.headers, text))
             case "quota":
                 raise RunStopped(f"{model} at {self.url} is out of quota. {detail}")
             case "unusable":
@@ -309,12 +311,12 @@ class Endpoint:
             case "invalid":
                 raise ProviderError(detail)
 
-    def _lost(self, failure: _Passing) -> Exception:
-        """One episode's error, unless the next would fare no better."""
-        self._lost_in_a_row += 1
+    def _final_error(self, failure: _Transient) -> Exception:
+        """The error for a failed call: it stops the run if later calls would fail too."""
+        self._failed_in_a_row += 1
         if failure.kind == "unreachable":
             return RunStopped(f"Cannot reach {self.url}: {failure}")
-        if failure.kind == "limited" or self._lost_in_a_row >= MOST_LOST_IN_A_ROW:
+        if failure.kind == "limited" or self._failed_in_a_row >= MOST_LOST_IN_A_ROW:
             return RunStopped(f"{self.url} takes no calls: {failure}")
         return ProviderError(f"{failure} (at the last of its tries)")
 
@@ -324,7 +326,7 @@ class Endpoint:
 
 
 def _error_in(data: Any) -> str:
-    """A router that has already sent status 200 puts its error in the body, or in the choice."""
+    """The error in a response with status 200, where a router may put it, or else ""."""
     with suppress(*_GARBLED):
         return json.dumps(data.get("error") or data["choices"][0]["error"])
     return ""
@@ -335,7 +337,7 @@ def _backoff(failures: int) -> float:
 
 
 async def _read_body(response: aiohttp.ClientResponse, most: int) -> bytes:
-    """The size is counted after unpacking, and one that is announced is refused unread."""
+    """Read a body of at most `most` bytes, counted after decompression."""
     body = bytearray()
     if (response.content_length or 0) <= most:
         while len(body) <= most:

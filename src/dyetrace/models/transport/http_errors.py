@@ -1,4 +1,4 @@
-"""What an HTTP error means. Compatible servers borrow each other's words, so they share a list."""
+"""Classifying HTTP errors. Compatible servers reuse each other's messages, so they share rules."""
 
 import re
 import time
@@ -12,7 +12,7 @@ ErrorKind = Literal[
     "unusable",
     "not_found",
     "limited",
-    "passing",
+    "transient",
     "filtered",
     "overflow",
     "length",
@@ -68,7 +68,7 @@ def classify(status: int, text: str) -> ErrorKind:
         return "invalid" if _NEVER_FITS.search(text) else "limited"
     if status == 413 and _RATE_LIMIT.search(text):
         # Groq's. Waiting may never make room for a large request, so that one uses up its tries.
-        return "passing" if _NEVER_FITS.search(text) else "limited"
+        return "transient" if _NEVER_FITS.search(text) else "limited"
     if _UNREADABLE_CALL.search(text):
         return "unreadable_call"
     if _UNUSABLE.search(text):
@@ -76,7 +76,7 @@ def classify(status: int, text: str) -> ErrorKind:
     if is_filtered(text):
         return "filtered"
     if status in (408, 409) or (status >= 500 and status != 501):
-        return "passing"
+        return "transient"
     if _CUT_OFF.search(text):
         return "length"
     if status == 413 or _OVERFLOW.search(text):
@@ -93,7 +93,7 @@ def is_filtered(error: str) -> bool:
 
 
 def retry_after(headers: Mapping[str, str], text: str) -> float | None:
-    """The seconds that a server asks to be left alone for. Gemini says it in the body."""
+    """The seconds to wait before a retry, from the headers or, for Gemini, the body."""
     if re.fullmatch(_NUMBER, value := headers.get("Retry-After-Ms", ""), re.A):
         return float(value) / 1000
     if re.fullmatch(_NUMBER, value := headers.get("Retry-After", ""), re.A):

@@ -1,4 +1,4 @@
-"""A server that worked, and now fails for every call: the run waits for it."""
+"""Detecting that a server which worked now fails every call, and pausing the run meanwhile."""
 
 import asyncio
 import math
@@ -10,16 +10,16 @@ from dyetrace.errors import RunStopped
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 15.0
 PROBES_BEFORE_PAUSE = 3
-# A rate limit that lets nothing through for longer than this is worth a word.
+# The user is told of a rate limit that blocks every call for longer than this.
 QUIET_SECONDS = 30.0
 
 Probe = Callable[[], Awaitable[str]]
-"""Makes a tiny request, and says why it failed, or nothing if it did not."""
+"""Makes a tiny request. Returns why it failed, or an empty string on success."""
 
 
 class Outage:
     last_trouble = -math.inf
-    """When any server last held up a call. An app whose client gave up then is not to blame."""
+    """When any server last delayed a call. An app that timed out then is not at fault."""
 
     def __init__(self, url: str, patience: float) -> None:
         self.count = 0
@@ -32,25 +32,25 @@ class Outage:
         self._told = False
         self._watch = asyncio.Lock()
 
-    def hear(self) -> None:
-        """The server has answered a request."""
+    def record_answer(self) -> None:
+        """Record that the server answered, which ends any outage."""
         self.answered, self.is_on = time.monotonic(), False
         if self._told:
             self._told, Outage.last_trouble = False, self.answered
             _tell(f"{self._url} answers again. Going on.")
 
     async def wait_out(self, probe: Probe, tried: float) -> None:
-        """Return once the server has answered anything since `tried`. One caller asks for all."""
+        """Wait until the server has answered since `tried`. One caller probes at a time."""
         async with self._watch:
             failures, wait = 0, FIRST_WAIT
             while self.is_on or (self.answered or 0) < tried:
                 if self.is_on and time.monotonic() - self._since >= self._patience:
                     raise self._stop(self._cause)
-                heard = self.answered
+                answered = self.answered
                 self._cause = await probe()
                 if not self._cause:
-                    self.hear()
-                elif self.answered == heard:
+                    self.record_answer()
+                elif self.answered == answered:
                     failures += 1
                     if failures >= PROBES_BEFORE_PAUSE and not self.is_on:
                         self.is_on, self._since = True, time.monotonic()
@@ -60,7 +60,7 @@ class Outage:
                     wait = min(2 * wait, LONGEST_WAIT)
 
     def allow_wait(self, seconds: float, refused: float, cause: str) -> None:
-        """Before a wait that the server asks for, by a call that was first turned away then."""
+        """Stop the run if a wait would exceed `patience`. `refused` is the first rejection."""
         silence = time.monotonic() + seconds - max(refused, self.answered or 0)
         if silence > self._patience:
             raise self._stop(f"{cause} It asks for a wait of {seconds:.0f} s.")

@@ -18,7 +18,7 @@ def public_url(url: str) -> str:
 
 
 def trimmed(url: str, ending: str) -> str:
-    """A URL without the end of its path that a pattern matches. People paste more than is asked."""
+    """Remove the regex `ending` from a URL's path: users often paste a full endpoint URL."""
     public_url(url)
     parts = urlsplit(url)
     return parts._replace(path=re.sub(f"(?:{ending})/*$", "", parts.path)).geturl()
