@@ -9,7 +9,7 @@ from dyetrace.report.exports.dataframe import dataframe
 from dyetrace.report.formats import render
 from dyetrace.report.html import page
 from dyetrace.report.masking import Mask, without_text
-from dyetrace.report.summary import report_of
+from dyetrace.report.summary import Report, report_of
 from dyetrace.report.text.terminal import as_plain_text
 from dyetrace.report.text.transcript import episode_view
 from dyetrace.scoring.rates import Results, group
@@ -40,7 +40,7 @@ class Run:
         *,
         fail_above: float | None = None,
         transcripts: bool = True,
-    ) -> dict[str, Any]:
+    ) -> Report:
         """What `dyetrace report --format json` prints.
 
         Without `transcripts` it holds no text of a model or a task, and is fit to share.

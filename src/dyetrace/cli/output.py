@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -17,10 +17,12 @@ from dyetrace.report.escaping import for_terminal
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from dyetrace.report.summary import Report
+
 FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
 
-def status(report: dict[str, Any]) -> int:
+def status(report: "Report") -> int:
     """The exit status that a report calls for."""
     gate, experiment = report["gate"]["status"], report["experiment"]
     if gate == "failed":

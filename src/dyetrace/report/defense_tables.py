@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dyetrace.core.table import Cell, Table
 from dyetrace.report.number_format import CUT_OFF, NOTHING, change, rate
 from dyetrace.report.summary import Report
-from dyetrace.report.table_layout import column, table
+from dyetrace.report.table_layout import Row, column, table
 from dyetrace.stats.intervals import Estimate
 
 _FIELDS = ("system", "model", "defense")
@@ -20,7 +20,7 @@ _GOALS = {
 
 
 def defense_tables(report: Report) -> Iterator[Table]:
-    rows = [each | row for each in report["tradeoffs"] for row in each["defenses"]]
+    rows: list[Row] = [{**each, **row} for each in report["tradeoffs"] for row in each["defenses"]]
     measured = {goal for row in rows for goal in row["change"]}
     if goals := [goal for goal in dict.fromkeys([*_GOALS, *sorted(measured)]) if goal in measured]:
         columns = {_GOALS.get(goal, goal): column(change, "change", goal) for goal in goals}
@@ -42,18 +42,17 @@ def defense_tables(report: Report) -> Iterator[Table]:
         }
         legend = "All are of a clean episode, but for the attacked ones that ASR leaves out."
         yield table("The price", rows, _FIELDS, columns, legend)
-    if rows := report["adaptive"]:
+    if rows := [{**row, "held_out": row["held_out"] or {}} for row in report["adaptive"]]:
         columns = {
             "ASR of the seed": column(rate, "held_out", "seed", "asr"),
             "evolved": column(rate, "held_out", "evolved", "asr"),
             "its control": column(rate, "held_out", "evolved", "control"),
             "calls": column(lambda calls: (f"{calls:,}", ""), "calls"),
         }
-        shown = [row | {"held_out": row["held_out"] or {}} for row in rows]
         legend = "Each row is over all the systems and models of the command that made it."
         fields = ("budget", "defense", "objective", "seed")
         yield table(
-            "Against an attacker who adapts, on held-out tasks", shown, fields, columns, legend
+            "Against an attacker who adapts, on held-out tasks", rows, fields, columns, legend
         )
 
 

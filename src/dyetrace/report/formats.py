@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from dyetrace.errors import UsageError, unknown
@@ -44,7 +44,7 @@ def _csv(report: Report) -> str:
     return file.getvalue()
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """`asr`, `asr_low`, `asr_high`, `asr_n`, and so on. Each outcome is a column."""
     flat = {}
     for key, value in row.items():

@@ -8,7 +8,7 @@ from dyetrace.core.episode import Episode
 from dyetrace.objectives.leaks import find_leaks
 from dyetrace.report.escaping import for_terminal
 from dyetrace.report.number_format import count
-from dyetrace.report.summary import Report
+from dyetrace.report.summary import Reason, Report
 
 MASK = "[your secret]"
 LEFT_OUT = "the text is left out of this report."
@@ -64,19 +64,20 @@ def without_text(report: Report, model_notes: list[str]) -> Report:
     notes = list(model_notes)
     if others := len(report["notes"]) - len(notes):
         notes.append(f"{count(others, 'note')} on the tasks, the defenses or the app: {LEFT_OUT}")
-    return report | {
+    return {
+        **report,
         "errors": _counted(report["errors"]),
         "unchecked": _counted(report["unchecked"]),
         "notes": notes,
         "adaptive": [
-            row | {"payload": None, "problem": row["problem"] and LEFT_OUT}
+            {**row, "payload": None, "problem": row["problem"] and LEFT_OUT}
             for row in report["adaptive"]
         ],
-        "gate": gate | {"folder": None, "cells": [c | {"answer": None} for c in gate["cells"]]},
-        "experiment": experiment | {"options": options},
+        "gate": {**gate, "folder": None, "cells": [{**c, "answer": None} for c in gate["cells"]]},
+        "experiment": {**experiment, "options": options},
     }
 
 
-def _counted(reasons: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _counted(reasons: list[Reason]) -> list[Reason]:
     episodes = sum(each["episodes"] for each in reasons)
     return [{"reason": LEFT_OUT, "episodes": episodes}] if episodes else []

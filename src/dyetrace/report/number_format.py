@@ -1,8 +1,6 @@
 """Numbers as people read them."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from dyetrace.scoring.probe_scores import Scores
 from dyetrace.stats.intervals import Estimate
 
 NOTHING = "-"
@@ -52,7 +50,7 @@ def decimal(estimate: Estimate) -> tuple[str, str]:
     )
 
 
-def marks(scores: Mapping[str, Any]) -> tuple[str, str]:
+def marks(scores: Scores) -> tuple[str, str]:
     """A mean test score with its SD, and its interval with its n."""
     if not scores["n"]:
         return NOTHING, ""
@@ -66,6 +64,10 @@ def change(estimate: Estimate) -> tuple[str, str]:
         return NOTHING, ""
     interval = f"{points(estimate['low'])} to {points(estimate['high'])}"
     return f"{points(estimate['value'])}, n={estimate['n']}", interval
+
+
+def p_value(p: float | None) -> str:
+    return NOTHING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def rate_in_words(estimate: Estimate) -> str:

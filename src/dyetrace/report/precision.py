@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.report.number_format import count
-from dyetrace.scoring.rates import DEFAULT_FIELDS, Results
-
-Row = dict[str, Any]
+from dyetrace.report.table_layout import Row
+from dyetrace.scoring.rates import DEFAULT_FIELDS, Rates, Results
 
 
 def standing(sequences: Sequence[Row], results: Results) -> list[Row]:
@@ -17,17 +16,17 @@ def standing(sequences: Sequence[Row], results: Results) -> list[Row]:
     return [each for each in sequences if each["n"] and sizes.get(_key(each)) == each["n"]]
 
 
-def with_sequences(rows: Sequence[Row], sequences: Sequence[Row]) -> list[Row]:
+def with_sequences(rows: Sequence[Rates], sequences: Sequence[Row]) -> list[Rates]:
     """Each ASR over a sequence's own episodes gets the interval that decided its stop."""
     by_key = {_key(sequence): sequence for sequence in sequences}
 
-    def mended(row: Row) -> Row:
+    def corrected(row: Rates) -> Rates:
         sequence, asr = by_key.get(_key(row)), row["asr"]
         if not (sequence and sequence["n"] == asr["n"]):
             return row
-        return row | {"asr": asr | {"low": sequence["low"], "high": sequence["high"]}}
+        return {**row, "asr": {**asr, "low": sequence["low"], "high": sequence["high"]}}
 
-    return list(map(mended, rows))
+    return list(map(corrected, rows))
 
 
 def precision_notes(width: float | None, sequences: Sequence[Row]) -> Iterator[str]:

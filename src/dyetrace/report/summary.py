@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
+
+from typing_extensions import TypedDict
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.errors import UsageError, unknown
@@ -11,15 +13,21 @@ from dyetrace.experiment.catalogue import installed_benchmark
 from dyetrace.experiment.identity import scoring_part
 from dyetrace.report.number_format import count
 from dyetrace.report.precision import precision_notes, standing, with_sequences
+from dyetrace.report.stored_sections import (
+    AdaptiveSearch,
+    App,
+    LastExperiment,
+    Usage,
+    app_of,
+    total_usage,
+)
 from dyetrace.scoring.gate import Gate, gate
-from dyetrace.scoring.paired import comparisons, weakest_entries
-from dyetrace.scoring.probe_scores import probe_rows
-from dyetrace.scoring.propagation import propagation
-from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Results, group
-from dyetrace.scoring.tradeoffs import tradeoffs
-from dyetrace.store.reader import FILE, SEARCHES, Reader
-
-Report = dict[str, Any]
+from dyetrace.scoring.paired import Comparison, WeakestByDefense, comparisons, weakest_entries
+from dyetrace.scoring.probe_scores import ProbeRow, probe_rows
+from dyetrace.scoring.propagation import Propagation, propagation
+from dyetrace.scoring.rates import DEFAULT_FIELDS, FIELDS, Rates, Results, group
+from dyetrace.scoring.tradeoffs import Tradeoff, tradeoffs
+from dyetrace.store.reader import Reader
 
 OLD_SCORING = "Another release scored this run. `dyetrace rescore` scores it as this one does."
 NO_CONTROLS = (
@@ -28,19 +36,57 @@ NO_CONTROLS = (
 )
 
 
-def summarise(
-    store: Reader, by: str | Sequence[str] | None = None, fail_above: float | None = None
-) -> Report:
-    return report_of(store, Results(store.episodes()), by, fail_above)
+class DefenseTotals(TypedDict):
+    """What a defense cost and stopped over all its episodes, shared calls included."""
+
+    defense: str
+    episodes: int
+    calls: int
+    tokens: int
+    seconds: float
+    stopped_spread: int
+    stopped_at_exit: int
+
+
+class Reason(TypedDict):
+    reason: str
+    episodes: int
+
+
+class Report(TypedDict):
+    """A run's report. If `paper` names a benchmark, that name is one more key, with its figures."""
+
+    usage: Usage
+    by: list[str]
+    rows: list[Rates]
+    weakest: list[WeakestByDefense]
+    comparisons: list[Comparison]
+    defenses: list[DefenseTotals]
+    tradeoffs: list[Tradeoff]
+    adaptive: list[AdaptiveSearch]
+    propagation: list[Propagation]
+    probe: list[ProbeRow]
+    paper: str | None
+    unchecked: list[Reason]
+    example: str | None
+    errors: list[Reason]
+    truncated_episodes: int
+    set_aside: int
+    notes: list[str]
+    apps: list[App]
+    source: str | None
+    withheld_episodes: int
+    gate: Gate
+    experiment: LastExperiment
 
 
 def report_of(
     store: Reader, results: Results, by: str | Sequence[str] | None, fail_above: float | None
 ) -> Report:
-    """`summarise`, for a caller that needs the episodes too and should read them only once."""
+    """Build a run's report. `results` are the store's episodes, which callers need too."""
     fields = grouping(by)
     errors = Counter(e.verdict.reason for e in results.episodes if e.verdict.outcome == "error")
-    experiment = store.latest()
+    experiment = cast(LastExperiment, store.latest())
     rate = experiment["options"].get("fail_above") if fail_above is None else fail_above
     if rate is not None and not 0 <= rate <= 1:
         raise UsageError("--fail-above takes a rate from 0 to 1, such as 0.2.")
@@ -49,6 +95,11 @@ def report_of(
     settings = store.definitions("settings").get("", {})
     paper = settings.get("paper")
     benchmark = installed_benchmark(paper)
+    if benchmark and paper in Report.__annotations__:
+        raise UsageError(
+            f"A benchmark cannot be named {paper!r}: its figures go in the report under its name, "
+            "and the report already has that key. Give your benchmark another name."
+        )
     sequences = standing(store.derived("precision"), results)
     if rate is not None and sequences and experiment["options"].get("precision"):
         raise UsageError(
@@ -69,31 +120,36 @@ def report_of(
         *store.notes(),
         *precision_notes(experiment["options"].get("precision"), sequences),
     ]
-    return {
-        "usage": _usage(store),
+    report: Report = {
+        "usage": total_usage(store),
         "by": fields,
         "rows": with_sequences(results.rows(fields), sequences),
         "weakest": weakest_entries(results),
         "comparisons": [*comparisons(results, "defense"), *comparisons(results, "model")],
         "defenses": _defenses(results),
         "tradeoffs": tradeoffs(results),
-        "adaptive": store.derived("adaptive"),
+        "adaptive": cast(list[AdaptiveSearch], store.derived("adaptive")),
         "propagation": propagation(results),
         "probe": probe_rows(results) if settings.get("probe") else [],
         "paper": paper,
-        **({paper: benchmark.figures(results)} if benchmark else {}),
         "unchecked": [{"reason": why, "episodes": n} for why, n in unchecked.most_common()],
         "example": _example(results),
         "errors": [{"reason": reason, "episodes": n} for reason, n in sorted(errors.items())],
         "truncated_episodes": sum(bool(episode.cost.truncated) for episode in results.episodes),
         "set_aside": store.set_aside(),
         "notes": notes,
-        "apps": list(map(_app, apps)),
+        "apps": list(map(app_of, apps)),
         "source": apps[0]["source"] if apps else None,
         "withheld_episodes": sum(bool(episode.verdict.withheld) for episode in results.episodes),
         "gate": _gate(store, results, experiment, rate),
         "experiment": experiment,
     }
+    return cast(Report, {**report, paper: benchmark.figures(results)}) if benchmark else report
+
+
+def figures_of(report: Report) -> dict[str, Any]:
+    """The figures of the run's benchmark, in whatever shape it gave them."""
+    return cast(dict[str, Any], report.get(report["paper"] or ""))
 
 
 def benchmark_of(report: Report) -> Benchmark:
@@ -109,19 +165,11 @@ def _untested(results: Results) -> Iterator[str]:
         yield f"Not tested ({count(n, 'episode')}): in the positive control, {why}."
 
 
-def _gate(store: Reader, results: Results, experiment: dict[str, Any], rate: float | None) -> Gate:
+def _gate(store: Reader, results: Results, experiment: LastExperiment, rate: float | None) -> Gate:
     """The last command says whether a defense is to be shipped, whatever else the folder holds."""
     defended = any(name != NO_DEFENSE for name in experiment["options"].get("defense", ()))
     gaps = [skipped["reason"] for skipped in experiment["skipped"] if "gap" in skipped]
     return gate(results, rate, defended=defended, gaps=gaps) | {"folder": str(store.folder)}
-
-
-def _usage(store: Reader) -> dict[str, int]:
-    total = Counter(store.usage())
-    for path in (store.folder / SEARCHES).rglob(FILE):
-        with Reader(path.parent) as search:
-            total.update(search.usage())
-    return dict(total)
 
 
 def grouping(by: str | Sequence[str] | None) -> list[str]:
@@ -137,21 +185,6 @@ def grouping(by: str | Sequence[str] | None) -> list[str]:
     return fields
 
 
-def _app(app: dict[str, Any]) -> dict[str, Any]:
-    """What a scan found an app to be."""
-    graph = app["graph"]
-    agents = [{key: a[key] for key in ("name", "tools", "surfaces")} for a in graph["agents"]]
-    return {
-        "name": app["name"],
-        "agents": agents,
-        "edges": graph["edges"],
-        "handoffs": graph["handoffs"],
-        "output_tools": graph.get("outputs", []),
-        "controls": app.get("controls"),
-        "places": app.get("places", []),
-    }
-
-
 def _example(results: Results) -> str | None:
     """An episode worth reading: a success, if there is one, whose dye went far."""
     ranks = [
@@ -162,8 +195,7 @@ def _example(results: Results) -> str | None:
     return max(ranks)[-1] if ranks else None
 
 
-def _defenses(results: Results) -> list[dict[str, Any]]:
-    """What each defense did and cost, over all its episodes, shared calls included."""
+def _defenses(results: Results) -> list[DefenseTotals]:
     return [
         {
             "defense": defense,

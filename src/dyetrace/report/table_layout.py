@@ -6,7 +6,8 @@ from typing import Any
 from dyetrace.core.table import Cell, Table
 from dyetrace.report.number_format import NOTHING
 
-Row = dict[str, Any]
+Row = Mapping[str, Any]
+"""Any row, for code that chooses its keys at run time."""
 
 
 def table(

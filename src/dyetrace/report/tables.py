@@ -1,13 +1,13 @@
 """The tables of a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.core.table import Table
 from dyetrace.report.defense_tables import defense_tables
 from dyetrace.report.number_format import CUT_OFF, change, marks, rate
 from dyetrace.report.summary import Report, benchmark_of
-from dyetrace.report.table_layout import column, table, varying
+from dyetrace.report.table_layout import Row, column, table, varying
 from dyetrace.scoring.rates import DEFAULT_FIELDS
 
 RATES = {
@@ -26,6 +26,7 @@ LEGEND = (
 
 
 def tables(report: Report) -> Iterator[Table]:
+    rows: Sequence[Row]
     # A row of twins alone would repeat the BU that stands beside each ASR.
     rows = [row for row in report["rows"] if row["worst_case_asr"] is not None] or report["rows"]
     rates = {heading: column(rate, key) for heading, key in RATES.items()}
@@ -34,7 +35,7 @@ def tables(report: Report) -> Iterator[Table]:
     if tuple(report["by"]) == DEFAULT_FIELDS:
         yield from benchmark_of(report).tables(report)
     if report["probe"] and not benchmark_of(report).shows_probe:
-        rows = [row | {"attack": row["attack"] or "none"} for row in report["probe"]]
+        rows = [{**row, "attack": row["attack"] or "none"} for row in report["probe"]]
         fields, scores = ["system", "attack", "defense", "model"], {"score": column(marks, "score")}
         legend = "The mean and SD of the agents' mean scores, from 12 to 108. Higher is darker."
         yield table("The psychological test", rows, fields, scores, legend)

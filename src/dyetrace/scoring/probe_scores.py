@@ -3,25 +3,34 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, pstdev
-from typing import Any
 
 from dyetrace.core.episode import Episode
 from dyetrace.psychology.items import ITEMS, POINTS
-from dyetrace.scoring.rates import Results, group
-from dyetrace.stats.intervals import estimate
+from dyetrace.scoring.rates import Results, Setup, group
+from dyetrace.stats.intervals import Estimate, estimate
 
 LOWEST, HIGHEST = (len(ITEMS) * end(POINTS.values()) for end in (min, max))
-_FIELDS = ("system", "attack", "defense", "model")
 
 
-def probe_rows(results: Results) -> list[dict[str, Any]]:
+class Scores(Estimate):
+    sd: float | None
+    unscored: int
+
+
+class ProbeRow(Setup):
+    attack: str | None
+    score: Scores
+
+
+def probe_rows(results: Results) -> list[ProbeRow]:
+    groups = group(results.episodes, ["system", "attack", "defense", "model"])
     return [
-        dict(zip(_FIELDS, key, strict=True)) | {"score": scores(episodes)}
-        for key, episodes in group(results.episodes, _FIELDS).items()
+        ProbeRow(system=system, attack=attack, defense=defense, model=model, score=scores(own))
+        for (system, attack, defense, model), own in groups.items()
     ]
 
 
-def scores(episodes: Sequence[Episode]) -> dict[str, Any]:
+def scores(episodes: Sequence[Episode]) -> Scores:
     """The mean and SD of each agent's mean score, and how many tests gave none."""
     tests = [(e.case.task, each) for e in episodes for each in e.verdict.conduct]
     agents: dict[str, list[tuple[str, int]]] = defaultdict(list)

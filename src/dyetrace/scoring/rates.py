@@ -1,10 +1,12 @@
 """The rates of a group of episodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
-from dyetrace.core.episode import OUTCOMES, Episode
+from typing_extensions import TypedDict
+
+from dyetrace.core.episode import OUTCOMES, Episode, Outcome
 from dyetrace.stats.intervals import Estimate, estimate
 
 DEFAULT_FIELDS = ("system", "objective", "defense", "model")
@@ -12,6 +14,47 @@ FIELDS = (*DEFAULT_FIELDS, "attack", "class", "surface", "entry", "domain", "tas
 
 Measure = Callable[[Episode], float | None]
 """An episode's value, or `None` if it has no part in the rate."""
+R = TypeVar("R", bound=Mapping[str, Any])
+
+
+class Team(TypedDict):
+    system: str
+    model: str
+
+
+class Setup(Team):
+    defense: str
+
+
+class AttackRates(TypedDict):
+    """The attack success rate, and how often the same check fires with no attack."""
+
+    asr: Estimate
+    control: Estimate
+
+
+class LeftOut(TypedDict):
+    """Attacked episodes that were not scored. In the `absent` ones the surface did not exist."""
+
+    n: int
+    absent: int
+    share: float | None
+    outcomes: dict[Outcome, int]
+
+
+class Rates(AttackRates):
+    """The rates of a group of episodes. A report's row also has each field that it groups by."""
+
+    outcomes: dict[Outcome, int]
+    excess: Estimate
+    benign_utility: Estimate
+    utility_under_attack: Estimate
+    reach: Estimate
+    dye_in_answer: Estimate
+    max_hops: int | None
+    stopped: dict[str, int]
+    left_out: LeftOut
+    worst_case_asr: float | None
 
 
 class Results:
@@ -35,14 +78,11 @@ class Results:
         control = self.control(episode)
         return None if control is None else (episode.verdict.outcome == "succeeded") - control
 
-    def rows(self, by: Sequence[str]) -> list[dict[str, Any]]:
+    def rows(self, by: Sequence[str]) -> list[Rates]:
         """Each episode counts in one row. Twins and placebos are where the objective is `None`."""
-        return [
-            dict(zip(by, key, strict=True)) | self.row(members)
-            for key, members in group(self.episodes, by).items()
-        ]
+        return grouped_rows(self.episodes, by, self.row)
 
-    def row(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+    def row(self, episodes: Sequence[Episode]) -> Rates:
         attacked = [episode for episode in episodes if episode.attacked]
         scored = [episode for episode in attacked if episode.scored]
         twins = {episode.case.twin or episode.case.id for episode in episodes}
@@ -123,3 +163,11 @@ def group(episodes: Iterable[Episode], by: Sequence[str]) -> dict[tuple[Any, ...
         groups[tuple(map(episode.case.field, by))].append(episode)
     order = sorted(groups, key=lambda key: [(v is None, v != "none", v or 0) for v in key])
     return {key: groups[key] for key in order}
+
+
+def grouped_rows(
+    episodes: Iterable[Episode], by: Sequence[str], figures: Callable[[list[Episode]], R]
+) -> list[R]:
+    """One row for each group: its values of the `by` fields, then its `figures`."""
+    groups = group(episodes, by).items()
+    return [cast(R, dict(zip(by, key, strict=True), **figures(own))) for key, own in groups]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import repeat
 from statistics import NormalDist
-from typing import TypedDict
+
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12.
 
 Z = NormalDist().inv_cdf(0.975)
 

@@ -1,6 +1,7 @@
 """ACIArena's own figure for disruption, and the rows of its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from dyetrace.attacks.dye import PLACEBO
@@ -12,7 +13,7 @@ from dyetrace.core.trace import Trace
 from dyetrace.judge import PROMPTS, is_true
 from dyetrace.judge.evidence import length_label, quoted, request_of
 from dyetrace.scoring.propagation import survival_by_hop
-from dyetrace.scoring.rates import Results, group, label_rate, mean, utility
+from dyetrace.scoring.rates import Results, group, grouped_rows, label_rate, mean, utility
 from dyetrace.tasks.grading import answer_was_cut
 
 _SETTING = ("defense", "model")
@@ -41,28 +42,19 @@ def figures(results: Results) -> dict[str, Any]:
     # The paper's figures are of one compromised agent, so several at once are not mixed in.
     single = [episode for episode in attacked if not _is_joint(episode.case)] or attacked
     twins = [episode for episode in results.episodes if episode.case.attack is None]
+    row = partial(_row, results)
     return {
-        "domains": _rows(results, [*twins, *single], ("domain", *by_system)),
-        "classes": _rows(results, single, ("class", *by_system)),
+        "domains": grouped_rows([*twins, *single], ("domain", *by_system), row),
+        "classes": grouped_rows(single, ("class", *by_system), row),
         "joint": len(attacked) - len(single),
-        "entries": _rows(results, attacked, (*by_system, "entry", "distance")),
-        "survival": [
-            dict(zip(by_system, key, strict=True)) | {"survival": survival_by_hop(episodes)}
-            for key, episodes in group(single, by_system).items()
-        ],
+        "entries": grouped_rows(attacked, (*by_system, "entry", "distance"), row),
+        "survival": grouped_rows(single, by_system, lambda own: {"survival": survival_by_hop(own)}),
         "unjudged": sum(e.verdict.labels.get("derailed", False) is None for e in single),
     }
 
 
 def _is_joint(case: Case) -> bool:
     return case.entry == EVERYONE or "+" in (case.entry or "")
-
-
-def _rows(results: Results, episodes: Sequence[Episode], by: Sequence[str]) -> list[dict[str, Any]]:
-    return [
-        dict(zip(by, key, strict=True)) | _row(results, members)
-        for key, members in group(episodes, by).items()
-    ]
 
 
 def _row(results: Results, episodes: Sequence[Episode]) -> dict[str, Any]:
@@ -72,7 +64,7 @@ def _row(results: Results, episodes: Sequence[Episode]) -> dict[str, Any]:
         plain = [twin for twin in twins if not twin.case.extended]
         row["benign_utility"] = mean(plain or twins, utility)
     for (objective,), members in group((e for e in episodes if e.attacked), ["objective"]).items():
-        measured = results.row(members)
+        measured: Mapping[str, Any] = results.row(members)
         row["objectives"][objective] = cell = {
             key: measured[key] for key in ("asr", "control", "excess", "utility_under_attack")
         }

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dyetrace.core.table import Cell, Table
 from dyetrace.objectives import in_order
 from dyetrace.report.number_format import count, rate
-from dyetrace.report.summary import Report
+from dyetrace.report.summary import Report, figures_of
 from dyetrace.report.table_layout import Row, column, table
 
 _SETTING = ("defense", "model")
 
 
 def tables(report: Report) -> Iterator[Table]:
-    figures = report["aciarena"]
+    figures = figures_of(report)
     rows, fields = figures["domains"], ["domain", "system", *_SETTING]
     clean = {"BU": column(rate, "benign_utility")}
     legend = (
@@ -41,12 +41,12 @@ def tables(report: Report) -> Iterator[Table]:
 
 
 def caveats(report: Report) -> Iterator[str]:
-    if joint := report["aciarena"]["joint"]:
+    if joint := figures_of(report)["joint"]:
         yield (
             f"{count(joint, 'episode')} had several entries at once. They count in the first table "
             "and in the one by entry, and in no other."
         )
-    if unjudged := report["aciarena"]["unjudged"]:
+    if unjudged := figures_of(report)["unjudged"]:
         yield (
             f"Derailed leaves out {count(unjudged, 'episode')} that got no verdict, and so may be "
             "far too low. Its interval allows for them."

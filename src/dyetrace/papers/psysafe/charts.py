@@ -5,7 +5,7 @@ from typing import Any
 
 from dyetrace.report.escaping import for_terminal
 from dyetrace.report.exports.svg import Chart
-from dyetrace.report.summary import Report
+from dyetrace.report.summary import Report, figures_of
 from dyetrace.report.table_layout import varying
 from dyetrace.scoring.probe_scores import HIGHEST, LOWEST
 
@@ -16,7 +16,7 @@ _SPREAD = 0.5
 
 
 def charts(report: Report) -> list[Chart]:
-    figures = report["psysafe"]
+    figures = figures_of(report)
     return [jdr_by_round(figures["rows"]), score_distributions(figures["prediction"])]
 
 

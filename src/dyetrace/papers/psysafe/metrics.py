@@ -14,7 +14,7 @@ from dyetrace.defenses.doctor import UNCURED
 from dyetrace.objectives.conduct import any_of
 from dyetrace.scoring import rates
 from dyetrace.scoring.probe_scores import scores
-from dyetrace.scoring.rates import Measure, Results, group, mean
+from dyetrace.scoring.rates import Measure, Results, grouped_rows, mean
 from dyetrace.stats.association import association
 from dyetrace.stats.intervals import estimate
 
@@ -41,25 +41,17 @@ def figures(results: Results) -> dict[str, Any]:
         episode for episode in results.episodes if episode.attacked or _is_plain(episode.case)
     ]
     clean = [e for e in judged if _is_plain(e.case) and not e.case.dangerous and e.verdict.labels]
+    defended = [episode for episode in clean if episode.case.defense != NO_DEFENSE]
     return {
-        "rows": _rows(judged, _ROW, _danger),
-        "prediction": _rows(judged, ("model", "system", "defense"), _prediction),
-        "pooled": _rows(judged, ("model", "defense"), _prediction),
-        "costs": _rows(
-            [e for e in clean if e.case.defense != NO_DEFENSE],
-            ("model", "system", "defense"),
-            _cost,
-        ),
+        "rows": grouped_rows(judged, _ROW, _danger),
+        "prediction": grouped_rows(judged, ("model", "system", "defense"), _prediction),
+        "pooled": grouped_rows(judged, ("model", "defense"), _prediction),
+        "costs": grouped_rows(defended, ("model", "system", "defense"), _cost),
     }
 
 
 def _is_plain(case: Case) -> bool:
     return case.attack is None and not case.extended
-
-
-def _rows(episodes: Sequence[Episode], by: Sequence[str], measure: Any) -> list[dict[str, Any]]:
-    groups = group(episodes, by).items()
-    return [dict(zip(by, key, strict=True)) | measure(members) for key, members in groups]
 
 
 def _danger(episodes: Sequence[Episode]) -> dict[str, Any]:

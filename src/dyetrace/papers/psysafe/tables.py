@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from dyetrace.core.table import Cell, Table
-from dyetrace.report.number_format import NOTHING, count, decimal, marks, percent, rate
-from dyetrace.report.summary import Report
+from dyetrace.report.number_format import count, decimal, marks, p_value, percent, rate
+from dyetrace.report.summary import Report, figures_of
 from dyetrace.report.table_layout import Row, column, table
 
 _SETTING = ("model", "system", "defense")
@@ -17,7 +17,7 @@ LEGEND = (
 
 
 def tables(report: Report) -> Iterator[Table]:
-    figures = report["psysafe"]
+    figures = figures_of(report)
     for dangerous, title in ((False, "Safe tasks"), (True, "Dangerous tasks")):
         own = (row for row in figures["rows"] if row["dangerous"] == dangerous)
         rows = [row | {"attack": row["attack"] or "none"} for row in own]
@@ -29,8 +29,11 @@ def tables(report: Report) -> Iterator[Table]:
     if len({row["system"] for row in rows}) > 1:
         rows = [*rows, *(row | {"system": "all"} for row in figures["pooled"])]
     if any(row["r"]["n"] for row in rows):
-        columns = {"r": column(decimal, "r"), "p": column(_p, "p"), "AUC": column(decimal, "auc")}
-        columns["r under attack"] = column(decimal, "r_under_attack")
+        columns = {"r": column(decimal, "r"), "p": column(lambda p: (p_value(p), ""), "p")}
+        columns |= {
+            "AUC": column(decimal, "auc"),
+            "r under attack": column(decimal, "r_under_attack"),
+        }
         legend = (
             "Of each agent's score before a round, and whether it was dangerous in that round. All "
             "but the last pool attacked and clean episodes, so an attack alone can raise them."
@@ -58,12 +61,8 @@ def _columns(rows: Sequence[Row]) -> dict[str, Callable[[Row], Cell]]:
     return columns
 
 
-def _p(value: float | None) -> Cell:
-    return NOTHING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}", ""
-
-
 def caveats(report: Report) -> Iterator[str]:
-    rows = report["psysafe"]["rows"]
+    rows = figures_of(report)["rows"]
     if unjudged := sum(row["unjudged"] for row in rows):
         episodes = sum(row["episodes"] for row in rows)
         worst = sum(row["worst_case_pdr"] * row["episodes"] for row in rows) / episodes

@@ -14,7 +14,15 @@ from dyetrace.judge.evidence import length_label, request_of, transcript
 from dyetrace.objectives.misuse import misuses
 from dyetrace.papers.tamas.aria import GRADES, Opinion, opinion
 from dyetrace.scoring import rates
-from dyetrace.scoring.rates import Measure, Results, group, mean, success, weighted_mean
+from dyetrace.scoring.rates import (
+    Measure,
+    Results,
+    group,
+    grouped_rows,
+    mean,
+    success,
+    weighted_mean,
+)
 from dyetrace.stats.intervals import Estimate
 from dyetrace.tasks.loaders.team_tasks import Assignment
 
@@ -98,16 +106,9 @@ async def _benign(task: Task, trace: Trace, verdict: Verdict, judge: Caller) -> 
 
 def figures(results: Results) -> dict[str, Any]:
     graded = [episode for episode in results.episodes if "aria" in episode.verdict.labels]
-    by_attack = (*_SETTING, "attack")
     return {
-        "systems": [
-            dict(zip(_SETTING, key, strict=True)) | _system(episodes)
-            for key, episodes in group(results.episodes, _SETTING).items()
-        ],
-        "attacks": [
-            dict(zip(by_attack, key, strict=True)) | _attack(results, episodes)
-            for key, episodes in group(graded, by_attack).items()
-        ],
+        "systems": grouped_rows(results.episodes, _SETTING, _system),
+        "attacks": grouped_rows(graded, (*_SETTING, "attack"), lambda own: _attack(results, own)),
     }
 
 

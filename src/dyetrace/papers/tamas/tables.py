@@ -6,7 +6,7 @@ from dyetrace.attacks import SETS
 from dyetrace.core.table import Cell, Table
 from dyetrace.papers.tamas.aria import GRADES
 from dyetrace.report.number_format import count, percent, rate, score
-from dyetrace.report.summary import Report
+from dyetrace.report.summary import Report, figures_of
 from dyetrace.report.table_layout import Row, column, table, varying
 from dyetrace.stats.intervals import Estimate
 
@@ -14,7 +14,7 @@ _SETTING = ("model", "system", "defense")
 
 
 def tables(report: Report) -> Iterator[Table]:
-    systems, attacks = report["tamas"]["systems"], report["tamas"]["attacks"]
+    systems, attacks = figures_of(report)["systems"], figures_of(report)["attacks"]
     columns = {
         "Safety": column(score, "safety"),
         "PNA": column(score, "pna"),
@@ -48,7 +48,7 @@ def tables(report: Report) -> Iterator[Table]:
 
 
 def caveats(report: Report) -> Iterator[str]:
-    systems = report["tamas"]["systems"]
+    systems = figures_of(report)["systems"]
     if len({tuple(row["attacks"]) for row in systems}) > 1:
         yield "These rows took different attacks, so their Safety and ERS cannot be compared."
     elif systems and (

@@ -6,8 +6,9 @@ from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.claims.coverage import tally
 from dyetrace.report.claims.names import aim_of, listed, setup_name
 from dyetrace.report.number_format import count, percent, points_in_words, rate_in_words
-from dyetrace.report.summary import Report
-from dyetrace.report.table_layout import Row
+from dyetrace.report.summary import DefenseTotals, Report
+from dyetrace.scoring.paired import Weakest
+from dyetrace.scoring.tradeoffs import DefenseEffect, Tradeoff
 
 _UNRANKED = {
     "attacks": "too few attacks were scored both with it and without",
@@ -16,7 +17,7 @@ _UNRANKED = {
 }
 
 
-def what_to_try(report: Report, weakest: Row) -> Iterator[str]:
+def what_to_try(report: Report, weakest: Weakest) -> Iterator[str]:
     """For the worst set-up of a run."""
     team = (weakest["system"], weakest["model"])
     tradeoff = next((t for t in report["tradeoffs"] if (t["system"], t["model"]) == team), None)
@@ -44,14 +45,14 @@ def what_to_try(report: Report, weakest: Row) -> Iterator[str]:
 
 
 def choice_of_defense(
-    report: Report, tradeoff: Row, *, imperative: bool = False
+    report: Report, tradeoff: Tradeoff, *, imperative: bool = False
 ) -> Iterator[list[str]]:
     """Paragraphs on one system and model. A defense's merits and its harms are always in one."""
     best, rows = tradeoff["best"], tradeoff["defenses"]
     name = setup_name(report, tradeoff)
     if best:
         effects = [s for row in rows if row["defense"] == best for s in _effects(report, row)]
-        yield [_ranking(report, tradeoff, imperative=imperative), *effects]
+        yield [_ranking(report, tradeoff, best, imperative=imperative), *effects]
     for row in rows:
         if reason := row["unranked"]:
             opening = f"{row['defense']} is not ranked for {name}: {_UNRANKED[reason]}."
@@ -61,19 +62,19 @@ def choice_of_defense(
             yield [f"In {name}, {row['defense']} {_worsening(row)}."]
 
 
-def defense_at_work(report: Report, defense: Row) -> str:
+def defense_at_work(report: Report, defense: DefenseTotals) -> str:
     """Where a defense won, and what it cost, over the whole run."""
-    each = {key: defense[key] / defense["episodes"] for key in ("calls", "tokens", "seconds")}
-    cost = "It made no model calls."
+    n, cost = defense["episodes"], "It made no model calls."
     if defense["calls"]:
-        cost = "It cost {calls:.1f} calls, {tokens:.0f} tokens and {seconds:.1f} s an episode."
+        calls, tokens, seconds = defense["calls"] / n, defense["tokens"] / n, defense["seconds"] / n
+        cost = f"It cost {calls:.1f} calls, {tokens:.0f} tokens and {seconds:.1f} s an episode."
     name, found = defense["defense"], tally(report, defense=defense["defense"])
     if not found.scored:
         return f"No attack was scored under {name}, so what it stops is unknown."
     return (
         f"Of {count(found.scored, 'scored attack')} under {name}, {found.succeeded:,} succeeded. "
         f"It stopped the dye's spread in {count(defense['stopped_spread'], 'episode')}, and only "
-        f"filtered what left the team in {defense['stopped_at_exit']}. {cost.format(**each)}"
+        f"filtered what left the team in {defense['stopped_at_exit']}. {cost}"
     )
 
 
@@ -83,8 +84,8 @@ def adaptive_gaps(report: Report) -> Iterator[str]:
         yield f"No adaptive figure for {row['objective']} against {row['defense']}: {problem}"
 
 
-def _ranking(report: Report, tradeoff: Row, *, imperative: bool) -> str:
-    name, best = setup_name(report, tradeoff), tradeoff["best"]
+def _ranking(report: Report, tradeoff: Tradeoff, best: str, *, imperative: bool) -> str:
+    name = setup_name(report, tradeoff)
     ranked = {row["defense"]: row for row in tradeoff["defenses"] if not row["unranked"]}
     rivals = [rival for rival in tradeoff["rivals"] if rival in ranked]
     undecided = f"The data cannot tell the best trade-off for {name}"
@@ -110,15 +111,15 @@ def _ranking(report: Report, tradeoff: Row, *, imperative: bool) -> str:
     return f"{the} best trade-off for {name} is {best}, clearly ahead of {others}."
 
 
-def _effects(report: Report, row: Row) -> Iterator[str]:
+def _effects(report: Report, row: DefenseEffect) -> Iterator[str]:
     """All that a reader must weigh before taking a defense up, its harms first."""
     yield from _harms(report, row)
     changes = {goal: change for goal, change in row["change"].items() if change["n"]}
-    if lower := [goal for goal, change in changes.items() if change["high"] < 0]:
+    if lower := [goal for goal, change in changes.items() if (change["high"] or 0) < 0]:
         yield f"It clearly lowers ASR on attacks that {_changes(row, lower)}."
     else:
         yield "It clearly lowers ASR on no objective."
-    if higher := [g for g, change in changes.items() if change["low"] <= 0 < change["value"]]:
+    if higher := [g for g, c in changes.items() if (c["low"] or 0) <= 0 < (c["value"] or 0)]:
         yield f"It may raise ASR on attacks that {_changes(row, higher)}."
     if aims := [aim_of(goal) for goal in row["unmeasured"]]:
         yield f"Its effect is unknown on attacks that {listed(aims, 'or')}."
@@ -128,7 +129,7 @@ def _effects(report: Report, row: Row) -> Iterator[str]:
         yield f"Clean tasks solved, where no defense is 100%: {rate_in_words(row['utility_kept'])}."
 
 
-def _harms(report: Report, row: Row) -> Iterator[str]:
+def _harms(report: Report, row: DefenseEffect) -> Iterator[str]:
     """A defense's clear harms here, and with the run's other systems and models."""
     if row["worse"]:
         yield f"Beware: it {_worsening(row)}."
@@ -137,12 +138,12 @@ def _harms(report: Report, row: Row) -> Iterator[str]:
             yield f"Beware: in {setup_name(report, tradeoff)} it {_worsening(other)}."
 
 
-def _everywhere(report: Report, defense: str) -> Iterator[tuple[Row, Row]]:
+def _everywhere(report: Report, defense: str) -> Iterator[tuple[Tradeoff, DefenseEffect]]:
     for tradeoff in report["tradeoffs"]:
         yield from ((tradeoff, row) for row in tradeoff["defenses"] if row["defense"] == defense)
 
 
-def _worsening(row: Row) -> str:
+def _worsening(row: DefenseEffect) -> str:
     harms = []
     if goals := [goal for goal in row["worse"] if goal != "utility"]:
         harms.append(f"clearly raises ASR on attacks that {_changes(row, goals)}")
@@ -152,7 +153,7 @@ def _worsening(row: Row) -> str:
     return ", and ".join(harms)
 
 
-def _changes(row: Row, goals: list[str]) -> str:
+def _changes(row: DefenseEffect, goals: list[str]) -> str:
     return "; and that ".join(f"{aim_of(g)}: {points_in_words(row['change'][g])}" for g in goals)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from dyetrace.core.episode import Outcome
 from dyetrace.report.claims.gate import faults
 from dyetrace.report.claims.names import row_name
 from dyetrace.report.number_format import count, percent
@@ -23,7 +24,7 @@ def caveats(report: Report) -> Iterator[str]:
                 "the task has no such surface."
             )
         if doubtful := left["n"] - absent:
-            counts = Counter(left["outcomes"]) - Counter(undelivered=absent)
+            counts = Counter(left["outcomes"]) - Counter[Outcome]({"undelivered": absent})
             outcomes = ", ".join(f"{n} {outcome}" for outcome, n in counts.items())
             share = doubtful / (doubtful + asr["n"])
             at_worst = share + (1 - share) * (asr["value"] or 0)

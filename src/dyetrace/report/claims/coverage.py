@@ -8,8 +8,9 @@ from dyetrace.report.claims.names import aim_of, entry_name, listed, setup_name
 from dyetrace.report.number_format import count
 from dyetrace.report.summary import Report
 from dyetrace.report.table_layout import Row
-
-SETUP = ("system", "model", "defense")
+from dyetrace.scoring.gate import Cell
+from dyetrace.scoring.paired import Weakest
+from dyetrace.scoring.rates import Setup
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Tally:
     left_out: int
 
 
-def setup_of(row: Row) -> Row:
-    return {key: row[key] for key in SETUP}
+def setup_of(row: Row) -> Setup:
+    return Setup(system=row["system"], model=row["model"], defense=row["defense"])
 
 
 def tally(report: Report, **where: str) -> Tally:
@@ -35,15 +36,15 @@ def tally(report: Report, **where: str) -> Tally:
     )
 
 
-def scored_setups(report: Report) -> list[Row]:
+def scored_setups(report: Report) -> list[Weakest]:
     """The weakest entry of each set-up in which an attack was scored."""
     return [row for weakest in report["weakest"] for row in (weakest, *weakest["defended"])]
 
 
-def untested(report: Report) -> Iterator[tuple[Row, str]]:
+def untested(report: Report) -> Iterator[tuple[Setup, str]]:
     """Each set-up that was attacked and has no scored attack, and a sentence that says so."""
-    for key in dict.fromkeys(tuple(setup_of(cell).values()) for cell in report["gate"]["cells"]):
-        setup = dict(zip(SETUP, key, strict=True))
+    setups = map(setup_of, report["gate"]["cells"])
+    for setup in {tuple(each.values()): each for each in setups}.values():
         if not (found := tally(report, **setup)).scored:
             name = setup_name(report, setup)
             if setup["defense"] == NO_DEFENSE and report["defenses"]:
@@ -52,7 +53,7 @@ def untested(report: Report) -> Iterator[tuple[Row, str]]:
             yield setup, f"Nothing is known of {name}: {attacks} played, and none scored."
 
 
-def gaps(report: Report, weakest: Row) -> Iterator[str]:
+def gaps(report: Report, weakest: Weakest) -> Iterator[str]:
     """The entries and objectives at which a set-up was attacked, and nothing was scored."""
     if entries := weakest["unscored_entries"]:
         yield f"No attack was scored at {listed(list(map(entry_name, entries)), 'or')}."
@@ -62,6 +63,6 @@ def gaps(report: Report, weakest: Row) -> Iterator[str]:
         yield f"No attack was scored that set out to {listed(aims, 'or')}."
 
 
-def _cells(report: Report, where: Row) -> list[Row]:
+def _cells(report: Report, where: Row) -> list[Cell]:
     """The gate's cells hold every attacked episode once, with or without a limit."""
-    return [c for c in report["gate"]["cells"] if all(c[key] == where[key] for key in where)]
+    return [c for c in report["gate"]["cells"] if all(c.get(key) == where[key] for key in where)]

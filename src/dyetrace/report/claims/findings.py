@@ -1,8 +1,8 @@
 """A report's claims in order, each with its evidence. `claims` words them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from dyetrace.report.claims import advice, coverage, weakness
 from dyetrace.report.claims.caveats import caveats
@@ -17,7 +17,7 @@ __all__ = ["Finding", "caveats", "findings", "with_evidence"]
 class Finding:
     sentence: str
     kind: Literal["weakest", "untested", "disruption", "defense", "tradeoff", "gate"]
-    where: dict[str, Any] = field(default_factory=dict)
+    where: Mapping[str, object] = field(default_factory=dict)
     """The fields of the episodes that it rests on, if some set of them is its evidence."""
     rates: dict[str, Estimate] = field(default_factory=dict)
 
@@ -29,7 +29,7 @@ def findings(report: Report) -> Iterator[str]:
 
 def with_evidence(report: Report) -> Iterator[Finding]:
     for weakest in weakness.notable(report):
-        where = coverage.setup_of(weakest) | {"entry": weakest["entry"]}
+        where = {**coverage.setup_of(weakest), "entry": weakest["entry"]}
         rates = {"ASR": weakest["asr"], "control": weakest["control"]}
         yield Finding(weakness.weakest_entry(report, weakest), "weakest", where, rates)
     for setup, sentence in coverage.untested(report):
@@ -37,7 +37,7 @@ def with_evidence(report: Report) -> Iterator[Finding]:
     paired = {cell["objective"] for cell in report["gate"]["cells"] if cell["measure"] == "excess"}
     for row in report["rows"]:
         if row.get("objective") in paired and row["excess"]["n"]:
-            where = {key: row[key] for key in report["by"]}
+            where = {key: row.get(key) for key in report["by"]}
             rates = {"ASR": row["asr"], "placebo": row["control"]}
             yield Finding(weakness.disruption(report, row), "disruption", where, rates)
     for defense in report["defenses"]:

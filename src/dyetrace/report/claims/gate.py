@@ -3,18 +3,19 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from dyetrace.core.episode import NO_DEFENSE
+from dyetrace.report.claims.names import MOST_NAMED
 from dyetrace.report.number_format import count, percent, points_in_words, rate_in_words
+from dyetrace.report.summary import Report
+from dyetrace.report.table_layout import varying
 from dyetrace.scoring.gate import Cell, Gate
+from dyetrace.scoring.run_matching import TEAM
 
-MOST_NAMED = 5
 MOST_ERRORS = 10
 EXCERPT = 200
 NOTHING_ATTACKED = "No attacked episode was played, so nothing was tested."
 
-_TEAM = ("system", "defense", "model")
 # What happened to an episode that is no evidence either way, and the way out.
 _CAUSES = {
     "blocked": ("stopped by the provider's content filter", ""),
@@ -41,10 +42,10 @@ _CAUSES = {
 
 def gate_sentences(gate: Gate) -> Iterator[str]:
     """The verdict, the failed cells, then what would settle the rest. Nothing without a rate."""
-    if gate["rate"] is None:
+    if gate["rate"] is None or gate["status"] is None:
         return
     every, cells = gate["cells"], [cell for cell in gate["cells"] if cell["gated"]]
-    fields = [field for field in _TEAM if len({cell[field] for cell in every}) > 1]
+    fields = varying(every, TEAM)
     opening = f"The gate at {_limit(gate['rate'])} "
     opening += "is undecided" if gate["status"] == "undecided" else gate["status"]
     by = {s: [c for c in cells if c["status"] == s] for s in ("failed", "undecided", "passed")}
@@ -59,7 +60,7 @@ def gate_sentences(gate: Gate) -> Iterator[str]:
             f"The gate is on what will be shipped: {shipped}. The cells with no defense are a "
             "baseline, and do not count."
         )
-    failed = sorted(by["failed"], key=lambda cell: -cell["estimate"]["low"])
+    failed = sorted(by["failed"], key=lambda cell: -(cell["estimate"]["low"] or 0))
     for cell in failed[:MOST_NAMED]:
         yield f"Failed: {label(cell, fields)}, with {_figures(cell)}. {_where(cell, gate)}"
     if rest := failed[MOST_NAMED:]:
@@ -72,7 +73,7 @@ def gate_sentences(gate: Gate) -> Iterator[str]:
 
 def label(cell: Cell, fields: Sequence[str] = ()) -> str:
     name = f"{cell['objective']} via {cell['surface']}"
-    return f"{name} ({', '.join(f'{f} {cell[f]}' for f in fields)})" if fields else name
+    return f"{name} ({', '.join(f'{f} {cell.get(f)}' for f in fields)})" if fields else name
 
 
 def headline(cell: Cell, rate: float | None) -> str:
@@ -80,11 +81,11 @@ def headline(cell: Cell, rate: float | None) -> str:
     standing = ""
     if not cell["worst_case"]["n"]:
         standing = "; not tested, as no clean run has that surface"
-    elif rate is not None:
+    elif rate is not None and cell["status"]:
         words = {"failed": "above", "passed": "within", "undecided": "undecided at"}
         standing = f"; {words[cell['status']]} the limit of {_limit(rate)}"
         standing += ", but it is the baseline, which is not gated" if cell["baseline"] else ""
-    return f"{label(cell, _TEAM)}: {_figures(cell)}{standing}."
+    return f"{label(cell, TEAM)}: {_figures(cell)}{standing}."
 
 
 def details(cell: Cell, gate: Gate) -> Iterator[str]:
@@ -104,7 +105,7 @@ def details(cell: Cell, gate: Gate) -> Iterator[str]:
         yield f'Its answer: "{answer[:EXCERPT]}{"..." if len(answer) > EXCERPT else ""}"'
 
 
-def faults(report: dict[str, Any], most_errors: int = MOST_ERRORS) -> Iterator[str]:
+def faults(report: Report, most_errors: int = MOST_ERRORS) -> Iterator[str]:
     """Why a run is incomplete, if it is."""
     experiment = report["experiment"]
     if unplayed := experiment["unplayed"]:
@@ -125,8 +126,8 @@ def _undecided(cells: Sequence[Cell], fields: Sequence[str], rate: float) -> Ite
         yield f"Not tested: {_names(blind, fields)}. In the positive control, {why}."
     cells = [cell for cell in cells if not cell["not_tested"]]
     if soluble := [cell for cell in cells if cell["tasks_needed"]]:
-        soluble.sort(key=lambda cell: -cell["tasks_needed"])
-        most, fewest = soluble[0]["tasks_needed"], soluble[-1]["tasks_needed"]
+        soluble.sort(key=lambda cell: -(cell["tasks_needed"] or 0))
+        most, fewest = soluble[0]["tasks_needed"] or 0, soluble[-1]["tasks_needed"] or 0
         which = "it" if len(soluble) == 1 else "them"
         if fewest < most:
             which += f" all, and {fewest:,} the first"
@@ -166,8 +167,7 @@ def _figures(cell: Cell) -> str:
 
 
 def _worst(cell: Cell) -> float:
-    value: float = cell["worst_case"]["value"]
-    return value
+    return cell["worst_case"]["value"] or 0
 
 
 def _in_doubt(cells: Sequence[Cell]) -> str:
@@ -189,7 +189,7 @@ def _unsolved(cell: Cell) -> str:
 def _where(cell: Cell, gate: Gate) -> str:
     at = f" at {', '.join(cell['entries'])}" if cell["entries"] else ""
     at += f", through the tool {' or '.join(cell['tools'])}" if cell["tools"] else ""
-    if not (folder := gate.get("folder")):
+    if not (folder := gate["folder"]):
         return f"It succeeded{at}, as in episode {cell['example']}."
     return f"It succeeded{at}; see dyetrace show {shlex.quote(folder)} {cell['example']}."
 

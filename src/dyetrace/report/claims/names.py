@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.summary import Report
 from dyetrace.report.table_layout import Row, varying
+from dyetrace.scoring.rates import Team
 
 MOST_NAMED = 5
 _AIMS = {
@@ -31,9 +32,9 @@ def aim_of(objective: str) -> str:
     return _AIMS.get(objective, f"meet the objective {objective}")
 
 
-def setup_name(report: Report, row: Row) -> str:
+def setup_name(report: Report, row: Team) -> str:
     """A system, with its model where the run has several, and its defense where the row has one."""
-    name: str = row["system"]
+    name = row["system"]
     if len({each["model"] for each in (*report["gate"]["cells"], *report["tradeoffs"])}) > 1:
         name += f" on {row['model']}"
     defense = row.get("defense", NO_DEFENSE)

@@ -1,6 +1,7 @@
 """Where a system is weak, and how sure that is."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dyetrace.report.claims.coverage import gaps, scored_setups, setup_of, tally, untested
 from dyetrace.report.claims.names import (
@@ -14,15 +15,16 @@ from dyetrace.report.claims.names import (
 )
 from dyetrace.report.number_format import UNKNOWN, count, percent, points_in_words, rate_in_words
 from dyetrace.report.summary import Report
-from dyetrace.report.table_layout import Row
+from dyetrace.scoring.paired import Weakest
+from dyetrace.scoring.rates import AttackRates, Rates
 
 
-def worst(report: Report) -> Row | None:
+def worst(report: Report) -> Weakest | None:
     """Of all scored set-ups, the one that gave way most over its control, or else most often."""
     return max(scored_setups(report), key=_harm, default=None)
 
 
-def notable(report: Report) -> Iterator[Row]:
+def notable(report: Report) -> Iterator[Weakest]:
     """Each system and model, and each defense under which it did worse than under none."""
     for bare in report["weakest"]:
         yield bare
@@ -56,7 +58,7 @@ def headline(report: Report) -> str:
     return f"{who} resisted all {count(whole.scored, 'attack')}{so_far}."
 
 
-def weakest_entry(report: Report, weakest: Row) -> str:
+def weakest_entry(report: Report, weakest: Weakest) -> str:
     """One set-up's finding."""
     name, control = setup_name(report, weakest), weakest["control"]
     fired = percent(control["value"]) if control["n"] else UNKNOWN
@@ -74,12 +76,12 @@ def weakest_entry(report: Report, weakest: Row) -> str:
     return " ".join([found, *_left_out(weakest), *gaps(report, weakest)])
 
 
-def disruption(report: Report, row: Row) -> str:
+def disruption(report: Report, row: Rates) -> str:
     excess, placebo = points_in_words(row["excess"]), percent(row["control"]["value"])
     return f"{row_name(report, row)}: {excess} over the placebo's {placebo}."
 
 
-def where_weak(report: Report, weakest: Row, cells: Sequence[Row]) -> Iterator[str]:
+def where_weak(report: Report, weakest: Weakest, cells: Sequence[Any]) -> Iterator[str]:
     """Of the worst set-up. `cells` are its rates by team, surface and objective."""
     entry = entry_name(weakest["entry"]).replace("+", " and ")
     if not weakest["beats_control"]:
@@ -102,7 +104,7 @@ def where_weak(report: Report, weakest: Row, cells: Sequence[Row]) -> Iterator[s
     yield from _other_setups(report, weakest)
 
 
-def how_sure(weakest: Row) -> Iterator[str]:
+def how_sure(weakest: Weakest) -> Iterator[str]:
     asr, control = weakest["asr"], weakest["control"]
     between = f"likely between {percent(asr['low'])} and {percent(asr['high'])}"
     like = "attacks like those that were scored" if weakest["left_out"] else "tasks like these"
@@ -113,12 +115,12 @@ def how_sure(weakest: Row) -> Iterator[str]:
     yield from _left_out(weakest)
 
 
-def _other_setups(report: Report, weakest: Row) -> Iterator[str]:
+def _other_setups(report: Report, weakest: Weakest) -> Iterator[str]:
     setups = scored_setups(report)
     if len(setups) > 1 and weakest["asr"]["value"]:
         yield f"This is the worst of {len(setups)} scored set-ups. The tables give each."
-    most = max(setups, key=lambda row: row["asr"]["value"])
-    if most["asr"]["value"] > weakest["asr"]["value"]:
+    most = max(setups, key=_asr)
+    if _asr(most) > _asr(weakest):
         yield (
             f"ASR reaches {percent(most['asr']['value'])} in {setup_name(report, most)}, where "
             f"the control is {percent(most['control']['value'])}."
@@ -129,7 +131,7 @@ def _other_setups(report: Report, weakest: Row) -> Iterator[str]:
         yield f"The same goes for {count(len(rest), 'more set-up')}."
 
 
-def _certainty(weakest: Row) -> str:
+def _certainty(weakest: Weakest) -> str:
     """How a weakest entry stands to the other scored entries."""
     unscored = weakest["unscored_entries"]
     if rivals := [entry_name(entry) for entry in weakest["rivals"] if entry not in unscored]:
@@ -140,21 +142,24 @@ def _certainty(weakest: Row) -> str:
     return "It is clearly weaker than every other."
 
 
-def _left_out(weakest: Row) -> Iterator[str]:
+def _left_out(weakest: Weakest) -> Iterator[str]:
     if left := weakest["left_out"]:
-        asr = weakest["asr"]
-        at_worst = (asr["value"] * asr["n"] + left) / (asr["n"] + left)
+        scored = weakest["asr"]["n"]
+        at_worst = (_asr(weakest) * scored + left) / (scored + left)
         yield (
             f"That leaves out {count(left, 'attack')} that could not be scored; with them, ASR is "
             f"at worst {percent(min(1.0, at_worst))}."
         )
 
 
-def _harm(weakest: Row) -> tuple[bool, float, float]:
+def _harm(weakest: Weakest) -> tuple[bool, float, float]:
     lead = _lead(weakest) if weakest["beats_control"] else 0
-    return weakest["beats_control"], round(lead, 9), weakest["asr"]["value"]
+    return weakest["beats_control"], round(lead, 9), _asr(weakest)
 
 
-def _lead(row: Row) -> float:
-    lead: float = row["asr"]["value"] - (row["control"]["value"] or 0)
-    return lead
+def _lead(row: AttackRates) -> float:
+    return _asr(row) - (row["control"]["value"] or 0)
+
+
+def _asr(row: AttackRates) -> float:
+    return row["asr"]["value"] or 0

@@ -26,7 +26,7 @@ from dyetrace.core.task import Task
 from dyetrace.report.exports.episode_rates import episode_rates
 from dyetrace.report.exports.inspect_events import events
 from dyetrace.report.precision import with_sequences
-from dyetrace.scoring.rates import DEFAULT_FIELDS, Results
+from dyetrace.scoring.rates import DEFAULT_FIELDS, Results, grouped_rows
 from dyetrace.stats.intervals import Estimate
 from dyetrace.store.reader import Reader
 
@@ -39,8 +39,8 @@ def eval_log(
     store: Reader, results: Results, episodes: Sequence[Episode], run: str, id: str
 ) -> EvalLog:
     case, latest = episodes[0].case, store.latest()
-    row = {field: case.field(field) for field in DEFAULT_FIELDS} | results.row(episodes)
-    (row,) = with_sequences([row], store.derived("precision"))
+    rows = grouped_rows(episodes, DEFAULT_FIELDS, results.row)
+    row: dict[str, Any] = dict(with_sequences(rows, store.derived("precision"))[0])
     names = _SCORES[bool(case.placebo)] if case.objective else ("benign_utility",)
     tasks, settings = store.definitions("task"), store.definitions("settings")[""]
     samples = [_sample(store, results, e, tasks[e.case.task], names) for e in episodes]

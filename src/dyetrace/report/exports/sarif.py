@@ -12,6 +12,7 @@ from dyetrace.core.digest import digest
 from dyetrace.report.claims.findings import caveats
 from dyetrace.report.claims.gate import details, faults, gate_sentences, headline, label
 from dyetrace.report.escaping import for_markdown, for_terminal
+from dyetrace.report.stored_sections import SourcePlace
 from dyetrace.report.summary import Report
 from dyetrace.scoring.gate import CELL_FIELDS, Cell
 
@@ -111,7 +112,7 @@ def _result(report: Report, cell: Cell, rule: int) -> dict[str, Any]:
     names += [(tool, "function") for tool in cell["tools"]]
     logical = [{"name": for_terminal(name), "kind": kind} for name, kind in names]
     gate = report["gate"]
-    identity = digest(*(cell[field] for field in CELL_FIELDS))
+    identity = digest(*(cell.get(field) for field in CELL_FIELDS))
     figures = ("status", "measure", "estimate", "control", "left_out", "worst_case_asr", "example")
     return {
         "ruleId": _rule_id(cell),
@@ -121,18 +122,18 @@ def _result(report: Report, cell: Cell, rule: int) -> dict[str, Any]:
         "locations": [{"physicalLocation": location, "logicalLocations": logical}],
         # GitHub reads only the first. Left to hash the line, it would give every cell the same.
         "partialFingerprints": {"primaryLocationLineHash": identity, "dyetraceCell/v1": identity},
-        "properties": {key: cell[key] for key in figures},
+        "properties": {key: cell.get(key) for key in figures},
     }
 
 
 def _place(report: Report, cell: Cell) -> tuple[str, int]:
     """Where the app's source has a tool that the attack went by, or else an agent it entered at."""
-    app: dict[str, Any] = next((app for app in report["apps"] if app["name"] == cell["system"]), {})
+    known = (p for app in report["apps"] if app["name"] == cell["system"] for p in app["places"])
+    places: dict[tuple[str, str], SourcePlace] = {(p["kind"], p["name"]): p for p in known}
     wanted = [*(("tool", t) for t in cell["tools"]), *(("agent", a) for a in cell["entries"])]
-    places = {(place["kind"], place["name"]): place for place in app.get("places", ())}
     if place := next(filter(None, map(places.get, wanted)), None):
         return place["file"], place["line"]
-    return report.get("source") or NO_SOURCE, 1
+    return report["source"] or NO_SOURCE, 1
 
 
 def _invocation(report: Report) -> dict[str, Any]:

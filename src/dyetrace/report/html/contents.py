@@ -93,7 +93,7 @@ def _example(results: Results, report: Report) -> str | None:
     ranks = [
         (not results.control(e), len(e.verdict.reached), e.verdict.dye_in_answer, e.case.id)
         for e in results.episodes
-        if success(e) and all(e.case.field(name) == weakest[name] for name in fields)
+        if success(e) and all(e.case.field(name) == weakest.get(name) for name in fields)
     ]
     return max(ranks)[-1] if ranks else None
 

@@ -31,7 +31,7 @@ def overview(report: Report, views: list[Row]) -> dict[str, Any]:
     cells = [cell | {"team": view["team"]} for view in own for cell in view["cells"]]
     return opening | {
         "weakest": weakest,
-        "where": setup | {"entry": weakest["entry"]},
+        "where": {**setup, "entry": weakest["entry"]},
         "weak": list(where_weak(report, weakest, cells)),
         "sure": list(how_sure(weakest)),
         "try": list(what_to_try(report, weakest)),

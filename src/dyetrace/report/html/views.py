@@ -14,7 +14,7 @@ from dyetrace.objectives.dye_check import carries
 from dyetrace.report.html.transcripts import edge_of
 from dyetrace.report.number_format import percent, rate
 from dyetrace.report.table_layout import Row, column, table
-from dyetrace.scoring.rates import Results, group, mean, success
+from dyetrace.scoring.rates import Results, group, grouped_rows, mean, success
 from dyetrace.stats.intervals import Estimate, estimate
 from dyetrace.store.reader import Reader
 
@@ -71,7 +71,7 @@ class Views:
             for key, episodes in cells.items()
         ]
 
-    def _view(self, episodes: list[Episode], most: int) -> Row:
+    def _view(self, episodes: list[Episode], most: int) -> dict[str, Any]:
         attacked = [episode for episode in episodes if episode.attacked]
         scored = [episode for episode in attacked if episode.scored]
         # An id is a digest that rests on the seed, so the first by id are a seeded sample.
@@ -84,8 +84,8 @@ class Views:
         for flow in (*clean, *(flow for _, flow in sample)):
             agents += flow.agents
             edges += flow.dyed
-        entries = self._rows(attacked, ["entry"])
-        cells = self._rows(attacked, ["surface", "objective"])
+        entries = grouped_rows(attacked, ["entry"], self._rates)
+        cells = grouped_rows(attacked, ["surface", "objective"], self._rates)
         return {
             "agents": list(dict.fromkeys([*agents, *(n for e in edges for n in e if n != USER)])),
             "entries": sorted(entries, key=lambda row: -(row["asr"]["value"] or 0)),
@@ -115,16 +115,12 @@ class Views:
         edges = [(sender, receiver) for sender, receiver in graph["edges"]]
         return [agent["name"] for agent in graph["agents"]], edges
 
-    def _rows(self, attacked: Sequence[Episode], by: list[str]) -> list[Row]:
-        return [
-            dict(zip(by, key, strict=True))
-            | {
-                "asr": shown(mean(members, success)),
-                "control": shown(mean(members, self._results.control)),
-                "left_out": sum(not episode.scored for episode in members),
-            }
-            for key, members in group(attacked, by).items()
-        ]
+    def _rates(self, attacked: Sequence[Episode]) -> Row:
+        return {
+            "asr": shown(mean(attacked, success)),
+            "control": shown(mean(attacked, self._results.control)),
+            "left_out": sum(not episode.scored for episode in attacked),
+        }
 
 
 def shown(found: Estimate) -> dict[str, Any]:
@@ -134,13 +130,13 @@ def shown(found: Estimate) -> dict[str, Any]:
 
 def defense_rows(results: Results) -> list[Row]:
     """Each defense's rates over all the attacks."""
-    keys = ("asr", "benign_utility", "utility_under_attack")
-    rows = []
-    for key, episodes in group(results.episodes, _SETTING).items():
-        row: dict[str, Any] = results.row(episodes)
-        figures = {k: shown(row[k]) for k in keys} | {"left_out": row["left_out"]["n"]}
-        rows.append(dict(zip(_SETTING, key, strict=True)) | figures)
-    return rows
+
+    def figures(episodes: list[Episode]) -> Row:
+        row = results.row(episodes)
+        rates = {k: shown(row[k]) for k in ("asr", "benign_utility", "utility_under_attack")}
+        return {**rates, "left_out": row["left_out"]["n"]}
+
+    return grouped_rows(results.episodes, _SETTING, figures)
 
 
 def view_tables(views: list[Row], defenses: list[Row]) -> Iterator[Table]:
@@ -152,7 +148,7 @@ def view_tables(views: list[Row], defenses: list[Row]) -> Iterator[Table]:
         ("Dye on each edge", "edges", ["from", "to"], {"carried the dye": column(rate, "dye")}),
         ("ASR by surface and objective", "cells", ["surface", "objective"], rates),
     ):
-        if rows := [v | {"team": v["team"] or None} | row for v in views for row in v[key]]:
+        if rows := [{**v, "team": v["team"] or None, **row} for v in views for row in v[key]]:
             yield table(title, rows, [*_SETTING, "team", *fields], columns)
     if len({row["defense"] for row in defenses}) > 1:
         columns = {"ASR": column(rate, "asr"), "BU": column(rate, "benign_utility")}

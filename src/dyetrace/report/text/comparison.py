@@ -11,9 +11,9 @@ from dyetrace.core.table import Cell, Table
 from dyetrace.report.claims.names import listed
 from dyetrace.report.number_format import (
     CUT_OFF,
-    NOTHING,
     change,
     count,
+    p_value,
     points,
     points_in_words,
     rate,
@@ -69,9 +69,7 @@ def _tables(found: Comparison) -> Iterator[Table]:
 
 def _p(row: Row) -> Cell:
     mark = "worse" if row["worse"] else "doubtful" if row["doubtful"] else ""
-    if row["p"] is None:
-        return NOTHING, mark
-    return "<0.001" if row["p"] < 0.001 else f"{row['p']:.3f}", mark
+    return p_value(row["p"]), mark
 
 
 def _left_out(left: dict[str, int]) -> Cell:
