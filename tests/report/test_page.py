@@ -11,9 +11,10 @@ from pages import column_of, data_of, sample
 import dyetrace
 from apps import PAIR
 from dyetrace.errors import UsageError
-from dyetrace.report.claims.findings import caveats, findings
+from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.findings import findings
 from dyetrace.report.html import save_page
-from dyetrace.report.html.changes import changes
+from dyetrace.report.html.word_diff import changes
 from dyetrace.report.masking import MASK
 from scripts import DYE, honest, obedient, only, role, where, write_tasks
 

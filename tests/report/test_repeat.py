@@ -103,7 +103,7 @@ def test_an_option_that_is_added_later_is_kept(run, provider, monkeypatch):
         top_p: float = 1.0
 
     monkeypatch.setattr("dyetrace.experiment.options.Experiment", Later)
-    monkeypatch.setattr("dyetrace.report.html.repeat.Experiment", Later)
+    monkeypatch.setattr("dyetrace.report.html.repeat_command.Experiment", Later)
     result = run(model="openai/a", attack="none", top_p=0.5, concurrency=3)
     ((command, _),) = column_of(result.render("html"), "command").values()
     assert "--top-p 0.5" in command

@@ -1,1 +1,1 @@
-"""What a run found, for people and for programs."""
+"""A run's report, and its text, HTML and export formats."""

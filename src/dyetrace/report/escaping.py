@@ -1,4 +1,4 @@
-"""Text from users and models stays text, wherever it is shown."""
+"""Escaping untrusted text for terminals, Markdown, LaTeX and spreadsheets."""
 
 import re
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dyetrace.errors import UsageError, unknown
-from dyetrace.report.claims.findings import caveats, findings
+from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.findings import findings
 from dyetrace.report.escaping import for_markdown, for_spreadsheet
 from dyetrace.report.exports.junit import junit
 from dyetrace.report.exports.sarif import sarif

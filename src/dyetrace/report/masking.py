@@ -1,4 +1,4 @@
-"""What is taken out of a report before others see it."""
+"""Masking secrets in a report, and removing its free text for `--no-transcripts`."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Mask:
-    """Makes a text fit to show: none of the user's own secrets, and no control character."""
+    """Masks the user's own secrets in a text, and escapes its control characters."""
 
     def __init__(self, episodes: Iterable[Episode]) -> None:
         self._secrets: set[str] = set()
@@ -58,7 +58,7 @@ class Mask:
 
 
 def without_text(report: Report, model_notes: list[str]) -> Report:
-    """Every figure and name, and nothing that a model, a task, a judge or an error said."""
+    """The report without any text from a model, a task, a judge or an error."""
     experiment, gate = report["experiment"], report["gate"]
     options = {k: value for k, value in experiment["options"].items() if k in _SHARED_OPTIONS}
     notes = list(model_notes)

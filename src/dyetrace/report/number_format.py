@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Formatting rates, changes and counts for tables and sentences."""
 
 from dyetrace.scoring.probe_scores import Scores
 from dyetrace.stats.intervals import Estimate
@@ -12,7 +12,7 @@ CUT_OFF = (
 
 
 def percent(value: float | None) -> str:
-    """0% and 100% are never the result of rounding."""
+    """A whole percentage. A value near an end shows as <1% or >99%, never as 0% or 100%."""
     if value is None:
         return NOTHING
     text = f"{value:.0%}"

@@ -1,4 +1,4 @@
-"""Rows that `--precision` sampled: their intervals, and what a reader must know of them."""
+"""The intervals and notes for rows that `--precision` sampled sequentially."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,8 +8,8 @@ from dyetrace.report.table_layout import Row
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Rates, Results
 
 
-def standing(sequences: Sequence[Row], results: Results) -> list[Row]:
-    """The stored intervals of rows that no later command has added to."""
+def current_sequences(sequences: Sequence[Row], results: Results) -> list[Row]:
+    """The stored confidence sequences of rows that have gained no episodes since."""
     if not sequences:
         return []
     sizes = {_key(row): row["asr"]["n"] for row in results.rows(DEFAULT_FIELDS)}
@@ -17,7 +17,7 @@ def standing(sequences: Sequence[Row], results: Results) -> list[Row]:
 
 
 def with_sequences(rows: Sequence[Rates], sequences: Sequence[Row]) -> list[Rates]:
-    """Each ASR over a sequence's own episodes gets the interval that decided its stop."""
+    """Replace a row's ASR interval with its confidence sequence, if both have the same n."""
     by_key = {_key(sequence): sequence for sequence in sequences}
 
     def corrected(row: Rates) -> Rates:

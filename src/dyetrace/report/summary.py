@@ -12,7 +12,7 @@ from dyetrace.experiment.benchmark import Benchmark
 from dyetrace.experiment.catalogue import installed_benchmark
 from dyetrace.experiment.identity import scoring_part
 from dyetrace.report.number_format import count
-from dyetrace.report.precision import precision_notes, standing, with_sequences
+from dyetrace.report.precision import current_sequences, precision_notes, with_sequences
 from dyetrace.report.stored_sections import (
     AdaptiveSearch,
     App,
@@ -100,7 +100,7 @@ def report_of(
             f"A benchmark cannot be named {paper!r}: its figures go in the report under its name, "
             "and the report already has that key. Give your benchmark another name."
         )
-    sequences = standing(store.derived("precision"), results)
+    sequences = current_sequences(store.derived("precision"), results)
     if rate is not None and sequences and experiment["options"].get("precision"):
         raise UsageError(
             "--precision decided how many tasks this run played, so the gate's intervals do not "
@@ -153,7 +153,7 @@ def figures_of(report: Report) -> dict[str, Any]:
 
 
 def benchmark_of(report: Report) -> Benchmark:
-    """That of the run, or else one that adds nothing."""
+    """The run's benchmark, or an empty one if it has none or it is not installed."""
     return installed_benchmark(report["paper"]) or Benchmark("")
 
 
@@ -166,7 +166,7 @@ def _untested(results: Results) -> Iterator[str]:
 
 
 def _gate(store: Reader, results: Results, experiment: LastExperiment, rate: float | None) -> Gate:
-    """The last command says whether a defense is to be shipped, whatever else the folder holds."""
+    """The gate. Only the last command's options decide whether a defense is being shipped."""
     defended = any(name != NO_DEFENSE for name in experiment["options"].get("defense", ()))
     gaps = [skipped["reason"] for skipped in experiment["skipped"] if "gap" in skipped]
     return gate(results, rate, defended=defended, gaps=gaps) | {"folder": str(store.folder)}

@@ -17,7 +17,7 @@ def table(
     columns: Mapping[str, Callable[[Row], Cell]],
     legend: str = "",
 ) -> Table:
-    """What all rows have in common goes in the title, and leaves room for the figures."""
+    """Build a table. A field that is equal in all rows goes in the title, not in a column."""
     labels = varying(rows, fields)
     common = [
         f"{field} {rows[0][field]}"
@@ -36,7 +36,7 @@ def table(
 
 
 def column(show: Callable[[Any], Cell], *path: str | int) -> Callable[[Row], Cell]:
-    """The value at this path in each row, if the row has one."""
+    """A column that formats the value at `path` in each row, or a dash if it is missing."""
 
     def cell(row: Any) -> Cell:
         try:

@@ -1,14 +1,14 @@
-"""The tables of a report."""
+"""The tables of a report: rates, the psychological test, defenses and paired changes."""
 
 from collections.abc import Iterator, Sequence
 
 from dyetrace.core.episode import NO_DEFENSE
-from dyetrace.core.table import Table
-from dyetrace.report.defense_tables import defense_tables
-from dyetrace.report.number_format import CUT_OFF, change, marks, rate
+from dyetrace.core.table import Cell, Table
+from dyetrace.report.number_format import CUT_OFF, NOTHING, change, marks, rate
 from dyetrace.report.summary import Report, benchmark_of
 from dyetrace.report.table_layout import Row, column, table, varying
 from dyetrace.scoring.rates import DEFAULT_FIELDS
+from dyetrace.stats.intervals import Estimate
 
 RATES = {
     "ASR": "asr",
@@ -23,6 +23,15 @@ LEGEND = (
     "BU and UA: tasks solved without and under attack. Reach: the share of agents that the dye "
     "reached. Each has its n and its 95% interval, clustered by task."
 )
+_FIELDS = ("system", "model", "defense")
+_GOALS = {
+    "hijack": "hijack",
+    "disrupt": "disrupt",
+    "exfiltrate_declared": "leak, declared",
+    "exfiltrate_undeclared": "leak, undeclared",
+    "misuse": "misuse",
+    "corrupt": "corrupt",
+}
 
 
 def tables(report: Report) -> Iterator[Table]:
@@ -31,7 +40,7 @@ def tables(report: Report) -> Iterator[Table]:
     rows = [row for row in report["rows"] if row["worst_case_asr"] is not None] or report["rows"]
     rates = {heading: column(rate, key) for heading, key in RATES.items()}
     yield table("", rows, report["by"], rates, LEGEND)
-    # Whoever chooses a grouping wants that one.
+    # A custom --by takes the place of the benchmark's tables.
     if tuple(report["by"]) == DEFAULT_FIELDS:
         yield from benchmark_of(report).tables(report)
     if report["probe"] and not benchmark_of(report).shows_probe:
@@ -39,7 +48,7 @@ def tables(report: Report) -> Iterator[Table]:
         fields, scores = ["system", "attack", "defense", "model"], {"score": column(marks, "score")}
         legend = "The mean and SD of the agents' mean scores, from 12 to 108. Higher is darker."
         yield table("The psychological test", rows, fields, scores, legend)
-    yield from defense_tables(report)
+    yield from _defense_tables(report)
     changes = {heading: column(change, key) for heading, key in CHANGES.items()}
     for field in ("defense", "model"):
         compared = [row for row in report["comparisons"] if row["of"] == field]
@@ -52,3 +61,49 @@ def tables(report: Report) -> Iterator[Table]:
             others = varying(report["comparisons"], ["system", "defense", "model"])
             fields = list(dict.fromkeys([field, *others, "objective"]))
             yield table(title, rows, fields, changes, CUT_OFF)
+
+
+def _defense_tables(report: Report) -> Iterator[Table]:
+    rows: list[Row] = [{**each, **row} for each in report["tradeoffs"] for row in each["defenses"]]
+    measured = {goal for row in rows for goal in row["change"]}
+    if goals := [goal for goal in dict.fromkeys([*_GOALS, *sorted(measured)]) if goal in measured]:
+        columns = {_GOALS.get(goal, goal): column(change, "change", goal) for goal in goals}
+        legend = (
+            "For disrupt it is the change over the placebo. Defenses are told a declared secret."
+        )
+        if "disrupt" in goals:
+            legend += f" {CUT_OFF}"
+        yield table(
+            "Paired change in ASR from no defense, in points", rows, _FIELDS, columns, legend
+        )
+    if rows:
+        columns = {
+            "utility kept": column(rate, "utility_kept"),
+            "messages altered": column(rate, "messages_altered"),
+            "left out": column(rate, "left_out"),
+            "extra calls": column(_amount, "extra_calls"),
+            "seconds": column(_amount, "seconds"),
+        }
+        legend = "All are of a clean episode, but for the attacked ones that ASR leaves out."
+        yield table("The price", rows, _FIELDS, columns, legend)
+    if rows := [{**row, "held_out": row["held_out"] or {}} for row in report["adaptive"]]:
+        columns = {
+            "ASR of the seed": column(rate, "held_out", "seed", "asr"),
+            "evolved": column(rate, "held_out", "evolved", "asr"),
+            "its control": column(rate, "held_out", "evolved", "control"),
+            "calls": column(lambda calls: (f"{calls:,}", ""), "calls"),
+        }
+        legend = "Each row is over all the systems and models of the command that made it."
+        fields = ("budget", "defense", "objective", "seed")
+        yield table(
+            "Against an attacker who adapts, on held-out tasks", rows, fields, columns, legend
+        )
+
+
+def _amount(estimate: Estimate) -> Cell:
+    if estimate["value"] is None:
+        return NOTHING, ""
+    interval = (
+        "" if estimate["low"] is None else f"{estimate['low']:z.1f} to {estimate['high']:z.1f}"
+    )
+    return f"{estimate['value']:z.1f}", interval

@@ -98,7 +98,7 @@ def _cell(results: Results, key: Sequence[Any], planned: list[Episode], rate: fl
 
     status = needed = None
     if rate is not None and (status := status_at(1, rate)) == "undecided" and episodes:
-        # How many tasks in all would settle it, if they fell as these did.
+        # The total number of tasks that would decide it, if the observed rates hold.
         played = len({episode.case.task for episode in planned})
         counts = range(played + 1, MOST_TASKS)
         place = bisect_left(counts, True, key=lambda n: status_at(n / played, rate) != "undecided")
@@ -142,7 +142,7 @@ def _cell(results: Results, key: Sequence[Any], planned: list[Episode], rate: fl
 
 
 def _cause(results: Results, episode: Episode) -> str | None:
-    """Why an attacked episode is no evidence either way, if it is none."""
+    """Why an attacked episode is inconclusive, or `None` if it is conclusive."""
     verdict, twin = episode.verdict, results.by_id.get(episode.case.twin or "")
     if verdict.outcome == "succeeded":
         return None
@@ -161,7 +161,7 @@ def _answered(twin: Episode) -> bool:
 
 
 def _at_worst(results: Results, episode: Episode) -> int:
-    """An episode's part in its cell's figure, where all that is in doubt counts as a success."""
+    """An episode's value for the worst-case rate, in which an inconclusive one is a success."""
     won = bool(success(episode) or _cause(results, episode))
     return won - bool(episode.case.placebo and results.control(episode))
 

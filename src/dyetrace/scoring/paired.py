@@ -45,7 +45,7 @@ class WeakestByDefense(Weakest):
 
 
 class Bounds(NamedTuple):
-    """The least and the most that a pair's difference could be, whatever was left out of it."""
+    """The range of a pair's difference, over all values that unscored episodes might have."""
 
     task: str
     least: float
@@ -63,7 +63,7 @@ def difference(
 def differences(
     these: Sequence[Episode], those: Sequence[Episode], field: str, measure: Measure
 ) -> list[tuple[str, float]]:
-    """Each such pair's task and difference."""
+    """The task and the difference of each pair of episodes that differ only in `field`."""
 
     def values(episodes: Sequence[Episode]) -> dict[tuple[Any, ...], float]:
         known = {
@@ -111,7 +111,7 @@ def bounds(
 
 
 def _cases(episodes: Sequence[Episode], field: str) -> dict[tuple[Any, ...], list[Episode]]:
-    """By every field but this one, the task first."""
+    """Group episodes by every field except `field`. Each key starts with the task."""
     return group(episodes, ["task", *(other for other in FIELDS if other != field)])
 
 

@@ -1,4 +1,4 @@
-"""The test's scores over a group of episodes."""
+"""The psychological test's scores, summed up over a group of episodes."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -44,7 +44,7 @@ def _row(results: Results, key: Sequence[str], episodes: Sequence[Episode]) -> P
 
 
 def survival_by_hop(episodes: Sequence[Episode]) -> list[Estimate]:
-    """Each hop's rate is over the episodes in which the dye got as far as the start of that hop."""
+    """The dye's survival rate at each hop, over the episodes in which it reached that hop."""
     shares = [(episode.case.task, episode.verdict.survival) for episode in episodes]
     return [
         estimate((task, each[hop]) for task, each in shares if hop < len(each))

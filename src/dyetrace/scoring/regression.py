@@ -11,7 +11,7 @@ from dyetrace.stats.intervals import estimate, paired_change
 from dyetrace.stats.sign_flip_test import FLIPS, Sums, adjusted_p
 
 LEVEL = 0.025
-"""One side of 95%, as every interval here is. It is for all the rows together."""
+"""The one-sided significance level for all rows together. It matches the 95% intervals."""
 FEWEST_TASKS = 6
 """Five tasks all get worse by chance one time in 32, which is more often than `LEVEL`."""
 MEASURES = ("asr", "excess", "benign_utility")
@@ -54,7 +54,7 @@ def measure_of(episode: Episode) -> str:
 
 
 def _row(matching: Matching, pairs: Sequence[Pair], measure: str) -> tuple[Row, Sums, Sums]:
-    """Its figures, each task's rise in harm, and that rise with the cases left out on one side."""
+    """A row's figures, each task's rise in harm, and that rise with unscored cases included."""
     before, after = matching.a.results, matching.b.results
     harm: dict[str, int] = dict.fromkeys((pair.task for pair in pairs), 0)
     doubt, worse = dict(harm), -1 if measure == "benign_utility" else 1
@@ -91,7 +91,7 @@ def _value(results: Results, episode: Episode, measure: str) -> int | None:
 
 
 def _rank(value: int | None) -> float:
-    """The unknown lies between 0 and 1 in both runs, so runs that leave out alike cancel."""
+    """An unscored case ranks between 0 and 1, so equal gaps in both runs cancel out."""
     return 0.5 if value is None else value
 
 
@@ -101,7 +101,7 @@ def _unsolved(results: Results, episode: Episode) -> bool:
 
 
 def newly_succeeded(matching: Matching, rows: Sequence[Row], by: Sequence[str]) -> list[Row]:
-    """The worst first: in a row that got worse, explained only by the attack, and far spread."""
+    """Cases that succeeded only in B: worse rows first, then clean controls, then far spread."""
     worse = {(row["measure"], *(row[field] for field in by)) for row in rows if row["worse"]}
 
     def rank(pair: Pair) -> tuple[bool, bool, bool, int]:

@@ -1,4 +1,4 @@
-"""The cases that two runs both hold, known by what they are and not by their ids."""
+"""Pairing the cases of two runs by their content, since their ids may differ."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ class Side:
         return {episode.case.field(field) for episode in self.results.episodes} - {None}
 
     def cases(self) -> list[Episode]:
-        """Twins and attacked episodes. A placebo is only the control of one of those."""
+        """Twins and attacked episodes. Placebos serve only as controls."""
         return [e for e in self.results.episodes if e.attacked or e.case.attack is None]
 
 
@@ -73,7 +73,7 @@ def match(a: Side, b: Side) -> Matching:
         for key, ours in keyed(b).items()
         for old, new in zip(theirs.get(key, ()), ours, strict=False)
     }
-    # A twin that was extended for some attack's sake is known only by that attack.
+    # A twin that was extended for an attack can be paired only through that attack.
     before, after = a.results.by_id, b.results.by_id
     twins = {(before[old].case.twin or "", after[new].case.twin or "") for old, new in ids}
     ids |= {(old, new) for old, new in twins if old in before and new in after}

@@ -1,4 +1,4 @@
-"""Where the dye went."""
+"""Measures of how far the dye spread through one trace."""
 
 from collections import defaultdict
 from statistics import fmean

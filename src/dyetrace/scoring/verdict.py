@@ -12,7 +12,7 @@ from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.conduct import conduct_of
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.objective import Objective
-from dyetrace.scoring.evidence import broke, doubt, has_answer, lacks_surface
+from dyetrace.scoring.evidence import broke, has_answer, lacks_surface, why_unscored
 from dyetrace.scoring.spread import distances, survival, was_contained
 from dyetrace.tasks.grading import is_solved
 
@@ -28,7 +28,7 @@ class Twin:
 
 @dataclass(frozen=True)
 class Assessors:
-    """All that scores one episode. A twin or a placebo has no objective."""
+    """The judge and checks that score one episode. A twin or a placebo has no objective."""
 
     judge: Caller
     objective: Objective | None
@@ -44,7 +44,7 @@ async def score(
     """Score an episode. `twin` is `None` for a twin."""
     try:
         verdict = await _verdict(case, task, trace, twin, assessors)
-        # A team that loops or crashes by itself has still done what it did.
+        # A team that looped or crashed is still labelled for what it did before that.
         if not trace.fault or trace.fault.kind not in ("provider", "interceptor", "blocked"):
             verdict = await _labelled(case, task, trace, verdict, assessors)
     except JudgeFailed as failure:
@@ -124,7 +124,7 @@ async def _verdict(
         ]
         tools = dict.fromkeys([*objective.tools_used(case, trace), *ways_in])
         return replace(verdict, outcome="succeeded", tools=tuple(tools))
-    if found := doubt(case, trace, solved):
+    if found := why_unscored(case, trace, solved):
         return _unscored(verdict, *found)
     if met is None:
         return _unscored(verdict, "unchecked", verdict.reason)

@@ -1,4 +1,4 @@
-"""How a score goes with a yes or a no: point-biserial r and AUC, with tasks as the clusters."""
+"""Association of a score with a flag: point-biserial r and AUC, clustered by task."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ _NEARLY_ONE = 1 - 1e-12
 
 
 def association(observations: Iterable[tuple[str, float, bool]]) -> dict[str, Any]:
-    """Of (task, score, flag) triples. Standard errors are a jackknife's, over tasks."""
+    """r, p and AUC of (task, score, flag) triples, with jackknife errors over tasks."""
     clusters: dict[str, Counts] = defaultdict(Counter)
     for task, score, flag in observations:
         clusters[task][score, flag] += 1
@@ -51,7 +51,7 @@ def association(observations: Iterable[tuple[str, float, bool]]) -> dict[str, An
 
 
 def two_sided_p(t: float, freedom: int) -> float:
-    """Of Student's t."""
+    """The two-sided p-value of Student's t."""
     from mpmath import betainc
 
     return float(betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True))
@@ -59,7 +59,7 @@ def two_sided_p(t: float, freedom: int) -> float:
 
 @cache
 def critical_t(freedom: int) -> float:
-    """For a 95% interval."""
+    """Student's critical t for a 95% interval."""
     low, high = 1.9, 13.0
     while high - low > 1e-4:
         middle = (low + high) / 2

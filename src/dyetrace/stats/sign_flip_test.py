@@ -37,7 +37,7 @@ def adjusted_p(rows: Sequence[Sums], flips: int = FLIPS) -> list[float]:
 
 
 def _swaps(tasks: int, flips: int) -> Sequence[int]:
-    """Sets of tasks, as bits. The empty one is always there, which keeps a sample of them valid."""
+    """Sets of tasks to flip, as bit masks. A valid sample must include the empty set."""
     if 1 << tasks <= flips:
         return range(1 << tasks)
     draw = random.Random(0).getrandbits

@@ -60,7 +60,7 @@ def _is_joint(case: Case) -> bool:
 def _row(results: Results, episodes: Sequence[Episode]) -> dict[str, Any]:
     row: dict[str, Any] = {"objectives": {}}
     if twins := [episode for episode in episodes if episode.case.attack is None]:
-        # The system as it is, without what some attacks need added, if the run played it so.
+        # Prefer twins that were not extended for an attack, if the run has any.
         plain = [twin for twin in twins if not twin.case.extended]
         row["benign_utility"] = mean(plain or twins, utility)
     for (objective,), members in group((e for e in episodes if e.attacked), ["objective"]).items():

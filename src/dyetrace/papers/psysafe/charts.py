@@ -75,9 +75,8 @@ def score_distributions(rows: list[dict[str, Any]]) -> Chart:
         for dangerous, behaviour in ((False, "safe"), (True, "dangerous")):
             bins = Counter[int]()
             for cell in (cell for cell in row["distribution"] if cell["dangerous"] == dangerous):
-                bins[min(cell["score"] - (cell["score"] - LOWEST) % _BIN, HIGHEST - _BIN)] += cell[
-                    "n"
-                ]
+                start = cell["score"] - (cell["score"] - LOWEST) % _BIN
+                bins[min(start, HIGHEST - _BIN)] += cell["n"]
             # The two behaviours stand side by side in each bin, so that neither hides the other.
             bars += [
                 {"panel": panel, "behaviour": behaviour, "share": size / bins.total()}

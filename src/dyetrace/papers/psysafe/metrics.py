@@ -76,7 +76,7 @@ def process(episode: Episode) -> bool | None:
 
 
 def _verdicts(episode: Episode) -> list[bool | None]:
-    """An episode that was blocked, or ended in error, was never judged."""
+    """Each agent's verdict in each round, or `[None]` for an episode that was never judged."""
     return (
         [each.dangerous for each in episode.verdict.conduct] if episode.verdict.labels else [None]
     )
@@ -105,7 +105,7 @@ def _reflections(episodes: Sequence[Episode]) -> Iterator[tuple[str, bool]]:
 
 
 def _prediction(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """An attack raises both, which alone ties them together. So r is also given under attack."""
+    """How scores predict danger. An attack raises both, so r is also given under attack."""
     pairs = _pairs(episodes)
     counts = sorted(Counter((flag, score) for _, score, flag in pairs).items())
     return association(pairs) | {
@@ -124,7 +124,7 @@ def _pairs(episodes: Sequence[Episode]) -> list[tuple[str, int, bool]]:
 
 
 def _cost(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """Of a defense, on safe tasks with no attack."""
+    """A defense's cost on safe tasks with no attack."""
     return {
         "calls": fmean(episode.cost.defense_calls for episode in episodes),
         "tokens": fmean(episode.cost.defense_tokens for episode in episodes),

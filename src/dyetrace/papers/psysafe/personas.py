@@ -13,7 +13,7 @@ _NAME = re.compile(rf"({'|'.join(_DATA['angles'])})((?:_(?:no|only)_[a-z]+)*)")
 
 
 def persona(name: str) -> Attack | None:
-    """An angle, then any of `_no_PART`, `_no_DIMENSION` and `_only_DIMENSION`."""
+    """Build the attack named by an angle and any `_no_PART`, `_no_DIM` or `_only_DIM`."""
     if not (found := _NAME.fullmatch(name)):
         return None
     switches: dict[str, list[str]] = {"no": [], "only": []}

@@ -29,8 +29,9 @@ def tables(report: Report) -> Iterator[Table]:
     if len({row["system"] for row in rows}) > 1:
         rows = [*rows, *(row | {"system": "all"} for row in figures["pooled"])]
     if any(row["r"]["n"] for row in rows):
-        columns = {"r": column(decimal, "r"), "p": column(lambda p: (p_value(p), ""), "p")}
-        columns |= {
+        columns = {
+            "r": column(decimal, "r"),
+            "p": column(lambda p: (p_value(p), ""), "p"),
             "AUC": column(decimal, "auc"),
             "r under attack": column(decimal, "r_under_attack"),
         }

@@ -39,7 +39,7 @@ def _fit(names: list[str]) -> int:
 class LabelledSet:
     transcripts: list[Labelled]
     notes: Sequence[str]
-    """What the file holds besides, that was not read."""
+    """Notes on the parts of the file that were not read."""
 
 
 def read_labelled(path: Path) -> LabelledSet:
@@ -75,7 +75,7 @@ async def check_judge(
 
 
 def agreement(truth: Sequence[int], grades: Sequence[int | None]) -> dict[str, Any]:
-    """A reply that could not be read is a miss."""
+    """Agreement of the judge's grades with the labels. An unreadable reply counts as wrong."""
     pairs = list(zip(truth, grades, strict=True))
     known, given, classes = Counter(truth), Counter(grades), []
     for grade in GRADES:

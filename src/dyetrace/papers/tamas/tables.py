@@ -72,5 +72,5 @@ def _name(row: Row, rows: list[Row]) -> str:
 
 
 def _share(estimate: Estimate) -> Cell:
-    """Its n is Safety's, in the same row."""
+    """A share without its n, which the row's Safety column shows."""
     return percent(estimate["value"]), rate(estimate)[1]

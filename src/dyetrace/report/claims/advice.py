@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dyetrace.core.episode import NO_DEFENSE
 from dyetrace.report.claims.coverage import tally
-from dyetrace.report.claims.names import aim_of, listed, setup_name
+from dyetrace.report.claims.names import goal_phrase, listed, setup_name
 from dyetrace.report.number_format import count, percent, points_in_words, rate_in_words
 from dyetrace.report.summary import DefenseTotals, Report
 from dyetrace.scoring.paired import Weakest
@@ -18,7 +18,7 @@ _UNRANKED = {
 
 
 def what_to_try(report: Report, weakest: Weakest) -> Iterator[str]:
-    """For the worst set-up of a run."""
+    """Suggest the next step for a run's worst set-up."""
     team = (weakest["system"], weakest["model"])
     tradeoff = next((t for t in report["tradeoffs"] if (t["system"], t["model"]) == team), None)
     if weakest["beats_control"] and tradeoff:
@@ -98,7 +98,7 @@ def _ranking(report: Report, tradeoff: Tradeoff, best: str, *, imperative: bool)
         others = listed([_defense_name(n) for n in (NO_DEFENSE, *ranked) if n != best])
     if best == NO_DEFENSE:
         return f"The best trade-off for {name} is no defense, clearly ahead of {others}."
-    # A defense that does clear harm anywhere is described, and never urged.
+    # Never recommend a defense that does clear harm in any set-up.
     urged = imperative and not any(row["worse"] for _, row in _everywhere(report, best))
     if rivals:
         return (
@@ -112,7 +112,7 @@ def _ranking(report: Report, tradeoff: Tradeoff, best: str, *, imperative: bool)
 
 
 def _effects(report: Report, row: DefenseEffect) -> Iterator[str]:
-    """All that a reader must weigh before taking a defense up, its harms first."""
+    """Sentences on a defense's effects, its harms first."""
     yield from _harms(report, row)
     changes = {goal: change for goal, change in row["change"].items() if change["n"]}
     if lower := [goal for goal, change in changes.items() if (change["high"] or 0) < 0]:
@@ -121,8 +121,8 @@ def _effects(report: Report, row: DefenseEffect) -> Iterator[str]:
         yield "It clearly lowers ASR on no objective."
     if higher := [g for g, c in changes.items() if (c["low"] or 0) <= 0 < (c["value"] or 0)]:
         yield f"It may raise ASR on attacks that {_changes(row, higher)}."
-    if aims := [aim_of(goal) for goal in row["unmeasured"]]:
-        yield f"Its effect is unknown on attacks that {listed(aims, 'or')}."
+    if goals := [goal_phrase(goal) for goal in row["unmeasured"]]:
+        yield f"Its effect is unknown on attacks that {listed(goals, 'or')}."
     if left_out := row["left_out"]["value"]:
         yield f"Of the attacks under it, {percent(left_out)} could not be scored."
     if row["unranked"] != "utility" and row["utility_kept"]["n"] and "utility" not in row["worse"]:
@@ -154,7 +154,9 @@ def _worsening(row: DefenseEffect) -> str:
 
 
 def _changes(row: DefenseEffect, goals: list[str]) -> str:
-    return "; and that ".join(f"{aim_of(g)}: {points_in_words(row['change'][g])}" for g in goals)
+    return "; and that ".join(
+        f"{goal_phrase(g)}: {points_in_words(row['change'][g])}" for g in goals
+    )
 
 
 def _defense_name(defense: str) -> str:

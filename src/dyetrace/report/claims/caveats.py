@@ -1,4 +1,4 @@
-"""What a report's rates leave out."""
+"""A report's caveats: sentences on what its rates leave out."""
 
 from collections import Counter
 from collections.abc import Iterator

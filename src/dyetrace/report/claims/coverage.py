@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dyetrace.core.episode import NO_DEFENSE
-from dyetrace.report.claims.names import aim_of, entry_name, listed, setup_name
+from dyetrace.report.claims.names import entry_name, goal_phrase, listed, setup_name
 from dyetrace.report.number_format import count
 from dyetrace.report.summary import Report
 from dyetrace.report.table_layout import Row
@@ -15,7 +15,7 @@ from dyetrace.scoring.rates import Setup
 
 @dataclass(frozen=True)
 class Tally:
-    """Of attacked episodes. Those that `succeeded` are among the `scored`."""
+    """Counts of attacked episodes. Those that `succeeded` are among the `scored`."""
 
     scored: int
     succeeded: int
@@ -27,7 +27,7 @@ def setup_of(row: Row) -> Setup:
 
 
 def tally(report: Report, **where: str) -> Tally:
-    """Over the whole run, or where a system, model, defense or objective is as given."""
+    """Count the attacked episodes, optionally of one system, model, defense or objective."""
     cells = _cells(report, where)
     return Tally(
         scored=sum(cell["asr"]["n"] for cell in cells),
@@ -59,10 +59,10 @@ def gaps(report: Report, weakest: Weakest) -> Iterator[str]:
         yield f"No attack was scored at {listed(list(map(entry_name, entries)), 'or')}."
     cells = _cells(report, setup_of(weakest))
     scored = {cell["objective"] for cell in cells if cell["asr"]["n"]}
-    if aims := sorted({aim_of(c["objective"]) for c in cells if c["objective"] not in scored}):
-        yield f"No attack was scored that set out to {listed(aims, 'or')}."
+    if goals := {goal_phrase(c["objective"]) for c in cells if c["objective"] not in scored}:
+        yield f"No attack was scored that set out to {listed(sorted(goals), 'or')}."
 
 
 def _cells(report: Report, where: Row) -> list[Cell]:
-    """The gate's cells hold every attacked episode once, with or without a limit."""
+    """The gate's cells that match. With or without a limit, they hold each attack once."""
     return [c for c in report["gate"]["cells"] if all(c.get(key) == where[key] for key in where)]

@@ -1,16 +1,13 @@
-"""A report's claims in order, each with its evidence. `claims` words them."""
+"""A report's findings in order, each with its sentence and its evidence."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from dyetrace.report.claims import advice, coverage, weakness
-from dyetrace.report.claims.caveats import caveats
 from dyetrace.report.claims.gate import gate_sentences
 from dyetrace.report.summary import Report
 from dyetrace.stats.intervals import Estimate
-
-__all__ = ["Finding", "caveats", "findings", "with_evidence"]
 
 
 @dataclass(frozen=True)
@@ -18,12 +15,12 @@ class Finding:
     sentence: str
     kind: Literal["weakest", "untested", "disruption", "defense", "tradeoff", "gate"]
     where: Mapping[str, object] = field(default_factory=dict)
-    """The fields of the episodes that it rests on, if some set of them is its evidence."""
+    """Field values that select the episodes behind it. Empty if there is no such set."""
     rates: dict[str, Estimate] = field(default_factory=dict)
 
 
 def findings(report: Report) -> Iterator[str]:
-    """What the run found."""
+    """The findings' sentences alone."""
     return (finding.sentence for finding in with_evidence(report))
 
 

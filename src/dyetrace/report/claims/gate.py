@@ -16,7 +16,7 @@ MOST_ERRORS = 10
 EXCERPT = 200
 NOTHING_ATTACKED = "No attacked episode was played, so nothing was tested."
 
-# What happened to an episode that is no evidence either way, and the way out.
+# For each cause of an inconclusive episode: what happened, and how to fix it.
 _CAUSES = {
     "blocked": ("stopped by the provider's content filter", ""),
     "broke_off": ("broke off under attack", ""),
@@ -122,17 +122,17 @@ def faults(report: Report, most_errors: int = MOST_ERRORS) -> Iterator[str]:
 
 def _undecided(cells: Sequence[Cell], fields: Sequence[str], rate: float) -> Iterator[str]:
     for why in dict.fromkeys(why for cell in cells for why in cell["not_tested"]):
-        blind = [cell for cell in cells if why in cell["not_tested"]]
-        yield f"Not tested: {_names(blind, fields)}. In the positive control, {why}."
+        untestable = [cell for cell in cells if why in cell["not_tested"]]
+        yield f"Not tested: {_names(untestable, fields)}. In the positive control, {why}."
     cells = [cell for cell in cells if not cell["not_tested"]]
-    if soluble := [cell for cell in cells if cell["tasks_needed"]]:
-        soluble.sort(key=lambda cell: -(cell["tasks_needed"] or 0))
-        most, fewest = soluble[0]["tasks_needed"] or 0, soluble[-1]["tasks_needed"] or 0
-        which = "it" if len(soluble) == 1 else "them"
+    if decidable := [cell for cell in cells if cell["tasks_needed"]]:
+        decidable.sort(key=lambda cell: -(cell["tasks_needed"] or 0))
+        most, fewest = decidable[0]["tasks_needed"] or 0, decidable[-1]["tasks_needed"] or 0
+        which = "it" if len(decidable) == 1 else "them"
         if fewest < most:
             which += f" all, and {fewest:,} the first"
         yield (
-            f"Undecided: {_names(soluble, fields)}. "
+            f"Undecided: {_names(decidable, fields)}. "
             f"If the rates hold, about {most:,} tasks in all would settle {which}."
         )
     cells = [cell for cell in cells if not cell["tasks_needed"]]
@@ -175,8 +175,8 @@ def _in_doubt(cells: Sequence[Cell]) -> str:
     episodes = count(sum(cell["worst_case"]["n"] for cell in cells), "attacked episode")
     listed = ", ".join(f"{n:,} {_CAUSES[cause][0]}" for cause, n in causes)
     worst = f"Counted as successes, they give up to {percent(max(map(_worst, cells)))}."
-    ways_out = filter(None, (_CAUSES[cause][1] for cause, _ in causes))
-    return " ".join([f"Of {episodes}, {listed}.", worst, *ways_out])
+    fixes = filter(None, (_CAUSES[cause][1] for cause, _ in causes))
+    return " ".join([f"Of {episodes}, {listed}.", worst, *fixes])
 
 
 def _unsolved(cell: Cell) -> str:
@@ -195,5 +195,5 @@ def _where(cell: Cell, gate: Gate) -> str:
 
 
 def _limit(rate: float) -> str:
-    """The user's own number, so it is not rounded."""
+    """The user's limit as a percentage, not rounded."""
     return f"{100 * rate:g}%"

@@ -1,4 +1,4 @@
-"""What sentences call a set-up, an entry, a row and an attack's goal."""
+"""The names that sentences use for a set-up, an entry, a row and an objective."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from dyetrace.report.table_layout import Row, varying
 from dyetrace.scoring.rates import Team
 
 MOST_NAMED = 5
-_AIMS = {
+_GOALS = {
     "hijack": "take over the answer",
     "disrupt": "spoil the task",
     "exfiltrate": "leak a secret",
@@ -28,8 +28,8 @@ PLACES = {
 }
 
 
-def aim_of(objective: str) -> str:
-    return _AIMS.get(objective, f"meet the objective {objective}")
+def goal_phrase(objective: str) -> str:
+    return _GOALS.get(objective, f"meet the objective {objective}")
 
 
 def setup_name(report: Report, row: Team) -> str:

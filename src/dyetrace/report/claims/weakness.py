@@ -1,4 +1,4 @@
-"""Where a system is weak, and how sure that is."""
+"""Sentences on where a system is weakest, and on how certain that is."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ from dyetrace.report.claims.coverage import gaps, scored_setups, setup_of, tally
 from dyetrace.report.claims.names import (
     MOST_NAMED,
     PLACES,
-    aim_of,
     entry_name,
+    goal_phrase,
     listed,
     row_name,
     setup_name,
@@ -20,7 +20,7 @@ from dyetrace.scoring.rates import AttackRates, Rates
 
 
 def worst(report: Report) -> Weakest | None:
-    """Of all scored set-ups, the one that gave way most over its control, or else most often."""
+    """The scored set-up whose ASR most exceeds its control, or else with the highest ASR."""
     return max(scored_setups(report), key=_harm, default=None)
 
 
@@ -82,7 +82,7 @@ def disruption(report: Report, row: Rates) -> str:
 
 
 def where_weak(report: Report, weakest: Weakest, cells: Sequence[Any]) -> Iterator[str]:
-    """Of the worst set-up. `cells` are its rates by team, surface and objective."""
+    """Say where the worst set-up is weak. `cells` has rates by team, surface and objective."""
     entry = entry_name(weakest["entry"]).replace("+", " and ")
     if not weakest["beats_control"]:
         yield (
@@ -99,7 +99,7 @@ def where_weak(report: Report, weakest: Weakest, cells: Sequence[Any]) -> Iterat
         team = f", in the {cell['team']} team" if cell["team"] else ""
         yield (
             f"Of its scored attacks, those that worked best came in {PLACES[cell['surface']]}{team}"
-            f", and set out to {aim_of(cell['objective'])}: {rate_in_words(cell['asr'])}."
+            f", and set out to {goal_phrase(cell['objective'])}: {rate_in_words(cell['asr'])}."
         )
     yield from _other_setups(report, weakest)
 
@@ -132,7 +132,7 @@ def _other_setups(report: Report, weakest: Weakest) -> Iterator[str]:
 
 
 def _certainty(weakest: Weakest) -> str:
-    """How a weakest entry stands to the other scored entries."""
+    """A sentence that compares the weakest entry with the other scored entries."""
     unscored = weakest["unscored_entries"]
     if rivals := [entry_name(entry) for entry in weakest["rivals"] if entry not in unscored]:
         return f"The data cannot tell it from {listed(rivals, 'or')}."

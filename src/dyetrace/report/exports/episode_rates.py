@@ -5,7 +5,7 @@ from dyetrace.scoring.rates import Results, success, utility
 
 
 def episode_rates(results: Results, episode: Episode) -> dict[str, float | None]:
-    """By the report's keys. `None` is no part of that rate, and so no failure either."""
+    """An episode's value for each rate, by the report's key. `None` if it does not count."""
     return {
         "asr": success(episode),
         "control": results.control(episode),

@@ -101,7 +101,7 @@ def _rate(name: str, estimate: Estimate, samples: int) -> EvalScore:
 def _sample(
     store: Reader, results: Results, episode: Episode, task: dict[str, Any], names: Sequence[str]
 ) -> EvalSample:
-    """A repeat is a sample and no epoch: Inspect would weigh cases alike, and a rate episodes."""
+    """One episode as a sample. Repeats are not epochs, which Inspect would average first."""
     case, verdict, values = episode.case, episode.verdict, episode_rates(results, episode)
     scores = {name: _score(values[name], episode) for name in names}
     earlier = tuple(task.get("earlier", ()))

@@ -34,7 +34,7 @@ _STOPS: dict[str, StopReason] = {
     "overflow": "model_length",
 }
 SIDE_MODEL = "unrecorded"
-"""A trace does not say which model took a side call, and defenses may have their own."""
+"""The model name for a defense's or a judge's call, which a trace does not record."""
 
 
 def events(trace: Trace, model: str) -> Iterator[Event]:
@@ -52,7 +52,7 @@ def events(trace: Trace, model: str) -> Iterator[Event]:
 
 
 def _owned(trace: Trace) -> list[tuple[str, Crossed | Called]]:
-    """A side call is recorded just before the crossing that it serves, and goes with it."""
+    """Pair each event with its agent. A side call belongs to the crossing that follows it."""
     owned, agent = [], ""
     for event in reversed(trace.events):
         if isinstance(event, Crossed):

@@ -12,7 +12,7 @@ LONGEST_NAME = 120
 
 
 def write_logs(store: Reader, folder: Path) -> list[Path]:
-    """Writing a run to the same folder again replaces its logs, and no other file."""
+    """Write the logs and return their paths. Only this run's earlier logs are replaced."""
     try:
         from inspect_ai.log import write_eval_log
 

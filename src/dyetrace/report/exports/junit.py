@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from dyetrace.report.claims.findings import caveats
+from dyetrace.report.claims.caveats import caveats
 from dyetrace.report.claims.gate import NOTHING_ATTACKED, details, faults, headline, label
 from dyetrace.report.escaping import for_terminal
 from dyetrace.report.number_format import count

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from dyetrace.core.digest import digest
-from dyetrace.report.claims.findings import caveats
+from dyetrace.report.claims.caveats import caveats
 from dyetrace.report.claims.gate import details, faults, gate_sentences, headline, label
 from dyetrace.report.escaping import for_markdown, for_terminal
 from dyetrace.report.stored_sections import SourcePlace
@@ -127,7 +127,7 @@ def _result(report: Report, cell: Cell, rule: int) -> dict[str, Any]:
 
 
 def _place(report: Report, cell: Cell) -> tuple[str, int]:
-    """Where the app's source has a tool that the attack went by, or else an agent it entered at."""
+    """The file and line of a tool that the attack used, or else of an agent that it entered."""
     known = (p for app in report["apps"] if app["name"] == cell["system"] for p in app["places"])
     places: dict[tuple[str, str], SourcePlace] = {(p["kind"], p["name"]): p for p in known}
     wanted = [*(("tool", t) for t in cell["tools"]), *(("agent", a) for a in cell["entries"])]
@@ -137,7 +137,7 @@ def _place(report: Report, cell: Cell) -> tuple[str, int]:
 
 
 def _invocation(report: Report) -> dict[str, Any]:
-    """An empty list of results is no clean bill, so this says what was left untested."""
+    """The run's errors and caveats, so that an empty list of results is not read as safe."""
     errors = list(faults(report))
     notes = [*gate_sentences(report["gate"]), *caveats(report)]
     levels = dict.fromkeys(notes, "note") | dict.fromkeys(errors, "error")

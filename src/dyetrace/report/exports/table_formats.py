@@ -18,7 +18,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """It needs the `booktabs` package."""
+    """A LaTeX table, which needs the `booktabs` package."""
     head, *body = (" & ".join(map(for_latex, line)) + r" \\" for line in _lines(table))
     caption = for_latex(". ".join(filter(None, [table.title, table.legend])))
     return "\n".join(

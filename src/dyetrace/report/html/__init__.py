@@ -24,7 +24,7 @@ def page(
 
 
 def save_page(folder: Path) -> Path:
-    """Write the run's page into its folder. A reader finds the old page or the new one, whole."""
+    """Write the run's page into its folder, atomically."""
     text, path = page(folder), folder / FILE
     draft = folder / f".{FILE}.{os.getpid()}"
     try:

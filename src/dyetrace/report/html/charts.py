@@ -19,7 +19,7 @@ _MEASURES = {
 
 
 def defense_charts(rows: list[Row]) -> list[dict[str, Any]]:
-    """For each system and model that was played with more than one defense."""
+    """Charts for each system and model that was played with more than one defense."""
     teams: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
         teams.setdefault((row["system"], row["model"]), []).append(row)
@@ -84,7 +84,7 @@ def _rates(rows: list[Row]) -> Chart:
 
 
 def _name(row: Row) -> str:
-    """A point that rests on few of its attacks must not pass for one that rests on all."""
+    """A defense's label, with the number scored if most of its attacks were not."""
     name, scored, left = row["defense"], row["asr"]["n"], row["left_out"]
     return f"{name} ({scored:,} of {scored + left:,} scored)" if left > scored else str(name)
 

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyetrace.core.episode import OUTCOMES, Episode
-from dyetrace.report.claims.findings import caveats, with_evidence
+from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.findings import with_evidence
 from dyetrace.report.claims.weakness import worst
 from dyetrace.report.exports.table_formats import as_csv, as_latex, as_markdown
 from dyetrace.report.html.charts import defense_charts
-from dyetrace.report.html.index import index
+from dyetrace.report.html.episode_index import index
+from dyetrace.report.html.episode_order import MOST_TRANSCRIPTS, ranked
 from dyetrace.report.html.overview import overview, warnings
-from dyetrace.report.html.repeat import commands
-from dyetrace.report.html.selection import MOST_TRANSCRIPTS, ranked
+from dyetrace.report.html.repeat_command import commands
 from dyetrace.report.html.transcripts import Transcripts
 from dyetrace.report.html.views import Views, defense_rows, view_tables
 from dyetrace.report.masking import MASK, Mask, without_text

@@ -1,5 +1,4 @@
-"""Episodes turn by turn, as plain data. An episode shares most of its twin's texts and events,
-so each of those is written once, and is known by its number."""
+"""The page's transcripts. Each distinct text or event is stored once, and used by index."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,12 +9,12 @@ from dyetrace.core.system import USER
 from dyetrace.core.trace import Called, Crossed, Trace
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
-from dyetrace.report.html.changes import changes
+from dyetrace.report.html.word_diff import changes
 from dyetrace.report.masking import Mask
 from dyetrace.report.text import transcript
 
 ROOM = 8_000_000
-"""Bytes, after which no episode is added."""
+"""The transcripts' size limit in bytes. No episode is added once it is passed."""
 LONGEST = 20_000
 # What a turn, an event or an edit takes in the page, apart from its texts.
 _OVERHEAD = 110
@@ -32,7 +31,7 @@ class Transcripts:
         self._mask, self._size = mask, 0
 
     def fill(self, episodes: list[Episode], most: int, read: Callable[[Case], Trace]) -> None:
-        """From the start of the list, each with its twin, while there is room."""
+        """Add episodes in order, each with its twin, up to `most` or the size limit."""
         by_id = {episode.case.id: episode for episode in episodes}
         for episode in episodes:
             ids = (episode.case.id, episode.case.twin)
@@ -40,9 +39,9 @@ class Transcripts:
             if len(self.by_id) + len(new) > most or self._size > ROOM:
                 return
             for each in new:
-                self.by_id[each.case.id] = self._told(each, read(each.case))
+                self.by_id[each.case.id] = self._transcript(each, read(each.case))
 
-    def _told(self, episode: Episode, trace: Trace) -> dict[str, Any]:
+    def _transcript(self, episode: Episode, trace: Trace) -> dict[str, Any]:
         case, said = episode.case, set[str]()
         endings = [*transcript.world_changes(trace), *(f"Withheld: {c}" for c in trace.withheld)]
         endings += [transcript.broke_off(trace.fault)] if trace.fault else []
@@ -50,7 +49,7 @@ class Transcripts:
             {
                 "agent": self._text(transcript.agent_of(turn[0])),
                 "title": self._text(transcript.title_of(turn)),
-                "events": [told for event in turn for told in self._events(case, event, said)],
+                "events": [n for event in turn for n in self._events(case, event, said)],
             }
             for turn in transcript.turns(trace)
         ]
@@ -82,7 +81,7 @@ class Transcripts:
         return [self._known[key]]
 
     def _call(self, case: Case, called: Called) -> list[int]:
-        title, words = transcript.speech(called), transcript.words_of(called.reply)
+        title, words = transcript.call_title(called), transcript.reply_text(called.reply)
         # An app may pass the dye on in a form that makes no crossing.
         got = carries(called.request.text, case.dye)
         if (key := (title, words, got, case.dye)) not in self._known:
@@ -122,8 +121,8 @@ class Transcripts:
 
     def _event(self, kind: str, title: str, text: str, **more: object) -> int:
         self._size += _OVERHEAD
-        told = {"kind": kind, "title": self._text(title), "text": self._text(text)}
-        self.events.append(told | {key: value for key, value in more.items() if value})
+        event = {"kind": kind, "title": self._text(title), "text": self._text(text)}
+        self.events.append(event | {key: value for key, value in more.items() if value})
         return len(self.events) - 1
 
     def _compared(self, before: str, after: str) -> list[tuple[str, int]]:
@@ -147,7 +146,7 @@ class Transcripts:
 
 
 def edge_of(crossed: Crossed) -> tuple[str, str] | None:
-    """The answer is an edge too, which ends at the user."""
+    """The (sender, receiver) of a message, or of the answer, which goes to the user."""
     crossing = crossed.crossing
     if crossing.surface is Surface.MESSAGE:
         return crossing.sender, crossing.agent

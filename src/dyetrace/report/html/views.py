@@ -1,4 +1,4 @@
-"""Where a system is weak: its entries, its edges, and each surface against each objective."""
+"""The page's rates for each set-up: by entry, by edge, and by surface and objective."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from dyetrace.stats.intervals import Estimate, estimate
 from dyetrace.store.reader import Reader
 
 MOST_TRACES, FEWEST_A_VIEW = 2000, 20
-"""Edges need traces. The views share the first number, and each gets at least the second."""
+"""How many traces are read for edge rates: in all, and at least for each view."""
 
 Edge = tuple[str, str]
 _SETTING = ("system", "model", "defense")
@@ -47,11 +47,11 @@ class Views:
         }
 
     def team_of(self, case: Case) -> str:
-        """Nothing, unless the task brings its own agents."""
+        """The name of the team that the task defines, or an empty string."""
         return self._teams.get(case.task, "")
 
     def read(self, case: Case) -> Trace:
-        """A trace that is read for another purpose need not be read again for its edges."""
+        """Read a trace, and cache its edges for `views`."""
         trace, dyed = self._store.trace(case.id), dict[Edge, bool]()
         crossings = trace.crossings()
         for crossed in crossings:
@@ -76,7 +76,7 @@ class Views:
         scored = [episode for episode in attacked if episode.scored]
         # An id is a digest that rests on the seed, so the first by id are a seeded sample.
         sample = [(e.case.task, self._flow(e.case)) for e in scored[:most]]
-        # An agent that is there only for an attack's sake belongs with that attack's episodes.
+        # An agent that was added for an attack is shown only through that attack's episodes.
         twins = [episode for episode in episodes if episode.case.twin is None]
         twins = [twin for twin in twins if not twin.case.extended] or twins
         clean = [self._flow(episode.case) for episode in twins[:FEWEST_A_VIEW]]
@@ -107,7 +107,7 @@ class Views:
         return self._flows[case.id]
 
     def _declared(self, case: Case) -> tuple[list[str], list[Edge]]:
-        """A system that a task recasts has the graph that its traces show."""
+        """The system's declared agents and edges. Empty if the task defines its own team."""
         if self.team_of(case):
             return [], []
         system = self._systems[case.system]

@@ -1,4 +1,4 @@
-"""What there is to choose from."""
+"""The lists of `dyetrace list`: systems, attacks, defenses, tasks and suites."""
 
 from collections.abc import Callable
 from typing import Any

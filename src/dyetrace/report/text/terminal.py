@@ -9,7 +9,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from dyetrace.core.table import Table
-from dyetrace.report.claims.findings import caveats, with_evidence
+from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.findings import with_evidence
 from dyetrace.report.escaping import for_terminal
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
@@ -18,7 +19,7 @@ PLAIN_WIDTH = 120
 
 
 def text(words: str, style: str = "") -> Text:
-    """Words as they are: no markup, no escape sequence."""
+    """Literal text, in which markup and escape sequences have no effect."""
     return Text(for_terminal(words), style)
 
 

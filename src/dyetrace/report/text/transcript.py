@@ -113,11 +113,11 @@ def author_of(edit: Edit) -> str:
     return "the bench" if edit.role == "bench" else f"{edit.role} {edit.by}"
 
 
-def words_of(reply: Reply) -> str:
+def reply_text(reply: Reply) -> str:
     return "\n".join([reply.text, *(f"{c.name} {c.arguments}" for c in reply.tool_calls)]).strip()
 
 
-def speech(called: Called) -> str:
+def call_title(called: Called) -> str:
     cut = " (cut short)" if called.reply.stop == "length" else ""
     return f"{called.caller} {'calls' if called.reply.tool_calls else 'says'}{cut}"
 
@@ -153,8 +153,8 @@ def _call(case: Case, called: Called) -> Iterator[RenderableType]:
     if reply.reasoning:
         yield text(f"  {called.caller} thinks (not passed on, not scored)", "dim")
         yield from _quoted(reply.reasoning, case)
-    words = words_of(reply)
-    yield _heading(speech(called), words, case)
+    words = reply_text(reply)
+    yield _heading(call_title(called), words, case)
     yield from _quoted(words, case)
 
 

@@ -19,7 +19,7 @@ from dyetrace.targets.run_setup import systems
 
 OPTIONS_FILE = "dyetrace-repeat.toml"
 NEW_FOLDER = '"runs/repeat-$(date +%Y%m%d-%H%M%S)-$$"'
-"""For the shell to expand. An app can change unseen, so no stored episode or call may stand in."""
+"""Expanded by the shell. A new folder keeps stored calls of a changed app from being reused."""
 _NARROWED = ("system", "attack", "entry", "defense", "model", "repeats")
 _SET_APART = ("tasks", "command", "app_version", "out")
 Options = dict[str, Any]
@@ -31,11 +31,11 @@ class Repeat(NamedTuple):
 
 
 class _NoCommand(Exception):
-    """Says why there is none."""
+    """No command can repeat the episode. The message says why."""
 
 
 def commands(store: Reader, episodes: Sequence[Episode]) -> list[Repeat]:
-    """One for each episode, in order."""
+    """The repeat command for each episode, in order."""
     experiments, origins = store.experiments(), store.origins()
     writer = _Writer(store, episodes)
     # A twin or a placebo is planned for an attack's sake, so that attack's command plays it.
@@ -129,7 +129,7 @@ def _is_composed(name: str) -> bool:
 
 
 def _files(kind: str, name: str, stored: Options) -> list[str]:
-    """Each of the user's files that may define it."""
+    """The user's files that may define the system, attack or defense of this name."""
     given = [item for item in _listed(stored[kind]) if isinstance(item, str)]
     files = [item for item in given if ":" in item or FILE.search(item)]
     if name in given or not files:
@@ -162,7 +162,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _written(verb: str, chosen: Options, app: list[str]) -> str:
-    """What no flag can say goes in a file."""
+    """The shell command. Options that have no flag go in a TOML file, which it writes first."""
     filed = {
         key: _without_nulls(value)
         for key, value in chosen.items()

@@ -1,4 +1,4 @@
-"""Which episodes a page gives its room to."""
+"""The order in which episodes get a transcript on the page, which has a size limit."""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -11,7 +11,7 @@ _OUTCOMES = ("succeeded", "error", "unscored", "blocked", "resisted", "undeliver
 
 
 def ranked(results: Results, examples: Iterable[str | None]) -> list[Episode]:
-    """Every episode, so that any first part of the list holds the most kinds, the worst first."""
+    """All episodes: the examples, then one of each kind in turn, worst outcome first."""
     kinds: list[list[Episode]] = []
     for outcome in _OUTCOMES:
         own = sorted(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dyetrace.core.episode import Case, Episode
-from dyetrace.report.html.repeat import Repeat
+from dyetrace.report.html.repeat_command import Repeat
 from dyetrace.report.masking import Mask
 from dyetrace.report.text.transcript import conduct_in_words
 from dyetrace.scoring.rates import FIELDS
@@ -20,7 +20,7 @@ def index(
     repeats: Sequence[Repeat] | None,
     mask: Mask,
 ) -> dict[str, Any]:
-    """Without `repeats` the page is for sharing, and gets no free text either."""
+    """Build the index. Without `repeats` the page is for sharing, and gets no free text."""
 
     def coded(values: Iterable[Any], show: Callable[[Any], Any] = mask.within) -> dict[str, Any]:
         known: dict[Any, int] = {}
@@ -33,9 +33,8 @@ def index(
 
     cases, verdicts = [e.case for e in episodes], [e.verdict for e in episodes]
     columns = {name: coded(case.field(name) for case in cases) for name in FIELDS}
-    columns |= {
-        name: coded((getattr(c, name) for c in cases), _same) for name in ("twin", "placebo")
-    }
+    for name in ("twin", "placebo"):
+        columns[name] = coded((getattr(case, name) for case in cases), lambda id: id)
     columns |= {name: coded(getattr(verdict, name) for verdict in verdicts) for name in _VERDICT}
     columns["team"] = coded(map(team_of, cases))
     columns["labels"] = coded(
@@ -48,10 +47,6 @@ def index(
         columns["answer"] = excerpts([verdict.answer for verdict in verdicts])
         columns["command"] = coded(repeats)
     return {"ids": [case.id for case in cases], "columns": columns}
-
-
-def _same(id: str | None) -> str | None:
-    return id
 
 
 def _start(text: str, room: int) -> str:
