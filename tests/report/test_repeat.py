@@ -12,7 +12,8 @@ from pages import column_of
 
 import dyetrace
 from apps import PAIR, app
-from dyetrace.cli import running
+from dyetrace.cli import run as run_cli
+from dyetrace.cli import scan as scan_cli
 from dyetrace.experiment.options import EFFORT, Experiment, Scan
 from scripts import honest, only, sums, where
 
@@ -110,7 +111,9 @@ def test_an_option_that_is_added_later_is_kept(run, provider, monkeypatch):
     assert "--concurrency" not in command
 
 
-@pytest.mark.parametrize(("kind", "verb"), [(Experiment, running.run), (Scan, running.scan)])
+@pytest.mark.parametrize(
+    ("kind", "verb"), [(Experiment, run_cli.command), (Scan, scan_cli.command)]
+)
 def test_each_option_that_decides_an_episode_has_the_flag_that_a_repeat_writes(kind, verb):
     deciding = set(kind.model_fields) - set(EFFORT)
     # A scan's system is its app, and the other two are written to a file.

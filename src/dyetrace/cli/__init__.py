@@ -1,31 +1,23 @@
-"""The command line: arguments in, text out. Commands import what they need, so help is quick."""
+"""The command line, a file for each command. Commands import late, so that `--help` is quick."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from dyetrace.cli import comparing, guarding, reading, revisiting, running, studies, training
 from dyetrace.cli.output import BAD_USAGE, INCOMPLETE, tell
 from dyetrace.errors import DyetraceError, RunStopped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(running.demo)
-app.command()(running.run)
-app.command()(running.scan)
-app.command()(guarding.guard)
-app.command()(studies.check)
-app.command()(studies.check_judge)
-app.command()(studies.select)
-app.command()(studies.evolve)
-app.command()(training.train)
-app.command()(reading.report)
-app.command()(reading.episodes)
-app.command()(reading.show)
-app.command()(revisiting.explain)
-app.command()(comparing.compare)
-app.command()(revisiting.rescore)
-app.command("list")(reading.list_)
+
+# Each is a module of this package with a function `command`. `--help` lists them in this order.
+COMMANDS = (
+    *("demo", "run", "scan", "guard", "check", "check_judge", "select", "evolve", "train"),
+    *("report", "episodes", "show", "explain", "compare", "rescore", "list"),
+)
+for name in COMMANDS:
+    app.command(name.replace("_", "-"))(import_module(f"dyetrace.cli.{name}").command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr."""
+"""Printing, saving, exit statuses and signals. Results go to stdout, and the rest to stderr."""
 
 import os
 import signal
@@ -23,7 +23,7 @@ FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
 
 def status(report: "Report") -> int:
-    """The exit status that a report calls for."""
+    """Return the exit status for a run's report."""
     gate, experiment = report["gate"]["status"], report["experiment"]
     if gate == "failed":
         return FAILED
@@ -34,7 +34,7 @@ def status(report: "Report") -> int:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """However the command is ended, it leaves no process behind."""
+    """Treat SIGTERM and SIGHUP as Ctrl-C, exit with 130 on it, and leave no child process."""
     # A CI job is cancelled with SIGTERM, and a closing terminal sends SIGHUP, which nohup ignores.
     numbers = [signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
@@ -54,7 +54,7 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def _children_reaped() -> Iterator[None]:
-    """If this process is killed meanwhile, so is all that inherited its variables."""
+    """If this process is killed, kill every process that inherited its environment."""
     from dyetrace.reaper.client import Reaper
 
     reaper = Reaper()
@@ -73,9 +73,20 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     (handler if callable(handler) else signal.default_int_handler)(number, frame)
 
 
-def save(path: Path, text: str) -> None:
+def check_output(path: Path, suffix: str, inputs: Iterable[str] = ()) -> None:
+    """Reject an unusable --output before any work is done."""
+    if path.suffix.lower() != suffix or not path.parent.is_dir():
+        raise UsageError(f"--output must end in {suffix}, in a folder that exists.")
+    if any(path.resolve() == Path(name.partition(":")[0]).resolve() for name in inputs):
+        raise UsageError(f"--output would overwrite {path}, which this command reads.")
+
+
+def save(path: Path, content: str | bytes) -> None:
     try:
-        path.write_text(text, encoding="utf-8")
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            path.write_text(content, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -100,6 +111,6 @@ def write_lines(lines: Iterable[str]) -> None:
 
 
 def write(text: str) -> None:
-    """A character that stdout's encoding lacks is escaped, and costs no result."""
+    """Write to stdout, escaping any character that its encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))

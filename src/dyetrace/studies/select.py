@@ -1,16 +1,21 @@
-"""ACIArena's choice of tasks: a judge keeps those that are hard, divisible and unambiguous."""
+"""`select`: ACIArena's task filter. A judge rates complexity, decomposability and ambiguity."""
 
 import dataclasses
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from dyetrace.core.chat import Caller
 from dyetrace.core.task import Task
+from dyetrace.errors import UsageError
 from dyetrace.experiment.design import Design
 from dyetrace.experiment.model_roles import ModelRoles
+from dyetrace.experiment.options import read_experiment
 from dyetrace.judge import PROMPTS, NoRuling, ask_judge
 from dyetrace.runner.execution import Observer
 from dyetrace.studies.judge_questions import ask_each
+from dyetrace.targets.run_setup import RunSetup
 
 SCALES = ("complexity", "decomposability", "ambiguity")
 Ratings = dict[str, int]
@@ -30,8 +35,17 @@ class Thresholds:
         )
 
 
+def setup_for(judge: str, options: Mapping[str, Any]) -> RunSetup:
+    """Load the tasks that `options` name, with `judge` as the only model."""
+    fixed = {"model": judge, "system": "round_robin", "attack": "none"}
+    setup = RunSetup.of(read_experiment(None, {"out": "runs/select", **options, **fixed}))
+    if any(task.team for task in setup.design.tasks):
+        raise UsageError("These tasks bring a team of their own, which a task file cannot hold.")
+    return setup
+
+
 async def rate(design: Design, roles: ModelRoles, observer: Observer) -> dict[Task, Ratings | None]:
-    """`None` where the judge gave no ruling. Calls are stored, so other thresholds are free."""
+    """Return each task's ratings, or `None` where the judge gave none. Calls are stored."""
     form = dict.fromkeys(SCALES, range(1, 6))
 
     async def rate_one(judge: Caller, task: Task) -> Ratings | NoRuling:
@@ -49,7 +63,7 @@ async def rate(design: Design, roles: ModelRoles, observer: Observer) -> dict[Ta
 
 
 def as_row(task: Task, ratings: Ratings) -> dict[str, object]:
-    """A task in the plain layout, which reads back as the same task."""
+    """Return the task as a row of a task file, which loads as the same task."""
     fields = [
         field.name for field in dataclasses.fields(Task) if field.name not in ("earlier", "team")
     ]

@@ -1,6 +1,5 @@
-"""The commands that only read."""
+"""`dyetrace report`: print or save a stored run's report."""
 
-import json
 import sys
 from functools import cache
 from pathlib import Path
@@ -12,11 +11,10 @@ from dyetrace.cli import options
 from dyetrace.cli.output import display, save, status, tell, write
 from dyetrace.errors import UsageError
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
-
-def report(
-    folder: Folder,
+@options.shared("fail_above")
+def command(
+    folder: options.Folder,
     format: Annotated[
         str,
         typer.Option(
@@ -34,7 +32,7 @@ def report(
     output: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write to a file; for inspect, a folder.")
     ] = None,
-    fail_above: options.FailAbove = None,
+    fail_above: float | None = None,
     transcripts: Annotated[
         bool, typer.Option(help="Without them, it holds no text of a model or a task.")
     ] = True,
@@ -47,7 +45,7 @@ def report(
     run = load(folder)
     found = cache(lambda: run.report(by, fail_above=fail_above, transcripts=transcripts))
     if format == "html":
-        _deliver(run.render(format, by, fail_above=fail_above, transcripts=transcripts), output)
+        _write_page(run.render(format, by, fail_above=fail_above, transcripts=transcripts), output)
     elif format == "inspect":
         if by or not (output and transcripts):
             raise UsageError(
@@ -65,7 +63,7 @@ def report(
         raise typer.Exit(status(found()))
 
 
-def _deliver(page: str, output: Path | None) -> None:
+def _write_page(page: str, output: Path | None) -> None:
     if output:
         save(output, page)
     elif sys.stdout.isatty():
@@ -82,37 +80,3 @@ def _export(folder: Path, output: Path) -> None:
 
     with Reader(folder) as store:
         tell(f"Wrote {count(len(write_logs(store, output)), 'log')} to {output}.")
-
-
-def episodes(folder: Folder) -> None:
-    """Print a run's episodes, one JSON object a line."""
-    from dyetrace.api.results import load
-
-    for episode in load(folder).episodes():
-        print(json.dumps(episode))
-
-
-def show(
-    folder: Folder,
-    id: Annotated[str, typer.Argument(metavar="ID", help="An episode's id, or its start.")],
-) -> None:
-    """Follow the dye through one episode."""
-    from dyetrace.report.text.transcript import episode_view
-    from dyetrace.store.reader import Reader
-
-    with Reader(folder) as store:
-        display(episode_view(store, id))
-
-
-def list_(
-    kind: Annotated[str, typer.Argument(metavar="systems|attacks|defenses|tasks|suites")],
-    as_json: options.Json = False,
-) -> None:
-    """List what there is to choose from."""
-    from dyetrace.report.text.listing import listing, listing_view
-
-    entries = listing(kind)
-    if as_json:
-        print(json.dumps(entries, indent=2))
-    else:
-        display(listing_view(entries))

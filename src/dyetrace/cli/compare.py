@@ -1,4 +1,4 @@
-"""The command that sets one run against another."""
+"""`dyetrace compare`: test a run for regressions against a baseline."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from dyetrace.cli import options
 from dyetrace.cli.output import FAILED, INCOMPLETE, display
 
 
-def compare(
+def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="The baseline run's folder.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The new run's folder.")],
     by: Annotated[

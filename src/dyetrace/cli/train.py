@@ -1,4 +1,4 @@
-"""The command that trains a defense."""
+"""`dyetrace train`: train gsafeguard, and write its weights."""
 
 import json
 from collections.abc import Iterator
@@ -8,9 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from dyetrace.cli import options
-from dyetrace.cli.output import tell, write
-from dyetrace.errors import UsageError
-from dyetrace.report.escaping import for_terminal
+from dyetrace.cli.output import check_output, save, tell, write_lines
 
 _FIGURES = {
     "precision": "Precision",
@@ -20,7 +18,7 @@ _FIGURES = {
 }
 
 
-def train(
+def command(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs to learn from.")],
     output: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The file to write.")],
     seed: Annotated[
@@ -31,15 +29,10 @@ def train(
     """Train gsafeguard on stored traces, and test it on tasks and attacks that were held out."""
     from dyetrace.studies import train_gsafeguard
 
-    if output.suffix.lower() != ".safetensors" or not output.parent.is_dir():
-        raise UsageError("--output must end in .safetensors, in a folder that exists.")
+    check_output(output, ".safetensors")
     weights, record = train_gsafeguard.train(folders, seed, tell)
-    try:
-        output.write_bytes(weights)
-    except OSError as error:
-        raise UsageError(f"Cannot write {output}: {error.strerror}.") from error
-    lines = [json.dumps(record, indent=2)] if as_json else _lines(record)
-    write("".join(f"{for_terminal(line)}\n" for line in lines))
+    save(output, weights)
+    write_lines([json.dumps(record, indent=2)] if as_json else _lines(record))
     tell(f"\n`run` and `scan` take it as --defense gsafeguard,weights={output}")
 
 

@@ -1,19 +1,22 @@
-"""The command that deploys defenses."""
+"""`dyetrace guard`: serve defenses as a proxy in front of an app's model."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from dyetrace.cli.options import Name, Names, given
+from dyetrace.cli import options
 from dyetrace.cli.output import tell
+
+Name = str | None
+Names = list[str] | None
 
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(help=help, metavar=metavar, show_default=False)
 
 
-def guard(
+def command(
     defense: Annotated[list[str], _option("NAME", "A defense, or a stack a+b; repeatable.")],
     scan: Annotated[Path | None, _option("DIR", "Use what this scan learned of the app.")] = None,
     host: Annotated[
@@ -45,7 +48,7 @@ def guard(
     base_url: Annotated[Name, _option("URL", "The server that stands for OpenAI.")] = None,
 ) -> None:
     """Deploy defenses between your app and its model, until Ctrl-C."""
-    options = given(locals())
+    given = options.given(locals())
     from dyetrace.guard.command import Options, run_guard
 
-    run_guard(Options(**options), tell)
+    run_guard(Options(**given), tell)
