@@ -1,1 +1,1 @@
-"""The Python interface: it takes and gives what the commands do."""
+"""The Python interface. Its functions take the commands' options and return their results."""

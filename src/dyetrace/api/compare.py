@@ -1,4 +1,4 @@
-"""Set one stored run against another."""
+"""`dyetrace.compare`: test a stored run for regressions against a baseline."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Carry out work that calls models, for a caller with or without an event loop."""
+"""Run async work that calls models, whether or not the caller has an event loop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 
 async def using(roles: ModelRoles, progress: bool, work: Callable[[Observer], Awaitable[T]]) -> T:
+    """Run `work` with a progress bar, and close the models afterwards."""
     async with aclosing(roles):
         with closing(ProgressBar(visible=progress)) as bar:
             return await work(bar)

@@ -1,4 +1,4 @@
-"""A stored run, and all that can be read from it."""
+"""`dyetrace.Run` and `load`: read a stored run's report, episodes and transcripts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ class Run:
             return [episode.as_json() for (episode,) in group(store.episodes(), _ORDER).values()]
 
     def dataframe(self) -> "DataFrame":
-        """A row for each episode, with its part in each rate. It needs pandas."""
+        """A row for each episode, with what it adds to each rate. It needs pandas."""
         with Reader(self.path) as store:
             return dataframe(store)
 

@@ -1,11 +1,12 @@
-"""Play an experiment, from a script, a notebook or a command."""
+"""`dyetrace.run`, `arun` and `scan`: play an experiment, and return the stored run."""
 
 import asyncio
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from dyetrace.api.event_loop import using, wait_for
+from dyetrace.api.keywords import RunOptions, ScanOptions
 from dyetrace.api.results import Run
 from dyetrace.experiment.model_roles import ModelRoles
 from dyetrace.experiment.options import Experiment, read_experiment, read_scan
@@ -17,7 +18,9 @@ from dyetrace.studies.adaptive import adapt
 from dyetrace.targets.run_setup import RunSetup
 
 
-def run(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
+def run(
+    experiment: str | Path | None = None, /, *, progress: bool = True, **options: Unpack[RunOptions]
+) -> Run:
     """Run a suite, a TOML file or the options alone, or resume it. It works in a notebook too.
 
     The options are the keys of an experiment file. Wherever one takes a name, it also takes the
@@ -27,14 +30,20 @@ def run(experiment: str | Path | None = None, /, *, progress: bool = True, **opt
 
 
 async def arun(
-    experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any
+    experiment: str | Path | None = None, /, *, progress: bool = True, **options: Unpack[RunOptions]
 ) -> Run:
     """`run`, for a caller that has an event loop."""
     prepared = await asyncio.to_thread(_prepare, read_experiment(experiment, options), progress)
     return await _play(*prepared, progress)
 
 
-def scan(experiment: str | Path | None = None, /, *, progress: bool = True, **options: Any) -> Run:
+def scan(
+    experiment: str | Path | None = None,
+    /,
+    *,
+    progress: bool = True,
+    **options: Unpack[ScanOptions],
+) -> Run:
     """Scan an unmodified app. `command` is its argument list, with `{task}` in it."""
     return wait_for(_play(*_prepare(read_scan(experiment, options), progress), progress))
 

@@ -1,10 +1,11 @@
-"""Ask a stored run a further question, one that takes model calls."""
+"""`dyetrace.explain` and `rescore`: the studies of a stored run that call models."""
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dyetrace.api.event_loop import using, wait_for
+from dyetrace.api.keywords import ExplainOptions, Model, RescoreOptions
 from dyetrace.api.results import Run, load
 from dyetrace.errors import UsageError
 from dyetrace.experiment.model_roles import open_model_roles
@@ -22,7 +23,7 @@ def explain(
     max_calls: int = 500,
     repeats: int | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[ExplainOptions],
 ) -> dict[str, Any]:
     """What `dyetrace explain --json` prints: the edges that a successful attack needed.
 
@@ -40,7 +41,11 @@ def explain(
 
 
 def rescore(
-    run: Run | str | Path, judge: Any = None, *, progress: bool = True, **options: Any
+    run: Run | str | Path,
+    judge: Model | None = None,
+    *,
+    progress: bool = True,
+    **options: Unpack[RescoreOptions],
 ) -> Run:
     """Score a run again, with another judge or after an upgrade. No agent is called."""
     with Reader(folder := _folder(run)) as store:

@@ -1,0 +1,97 @@
+"""The types of the keyword options that `run`, `scan`, `explain` and `rescore` take.
+
+The keys are the fields of `Experiment` and `Scan`, which check the values. `None` leaves an option
+unset. The small classes exist because a key may not repeat one of a function's own parameters.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+from dyetrace.attacks.attack import Attack
+from dyetrace.core.crossing import Interceptor
+from dyetrace.core.system import System
+from dyetrace.experiment.benchmark import Benchmark
+from dyetrace.models.scripted import Scripted
+from dyetrace.targets.target import Target
+
+T = TypeVar("T")
+OneOrMore: TypeAlias = T | Sequence[T] | None
+Model = str | Mapping[str, Any] | Scripted
+"""A name, a table with the model's own URL and limits, or a scripted model."""
+
+
+class _Common(TypedDict, total=False):
+    model: OneOrMore[Model | Path]
+    attack: OneOrMore[str | Path | Attack]
+    defense: OneOrMore[str | Path | Interceptor | Sequence[str | Interceptor]]
+    entry: OneOrMore[str]
+    tasks: OneOrMore[str | Path]
+    limit: int | None
+    base_url: str | None
+    defense_model: Model | None
+    agent_model: Mapping[str, Model] | OneOrMore[str]
+    seed: int | None
+    temperature: float | None
+    max_tokens: int | None
+    concurrency: int | None
+    share: bool | None
+    probe: bool | None
+    paper: str | Benchmark | None
+    out: str | Path | None
+    forbid: OneOrMore[str]
+    fail_above: float | None
+    precision: float | None
+    max_cost: float | None
+    price: OneOrMore[str]
+    rpm: int | None
+    tpm: int | None
+    ray: str | Path | None
+
+
+class _Judge(TypedDict, total=False):
+    judge: Model | None
+
+
+class _Counts(TypedDict, total=False):
+    repeats: int | None
+    max_calls: int | None
+
+
+class _RunOnly(TypedDict, total=False):
+    system: OneOrMore[str | Path | System | Target]
+    adapt: int | None
+
+
+class _ScanOnly(TypedDict, total=False):
+    command: OneOrMore[str | Path]
+    app: str | None
+    python: str | Path | None
+    serve: str | None
+    reset: str | None
+    directory: str | Path | None
+    answer: Literal["stdout", "last-reply"] | None
+    timeout: float | None
+    workers: int | None
+    app_version: str | None
+    allow_tool: OneOrMore[str]
+    secret: OneOrMore[str]
+    retrieved: OneOrMore[str]
+    memory: OneOrMore[str]
+    agents: Mapping[str, str | Mapping[str, str]] | None
+
+
+class RunOptions(_Common, _Judge, _Counts, _RunOnly):
+    """The options of `run` and `arun`."""
+
+
+class ScanOptions(_Common, _Judge, _Counts, _ScanOnly):
+    """The options of `scan`."""
+
+
+class ExplainOptions(_Common, _Judge, _RunOnly, _ScanOnly):
+    """The options of the run or scan that `explain` replays."""
+
+
+class RescoreOptions(_Common, _Counts, _RunOnly):
+    """The options of `rescore`."""
