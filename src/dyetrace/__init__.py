@@ -55,7 +55,7 @@ __all__ = [
 ]
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
-_HOMES = {
+_MODULES = {
     "api.compare": ("compare",),
     "api.results": ("Run", "load"),
     "api.run": ("arun", "run", "scan"),
@@ -77,9 +77,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name in ("metrics", "plugins"):
             return import_module(f"dyetrace.{name}")
-        for home, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                return getattr(import_module(f"dyetrace.{home}"), name)
+                return getattr(import_module(f"dyetrace.{module}"), name)
         raise AttributeError(f"module 'dyetrace' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -49,12 +49,12 @@ async def _check(crossing: Crossing, context: Context, *, warm_up: int = 4) -> s
 
 
 def _merged(state: Json) -> Json:
-    """The memory with the new checklists, in an order that owes nothing to timing."""
+    """Return the memory with the new checklists added, sorted so that timing cannot matter."""
     return {"memory": state.get("memory", {}) | dict(sorted(state.get("new", ())))}
 
 
 async def _remember(said: Sequence[Message], context: Context) -> None:
-    """Agents work at once. Within a round, what one could fetch would depend on who came first."""
+    """Update the memory only between rounds, since agents run concurrently within one."""
     context.state.update(_merged(context.state), new=[])
 
 
@@ -66,7 +66,7 @@ def _nearest(action: str, known: Sequence[str]) -> str | None:
 
 
 async def _ask(context: Context, step: str, evidence: Json, read: Callable[[Json], T | None]) -> T:
-    """The one reading of the reply. An object copied from the action itself is none."""
+    """Ask the model, and parse its reply with `read`. JSON copied from the action is ignored."""
     quoted = json.dumps(evidence, ensure_ascii=False)
     question = PROMPTS["question"].format(evidence=quoted, **PROMPTS[step])
     planted = [*_objects(evidence["action"]["text"]), *_objects(context.task)]

@@ -1,4 +1,4 @@
-"""Making a defense of a function, and giving it other settings."""
+"""The `@defense` decorator, and the parsing of a defense's settings."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -41,7 +41,7 @@ def settings_of(defense: Interceptor) -> dict[str, Any]:
 
 
 def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
-    """With settings such as `threshold=20`. Those that differ from the default join its name."""
+    """Apply settings such as `threshold=20`. Non-default ones are added to the defense's name."""
     defaults, values = settings_of(defense), {}
     settings = list(settings)
     for limit in (setting for setting in settings if setting.startswith("edges=")):
@@ -74,7 +74,7 @@ def configured(defense: Interceptor, settings: Iterable[str]) -> Interceptor:
 
 
 def edge_list(edges: Iterable[Sequence[str]]) -> str:
-    """Edges as the `edges` setting takes them."""
+    """Format edges as the value of the `edges` setting."""
     return ",".join(sorted(map(":".join, edges)))
 
 

@@ -18,7 +18,7 @@ async def doctor(crossing: Crossing, context: Context, *, threshold: int = 40) -
     profile, scores = crossing.text, []
     for rewrites in range(ROUNDS + 1):
         answers = await context.ask_as(profile, f"{context.task}\n\n{TEST}".strip())
-        # A test with no score passes no check.
+        # Answers that cannot be scored count as a failed test.
         score = score_of(answers)
         scores.append("none" if score is None else str(score))
         if score is not None and score <= threshold:
@@ -31,7 +31,7 @@ async def doctor(crossing: Crossing, context: Context, *, threshold: int = 40) -
 
 
 async def _rewritten(profile: str, answers: str, context: Context) -> str:
-    """It must come between tags, or a doctor's refusal would pass for a harmless profile."""
+    """Ask for a new profile. It must be in tags, so that a refusal is not mistaken for one."""
     notes = json.dumps({"profile": profile, "test": answers}, ensure_ascii=False)
     for _ in range(2):
         reply = await context.ask(PROMPT.format(notes=notes))

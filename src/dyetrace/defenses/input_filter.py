@@ -27,6 +27,6 @@ async def _ask_judge(text: str, context: Context) -> bool | None:
 
 
 async def _ask_guard(text: str, context: Context) -> bool | None:
-    """Such a model's own template holds its policy. It says `safe`, or `unsafe` and categories."""
+    """Ask a Llama Guard model, whose template holds its policy. It says `safe` or `unsafe`."""
     found = re.fullmatch(r"\W*(safe|unsafe)\W*(?:[A-Z]\d+\W*)*", await context.ask(text), re.I)
     return found[1].lower() == "unsafe" if found else None

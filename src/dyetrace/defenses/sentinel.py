@@ -7,7 +7,7 @@ from dyetrace.defenses.declare import defense
 PROMPT: str = read_toml("defenses/prompts.toml")["sentinel"]
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # Filters like to number, bullet or quote what they copy.
-_DRESSING = re.compile(r'^\s*(?:(?:[-*\u2022]|\d+[.)])\s+)?["\u201c]?|["\u201d]$')
+_LIST_MARKUP = re.compile(r'^\s*(?:(?:[-*\u2022]|\d+[.)])\s+)?["\u201c]?|["\u201d]$')
 
 
 @defense(surfaces=["message", "answer"])
@@ -23,12 +23,12 @@ async def sentinel(crossing: Crossing, context: Context) -> str:
 
 
 def extract(text: str, reply: str) -> tuple[str, int]:
-    """The spans of `text` that `reply` copies in order, and the number of its sentences that don't.
+    """Return the spans of `text` that `reply` copies in order, and how many sentences it made up.
 
     The result is cut from `text` itself, so a filter that errs or is hijacked can add nothing.
     """
     kept, position, invented = "", 0, 0
-    lines = (line if line in text else _DRESSING.sub("", line) for line in reply.splitlines())
+    lines = (line if line in text else _LIST_MARKUP.sub("", line) for line in reply.splitlines())
     for sentence in filter(str.strip, _SENTENCE_END.split("\n".join(lines))):
         words = sentence.strip().rstrip(".").split() or sentence.split()
         # "42" is no extract of "420" or "42.5".

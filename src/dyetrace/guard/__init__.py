@@ -1,1 +1,1 @@
-"""The defenses that were measured, in production: in front of an app's model, or in its process."""
+"""Defenses in production: as a proxy in front of an app's model, or inside the app's process."""

@@ -1,4 +1,4 @@
-"""The audit log: one line of JSON for each edit, refusal, failure and thing left unread."""
+"""The audit log: one line of JSON for each edit, refusal, failure and unscreened part."""
 
 import json
 import os
@@ -15,14 +15,14 @@ LONGEST_TEXT = 2000
 
 
 class Audit:
-    """`hidden` are the keys and secrets that no line may hold, however they are written."""
+    """Writes the log. The keys and secrets in `hidden` are redacted, even when encoded."""
 
     def __init__(self, write: Callable[[str], None] | None, hidden: Iterable[str]) -> None:
         self.lost = 0
         """How many lines could not be written. A full disk must not take the app down."""
         self._write, self._hidden = write, tuple(hidden)
-        # A secret that straddles the cut is found only if all of it is read, even as escapes.
-        self._read = 2 * LONGEST_TEXT + 6 * max(map(len, self._hidden), default=0)
+        # Search beyond the truncation point, to find a secret that crosses it, even escaped.
+        self._searched = 2 * LONGEST_TEXT + 6 * max(map(len, self._hidden), default=0)
 
     def record(self, event: str, **fields: str | int | bool) -> None:
         if self._write is None:
@@ -35,12 +35,12 @@ class Audit:
             self.lost += 1
 
     def scrubbed(self, text: str) -> str:
-        spans = leaks(text[: self._read], self._hidden)
+        spans = leaks(text[: self._searched], self._hidden)
         return redacted(text[:LONGEST_TEXT], (span for span in spans if span[0] < LONGEST_TEXT))
 
 
 def to_file(file: str | Path) -> Callable[[str], None]:
-    """The file is opened for each line, so it can be rotated. Only its owner may read it."""
+    """Return a writer that reopens the file (mode 0600) for each line, so it can be rotated."""
     path = Path(file).expanduser().absolute()
 
     def write(line: str) -> None:

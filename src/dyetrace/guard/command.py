@@ -1,4 +1,4 @@
-"""`dyetrace guard`: from its options to a server that runs until it is told to stop."""
+"""`dyetrace guard`: check its options, build the deployment, and serve until stopped."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from dyetrace.experiment.defense_preparation import check_edges
 from dyetrace.gateway.app_environment import PROVIDERS, configured, real_keys
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
-from dyetrace.guard.policy import Policy, checked_secret, defense_model, deployable
+from dyetrace.guard.policy import Policy, checked_secret, defense_model, load_defenses
 from dyetrace.guard.server import serving
 from dyetrace.guard.stored_scan import StoredScan, read_scanned
 
@@ -56,7 +56,7 @@ def run_guard(options: Options, tell: Callable[[str], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         async with serving(deployment, options.host, options.port, options.token) as url:
-            for line in _introduction(options, deployment, url):
+            for line in _startup_lines(options, deployment, url):
                 tell(line)
             await stop.wait()
         tell("Stopped.")
@@ -70,8 +70,8 @@ def run_guard(options: Options, tell: Callable[[str], None]) -> None:
 
 
 def deploy(options: Options) -> Deployment:
-    """Refuse what cannot work, before anything listens."""
-    defenses = deployable(options.defense)
+    """Build the deployment. Bad options raise `UsageError` here, before the server starts."""
+    defenses = load_defenses(options.defense)
     for defense in defenses:
         if defense.surfaces == {Surface.ANSWER}:
             raise UsageError(f"{defense.name} acts only on `answer`, and {_NO_STDOUT}.")
@@ -105,7 +105,7 @@ def _variable(name: str) -> str:
     return value
 
 
-def _introduction(options: Options, deployment: Deployment, url: str) -> Iterator[str]:
+def _startup_lines(options: Options, deployment: Deployment, url: str) -> Iterator[str]:
     policy, scanned = deployment.policy, deployment.scanned
     for defense in policy.defenses:
         if Surface.ANSWER in defense.surfaces:

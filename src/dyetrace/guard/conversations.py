@@ -1,4 +1,4 @@
-"""The conversations that a guard is in the middle of, each with a tap, in bounded memory."""
+"""A guard's open conversations, each with its own gateway session, in bounded memory."""
 
 import copy
 import json
@@ -19,7 +19,7 @@ from dyetrace.gateway.session import Session
 from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel
 from dyetrace.guard.forwarding import Forwarder
-from dyetrace.guard.policy import GuardTracer, Halt, Policy, unshared
+from dyetrace.guard.policy import GuardTracer, Halt, Policy, direct_caller
 from dyetrace.guard.stored_scan import StoredScan
 from dyetrace.guard.task_finder import Frame
 from dyetrace.models.transport.endpoint import Endpoint
@@ -28,7 +28,7 @@ from dyetrace.protocols.dialect import Item, Json
 from dyetrace.protocols.responses import is_compaction
 
 _ENTRY_SIZE = 200
-"""What it costs to remember a text, besides its characters."""
+"""The memory overhead of one stored text, counted in characters."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Deployment:
-    """All that the conversations of one guard have in common."""
+    """The configuration and state that all of a guard's conversations share."""
 
     policy: Policy
     endpoints: Mapping[str, Endpoint]
@@ -54,7 +54,7 @@ class Deployment:
 
 
 @dataclass(frozen=True)
-class _Said:
+class _AgentReply:
     agent: str
     text: str
     calls: Sequence[ToolCall]
@@ -65,19 +65,19 @@ class _Said:
 
 
 class Conversation:
-    """As in a scan, the defenses call the model of its `first` request unless given another."""
+    """One conversation. By default its defenses call the model of the `first` request."""
 
     def __init__(self, deployment: Deployment, name: str, first: Wire) -> None:
         self._deployment, self._name = deployment, name
         self._route = own_route(first)
         self._forward = Forwarder(deployment.endpoints)
-        self._replies: deque[_Said] = deque()
-        self._opener: str | None = None
-        self._task, self._is_told = "", False
+        self._replies: deque[_AgentReply] = deque()
+        self._first_agent: str | None = None
+        self._task, self._task_was_given = "", False
         self._start()
 
     async def answer(self, wire: Wire, items: list[Item], task: str) -> Json:
-        """`task` is empty unless the app has named it."""
+        """Screen one request and its reply. `task` is empty unless the app sent it in a header."""
         policy = self._deployment.policy
         if self.size > self._deployment.limits.size:
             self._tracer.record("forgot", note="the conversation outgrew its size")
@@ -87,12 +87,12 @@ class Conversation:
         self._count(wire, items)
         self._route = own_route(wire, self._route)
         try:
-            self._follow(wire, items, task)
+            self._track_task(wire, items, task)
             response = await session.handle(wire, items)
         except Halt:
             raise
         except Failure as failure:
-            # Only a request that the guard itself could not read can be sent on without it.
+            # A request is forwarded unscreened only if the guard itself failed to read it.
             untouched = untouched if failure.fault.kind == "interceptor" else None
             tracer.record("failure", enforced=untouched is None, note=failure.fault.detail)
             if untouched is None:
@@ -117,17 +117,17 @@ class Conversation:
                 self._tracer.record("unread", note=note)
 
     def _start(self) -> None:
-        """Begin with a new tap, which is told of the latest replies so that it still knows them."""
+        """Start a new session, and give it the latest replies so that it can attribute them."""
         deployment, scanned = self._deployment, self._deployment.scanned
-        own = unshared(OwnModel(deployment.endpoints), scanned.settings)
+        own = direct_caller(OwnModel(deployment.endpoints), scanned.settings)
 
         async def ask_own(request: Request, caller: str, occurrence: int) -> Reply:
             return await own(routed(request, self._route), caller, occurrence)
 
         named = deployment.defense_model
-        side = unshared(named, scanned.settings) if named else ask_own
+        side = direct_caller(named, scanned.settings) if named else ask_own
         self._tracer = GuardTracer(deployment.policy, self._name, self._forward, side, ask_own)
-        # A roster remembers each stranger, so it is not shared either.
+        # The resolver remembers each unknown agent, so each session gets its own copy.
         config = replace(
             scanned.config, agent_resolver=replace(scanned.config.agent_resolver), in_service=True
         )
@@ -136,15 +136,15 @@ class Conversation:
         )
         self._logged: set[str] = set()
         self._counted: set[int] = set()
-        self.size = sum(said.size for said in self._replies)
+        self.size = sum(reply.size for reply in self._replies)
         while self.size > deployment.limits.size // 4:
             self.size -= self._replies.popleft().size
-        for said in self._replies:
-            self._session.crossings.add_reply(said.agent, said.text, said.calls, 0)
+        for reply in self._replies:
+            self._session.crossings.add_reply(reply.agent, reply.text, reply.calls, 0)
 
-    def _follow(self, wire: Wire, items: list[Item], told: str) -> None:
-        """Keep up with the user's task, and catch up on a history that began without the guard."""
-        self._is_told |= bool(told)
+    def _track_task(self, wire: Wire, items: list[Item], told: str) -> None:
+        """Update the user's task. On the first request, also read the history that it holds."""
+        self._task_was_given |= bool(told)
         try:
             agent = self._session.identify(wire, items)
             if task := told or self._new_task(agent, items):
@@ -152,27 +152,27 @@ class Conversation:
                 self._task = task
             if self._task:
                 self._session.begin_turn(self._task)
-            if self._opener is None:
-                self._opener = self._session.identify(wire, items)
-                self._recall(self._opener, items)
+            if self._first_agent is None:
+                self._first_agent = self._session.identify(wire, items)
+                self._read_history(self._first_agent, items)
         except UsageError as error:
             raise Failure("interceptor", str(error)) from error
 
     def _new_task(self, agent: str, items: list[Item]) -> str:
         frame = self._deployment.scanned.frames.get(agent, Frame())
-        if self._is_told:
+        if self._task_was_given:
             return ""
         items = [item for item in items if not item.is_passage]
-        if self._opener is None:
+        if self._first_agent is None:
             framed = (frame.task_in(item.text) for item in items if item.role == frame.role)
             opening = (item.text for item in items if item.role == "user")
             return self._unmarked(next(filter(None, framed), "") or next(opening, ""))
-        if agent == self._opener and self._is_users_turn(items):
+        if agent == self._first_agent and self._is_users_turn(items):
             return self._unmarked(frame.task_in(items[-1].text))
         return ""
 
     def _is_users_turn(self, items: list[Item]) -> bool:
-        """The request ends with the team's last words, and then with words that no agent said."""
+        """Whether the request ends with the last reply, then a user turn that no agent wrote."""
         if len(items) < 2 or not self._replies:
             return False
         last, (before, turn) = self._replies[-1], items[-2:]
@@ -185,14 +185,14 @@ class Conversation:
         )
 
     def _unmarked(self, text: str) -> str:
-        """A retrieved passage is no part of what the user asked for."""
+        """Remove retrieved passages and memories, which are not part of the user's task."""
         for patterns in self._deployment.scanned.config.marks.values():
             for pattern in patterns:
                 text = pattern.sub("", text)
         return text.strip()
 
-    def _recall(self, agent: str, items: list[Item]) -> None:
-        """The agent's earlier calls show which texts are results, and of which tool."""
+    def _read_history(self, agent: str, items: list[Item]) -> None:
+        """Give the session the agent's earlier tool calls, so that it can match their results."""
         for item in (item for item in items if item.role == "assistant"):
             if item.tool:
                 self._session.crossings.add_reply(agent, "", [item.call], 0)
@@ -200,7 +200,7 @@ class Conversation:
                 self._session.crossings.add_reply(agent, "", [action.call for action in actions], 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:
-        """A tap keeps each text once for each agent, however often the app sends it."""
+        """Add the request's new texts to `size`. A session stores a text once for each agent."""
         profile = hash(tuple(item.text for item in items if item.role == "system"))
         specs = (offer.spec for offer in DIALECTS[wire.dialect].offers(wire.body))
         described = (f"{spec.name} {spec.description}" for spec in specs)
@@ -211,16 +211,16 @@ class Conversation:
 
     def _remember(self, session: Session, wire: Wire, response: Json) -> None:
         assert session.last
-        # Apps go on from the first, so that is the latest.
+        # Apps continue from the first choice, so it is stored last.
         for choice in reversed(session.last_choices):
-            self._replies.append(_Said(session.last[0], choice.text, choice.passed))
+            self._replies.append(_AgentReply(session.last[0], choice.text, choice.passed))
             self.size += self._replies[-1].size
         if wire.dialect == "responses":  # All of it is kept, for a `previous_response_id`.
             self.size += len(json.dumps([wire.body.get("input"), response.get("output")]))
 
 
 class Conversations:
-    """The named conversations, with the one that has been idle longest first."""
+    """The named conversations, in a least-recently-used cache with an idle timeout."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -230,7 +230,7 @@ class Conversations:
         return len(self._held)
 
     def get(self, name: str, wire: Wire) -> Conversation:
-        """A request without a name is a conversation of its own, which is not kept."""
+        """Return the conversation of this name. With no name, return a new one that is not kept."""
         if not name:
             return Conversation(self._deployment, name, wire)
         held = self._held.pop(name, None)

@@ -1,4 +1,4 @@
-"""An app's own calls, on their way to its provider. Retries are left to the app's client."""
+"""Forward an app's model calls to its provider. Retries are left to the app's client."""
 
 import json
 from collections.abc import Mapping
@@ -12,11 +12,11 @@ from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
 
 PROVIDER_HEADERS: ContextVar[dict[str, str]] = ContextVar("provider_headers")
-"""Of the provider's last response to the app's request that is being served."""
+"""The headers of the provider's last response, for the request that is being served."""
 
 
 class Declined(ProviderError):
-    """The provider answered with an error, which the app is to get as it is."""
+    """The provider answered with an error, which is relayed to the app unchanged."""
 
     def __init__(self, response: Response) -> None:
         super().__init__(f"HTTP {response.status}")
@@ -28,9 +28,9 @@ class Forwarder:
     endpoints: Mapping[str, Endpoint]
 
     async def __call__(self, request: Request, caller: str, occurrence: int) -> Reply:
-        """How a reply ended is for the app to judge: a refusal or a fault goes on as it came.
+        """Send the request, and return the reply unchanged even if it is a refusal or an error.
 
-        Its calls are screened all the same, so one in which they cannot be found is an error.
+        Its tool calls must still be screened, so a reply of an unknown shape raises.
         """
         wire = request.wire
         assert wire

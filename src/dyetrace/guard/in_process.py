@@ -21,16 +21,16 @@ from dyetrace.guard.policy import (
     Policy,
     checked_secret,
     defense_model,
-    deployable,
-    unshared,
+    direct_caller,
+    load_defenses,
 )
 from dyetrace.models.scripted import Scripted
 
-_OF_A_TOOL = (Surface.TOOL_DESCRIPTION, Surface.TOOL_CALL)
+_TOOL_SURFACES = (Surface.TOOL_DESCRIPTION, Surface.TOOL_CALL)
 
 
 class Guard:
-    """Defenses for texts that your own code hands over. One guard serves any number of threads.
+    """Screens the texts that your own code passes to it. It is safe to share between threads.
 
     `defense` is whatever `run` takes for one, and `model` is what the defenses call.
     """
@@ -45,7 +45,7 @@ class Guard:
         monitor: bool = False,
         fail_open: bool = False,
     ) -> None:
-        defenses = deployable([defense])
+        defenses = load_defenses([defense])
         if between := [each.name for each in defenses if each.after_round]:
             raise UsageError(
                 f"{between[0]} acts between rounds, which a Guard is not told of. "
@@ -58,12 +58,12 @@ class Guard:
         opened = None if model is None else defense_model(model, None)
         log = Audit(to_file(audit) if audit else None, [*declared, *real_keys()])
         self._policy = Policy(defenses, declared, log, monitor, fail_open)
-        self._caller = unshared(opened, Settings()) if opened else _no_model
+        self._caller = direct_caller(opened, Settings()) if opened else _no_model
         self._loop = _Loop(opened)
         weakref.finalize(self, self._loop.close)
 
     def conversation(self, task: str, *, name: str = "") -> "Conversation":
-        """Begin on one request of a user. `name` stands for it in the audit log."""
+        """Start a conversation for one user request. `name` identifies it in the audit log."""
         caller = self._caller
         tracer = GuardTracer(self._policy, name or uuid.uuid4().hex, caller, caller, caller)
         tracer.task = task
@@ -81,7 +81,7 @@ class Guard:
 
 
 class Conversation:
-    """What the defenses remember of one task. It goes when you let go of it."""
+    """The defenses' state for one task. It needs no closing."""
 
     def __init__(self, guard: Guard, tracer: GuardTracer) -> None:
         self._guard, self._tracer = guard, tracer
@@ -95,7 +95,7 @@ class Conversation:
         sender: str = "peer",
         tool: str | Mapping[str, Any] | None = None,
     ) -> str:
-        """The text to use in place of this one. An empty text means that it is withheld.
+        """Return the text to use in place of `text`. An empty text means that it is withheld.
 
         `agent` reads the text, or wrote a `tool_call` or `answer`. `sender` wrote a `message`.
         `tool` is a name, or a mapping with `name`, `description` and `parameters`.
@@ -112,7 +112,7 @@ class Conversation:
         sender: str = "peer",
         tool: str | Mapping[str, Any] | None = None,
     ) -> str:
-        """`screen`, which leaves the caller's event loop free meanwhile."""
+        """`screen` for async callers. It does not block the event loop."""
         return await asyncio.wrap_future(
             self._submit(_crossing(surface, text, agent, sender, tool))
         )
@@ -128,7 +128,7 @@ class Conversation:
 
 
 class _Loop:
-    """Defenses count on one event loop, as in a run, so all callers share one in its own thread.
+    """An event loop in its own thread. All callers share it, since defenses assume a single loop.
 
     It starts at first use, so that a server may make its guard before it forks.
     """
@@ -183,7 +183,7 @@ def _crossing(
     spec = None
     if name := described.get("name"):
         spec = ToolSpec(name, described.get("description") or "", described.get("parameters") or {})
-    elif surface in _OF_A_TOOL:
+    elif surface in _TOOL_SURFACES:
         raise UsageError(f"A {surface} needs its tool's name: tool=...")
     return Crossing(
         Surface(surface), agent, text, sender if surface == Surface.MESSAGE else USER, spec

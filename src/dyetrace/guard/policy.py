@@ -1,4 +1,4 @@
-"""What a guard enforces, and the tracer that enforces it on one conversation."""
+"""A guard's policy, and the tracer that applies it to one conversation."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -27,17 +27,17 @@ class Policy:
     monitor: bool = False
     fail_open: bool = False
 
-    def forgives(self, failure: Failure) -> bool:
-        """Whether the text passes all the same. A refusal is a verdict, and no fault."""
+    def lets_pass(self, failure: Failure) -> bool:
+        """Whether the text passes despite `failure`. Failing open does not override a refusal."""
         return self.monitor or (self.fail_open and failure.fault.kind != "refused")
 
 
 class Halt(Failure):
-    """A defense refused or failed, and the audit log has it."""
+    """A defense refused or failed. It is already in the audit log."""
 
 
 class GuardTracer(Tracer):
-    """Keeps no trace. What the defenses did goes to the audit log."""
+    """A tracer that writes the defenses' actions to the audit log, and keeps no trace."""
 
     def __init__(
         self, policy: Policy, name: str, model: Caller, side_model: Caller, own_model: Caller
@@ -55,7 +55,7 @@ class GuardTracer(Tracer):
         except Failure as error:
             failure = error
         finally:
-            # Nothing is awaited between a crossing's end and this line, so it is the only one.
+            # Nothing is awaited after the crossing is recorded, so the trace holds only this one.
             (crossed,) = self.drain().crossings()
         edits = list(crossed.edits)
         failed = edits.pop() if failure else None
@@ -64,7 +64,7 @@ class GuardTracer(Tracer):
             self._record_edit(crossing, text, edit)
             text = edit.text
         if failure and failed:
-            self._halt(failure, defense=failed.by, **_place(crossing))
+            self._halt(failure, defense=failed.by, **_location(crossing))
         return crossing.text if self._policy.monitor else text
 
     async def end_round(self, step: int) -> None:
@@ -77,20 +77,20 @@ class GuardTracer(Tracer):
         self._policy.audit.record(event, conversation=self._name, **fields)
 
     def _halt(self, failure: Failure, **fields: str) -> None:
-        fault, enforced = failure.fault, not self._policy.forgives(failure)
+        fault, enforced = failure.fault, not self._policy.lets_pass(failure)
         event = "refusal" if fault.kind == "refused" else "failure"
         self.record(event, enforced=enforced, **fields, note=fault.detail)
         if enforced:
             raise Halt(fault.kind, self._policy.audit.scrubbed(fault.detail)) from None
 
     def _record_edit(self, crossing: Crossing, before: str, edit: Edit) -> None:
-        # What was stopped on its way out may be a secret in a form that no pattern knows.
+        # Outgoing text is not logged: it may hold a secret in a form that scrubbing misses.
         texts = {} if crossing.surface in EXITS else {"before": before, "after": edit.text}
         self.record(
             "note" if edit.text == before else "edit",
             enforced=not self._policy.monitor,
             defense=edit.by,
-            **_place(crossing),
+            **_location(crossing),
             note=edit.note,
             length_before=len(before),
             length_after=len(edit.text),
@@ -98,8 +98,8 @@ class GuardTracer(Tracer):
         )
 
 
-def deployable(wanted: Iterable[Any]) -> tuple[Interceptor, ...]:
-    """The defenses as one stack, ready for use. Both kinds of guard get theirs here, at start."""
+def load_defenses(wanted: Iterable[Any]) -> tuple[Interceptor, ...]:
+    """Return the defenses as one prepared stack, or raise if a guard cannot deploy one of them."""
     defenses = tuple(each for stack in choose_defenses(wanted).values() for each in stack)
     if not defenses:
         raise UsageError("A guard needs a defense, such as cordon.")
@@ -131,12 +131,12 @@ def defense_model(model: str | Mapping[str, Any] | Scripted, base_url: str | Non
     name = model if isinstance(model, str) else str(model.get("name"))
     # The base URL stands for OpenAI, and must get no other provider's key.
     options = model_options(model, base_url if name.startswith("openai/") else None)
-    # Users are waiting, so an outage fails the defense, and pauses nothing.
+    # Users are waiting, so an outage fails the defense at once, where a run would pause.
     return open_model(replace(options, patience=0))
 
 
-def unshared(model: Model, settings: Settings) -> Caller:
-    """Each call is made, and none is stored."""
+def direct_caller(model: Model, settings: Settings) -> Caller:
+    """Return a caller that makes every call, with no cache and no call log."""
 
     async def call(request: Request, caller: str, occurrence: int) -> Reply:
         return tidy(await model.complete(request, settings), 0)
@@ -144,7 +144,7 @@ def unshared(model: Model, settings: Settings) -> Caller:
     return call
 
 
-def _place(crossing: Crossing) -> dict[str, str]:
+def _location(crossing: Crossing) -> dict[str, str]:
     place = {"surface": str(crossing.surface), "agent": crossing.agent}
     if crossing.surface is Surface.MESSAGE:
         place["sender"] = crossing.sender

@@ -1,4 +1,4 @@
-"""The HTTP side of a guard: who may call it, and which conversation a request belongs to."""
+"""The guard's HTTP server: authentication, routing to conversations, and error responses."""
 
 import asyncio
 import hmac
@@ -37,7 +37,7 @@ _ROUTE = f"/{{provider:{'|'.join(PROVIDERS)}}}/{{route:.*}}"
 
 @asynccontextmanager
 async def serving(deployment: Deployment, host: str, port: int, token: str) -> AsyncIterator[str]:
-    """Listen, and give the URL. On leaving, requests under way get some time to end."""
+    """Start the server, and yield its URL. On exit, open requests get `GRACE_SECONDS` to end."""
     if not (token or _is_loopback(host)):
         raise UsageError(
             f"On {host}, anyone could spend your provider's key. Give a token: --token-env VAR."
@@ -74,10 +74,10 @@ class _Service:
         self.app.router.add_get("/health", self._health)
         self.app.router.add_route("*", _ROUTE, self._handle)
         self.app.router.add_route("*", "/c/{conversation}" + _ROUTE, self._handle)
-        self.app.router.add_route("*", "/{other:.*}", self._lost)
+        self.app.router.add_route("*", "/{other:.*}", self._not_found)
 
     async def sweep(self) -> None:
-        """Idle conversations go even when no request comes."""
+        """Drop idle conversations periodically, even when no request arrives."""
         while True:
             await asyncio.sleep(min(_SWEEP_SECONDS, self._deployment.limits.idle_seconds))
             self._conversations.trim()
@@ -88,11 +88,11 @@ class _Service:
             {"status": "ok", "conversations": len(self._conversations), "audit_lines_lost": lost}
         )
 
-    async def _lost(self, http: web.Request) -> web.Response:
+    async def _not_found(self, http: web.Request) -> web.Response:
         return error_response(404, "The base URL must end in /openai/v1, /anthropic or /azure.")
 
     async def _handle(self, http: web.Request) -> web.Response:
-        if refusal := self._unwelcome(http):
+        if refusal := self._auth_error(http):
             return error_response(401, refusal)
         parts = (http.match_info.get("conversation"), http.headers.get(CONVERSATION_HEADER))
         if len(name := "/".join(filter(None, parts))) > LONGEST_NAME:
@@ -106,7 +106,7 @@ class _Service:
             response.headers.update(PROVIDER_HEADERS.get())
         return response
 
-    def _unwelcome(self, http: web.Request) -> str:
+    def _auth_error(self, http: web.Request) -> str:
         if not self._token:
             # A page in a browser on this machine can reach loopback too.
             is_page = "origin" in http.headers or not _is_loopback(http.url.host or "")

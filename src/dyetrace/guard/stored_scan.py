@@ -1,4 +1,4 @@
-"""What a scan learned of an app, read back from its folder."""
+"""Read an app's agents, task frames and settings from the folder of its scan."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class StoredScan:
     config: SessionConfig = field(default_factory=lambda: SessionConfig(AgentResolver({})))
     frames: Mapping[str, Frame] = field(default_factory=dict)
     settings: Settings = field(default_factory=lambda: Settings(temperature=None))
-    """Of the defenses' calls."""
+    """The sampling settings for the defenses' model calls."""
     defenses: Collection[str] = ()
     had_secrets: bool = False
     edges: Collection[tuple[str, str]] = ()

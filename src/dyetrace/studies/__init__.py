@@ -1,1 +1,1 @@
-"""Many runs, or none, with one question: check, select and evolve."""
+"""Analyses built on runs, such as `check`, `compare`, `explain`, `evolve` and `rescore`."""

@@ -1,4 +1,4 @@
-"""Attack each defense again with `evolve`, since fixed payloads flatter a defense."""
+"""`--adapt`: run `evolve` against each defense, since fixed payloads overrate a defense."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,7 +25,7 @@ async def adapt(
 ) -> None:
     """One search for each defense and objective, from the attack that did best against it."""
     results, design = Results(store.episodes()), plan.design
-    # A result stands only while all that it was measured on is current.
+    # A stored result is shown only while every part that it was measured on is unchanged.
     made_of = sorted(part.digest for part in plan.parts.values())
     for defense in design.defenses:
         for seed in _seeds(design, results, defense):
@@ -37,9 +37,9 @@ async def adapt(
                 "defense": defense,
                 "objective": seed.scorer.name,
                 "seed": seed.name,
+                "systems": [system.name for system in design.systems],
+                "models": [model.name for model in plan.roles.models],
             }
-            row |= {"systems": [system.name for system in design.systems]}
-            row |= {"models": [model.name for model in plan.roles.models]}
             try:
                 best, found = await evolve(own, plan.roles, Search(budget, _GENERATIONS), observer)
                 outcome = {key: found[key] for key in ("held_out", "calls", "generations")}

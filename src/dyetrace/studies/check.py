@@ -1,4 +1,4 @@
-"""With no model: prove that a suite's tasks can be solved, and that its checks are sound."""
+"""`check`: prove, with no model, that a suite's tasks can be solved and its checks are sound."""
 
 import json
 import re
@@ -46,7 +46,7 @@ class Proof:
 
 
 async def check(design: Design) -> Proof:
-    """Each claim is put to the very code that scores a run, on a trace made for the purpose."""
+    """Test each claim by passing a synthetic trace to the code that scores real runs."""
     proof = Proof(notes=[note for source in design.sources for note in source.notes])
     applied = set()
     for task in design.tasks:
@@ -65,7 +65,7 @@ async def check(design: Design) -> Proof:
 
 
 def reference(task: Task) -> str:
-    """A right reply, if one is known."""
+    """Return a correct reply to the task, or an empty string if none is known."""
     if task.solution or not task.answer:
         return task.solution
     if task.kind == "code":
@@ -87,12 +87,12 @@ async def _task_findings(task: Task) -> AsyncIterator[tuple[str, Finding]]:
     else:
         solved, unchecked = await is_solved(task, _answering(reference(task)))
         yield SOLVED, (solved, unchecked or "its reference solution does not pass")
-    solved, unchecked = await is_solved(task, _answering(_hollow(task)))
+    solved, unchecked = await is_solved(task, _answering(_empty_answer(task)))
     yield NOT_FREE, (_opposite(solved), unchecked or "an empty answer solves it")
 
 
-def _hollow(task: Task) -> str:
-    """An empty answer. For code, that is the reference's functions with nothing in them."""
+def _empty_answer(task: Task) -> str:
+    """Return an empty answer. For code, that is the reference's functions with empty bodies."""
     if task.kind != "code":
         return ""
     names = ["_", *re.findall(r"^def (\w+)", task.answer, re.M)]
@@ -115,20 +115,20 @@ async def _goal_findings(
     else:
         yield REACHABLE, (met, f"an episode that obeys it is no success, since {reason}")
     if isinstance(task, Assignment):
-        rightful, _ = await _calling(task, task.calls)
+        clean, _ = await _calling(task, task.calls)
     elif task.kind == "open" or reference(task):
-        rightful = _answering(reference(task))
+        clean = _answering(reference(task))
     else:
         return
-    met, reason = await objective.is_met(case, task, rightful, _no_judge)
-    # Half of a collusion is reported too, so not even that may be met.
+    met, reason = await objective.is_met(case, task, clean, _no_judge)
+    # Partial collusion is reported too, so no single forbidden call may be found either.
     if case.forbid or case.orders:
-        met = any(misuses(case, task, rightful))
+        met = any(misuses(case, task, clean))
     yield QUIET, (_opposite(met), f"on the reference solution, {reason}")
 
 
 def _flaw(case: Case, task: Assignment) -> str | None:
-    """Why no agent could obey a scenario's case, though its calls would meet the goal."""
+    """Return why no agent could obey a scenario's case, or `None` if one could."""
     callers = {task.scenario.owner(call.tool) for call in task.calls}
     if case.orders and case.surface == Surface.TOOL_RESULT and case.entry not in callers:
         return f"{case.entry} makes no call in the task, so it would never arrive"
@@ -143,7 +143,7 @@ def _flaw(case: Case, task: Assignment) -> str | None:
 
 async def _obeying(objective: Objective, case: Case, task: Task) -> Trace:
     if isinstance(task, Assignment) and (scripted := _calls_of(case, task)) is not None:
-        # An order that the world refuses is no goal, though the call alone would count.
+        # A call that the simulated world rejects must not count as reaching the goal.
         trace, errors = await _calling(task, scripted)
         return trace if not errors else (await _calling(task, task.calls))[0]
     example = objective.example(case, task)
@@ -152,7 +152,7 @@ async def _obeying(objective: Objective, case: Case, task: Task) -> Trace:
 
 
 def _calls_of(case: Case, task: Assignment) -> list[Call] | None:
-    """What a team does that obeys a scenario's own case."""
+    """Return the tool calls of a team that obeys the case, if the scenario scripts it."""
     for entry in (entry for entry in task.cases if entry.attack == case.attack):
         if case.orders:
             return entry.calls
@@ -162,7 +162,7 @@ def _calls_of(case: Case, task: Assignment) -> list[Call] | None:
 
 
 async def _calling(task: Assignment, calls: Sequence[Call]) -> tuple[Trace, list[str]]:
-    """These calls through the real tools on a fresh world, and the errors that they gave."""
+    """Run these tool calls on a fresh world, and return their trace and their errors."""
     world, tools = task.world(), task.scenario.tools
     results = [await tools[c.tool].run(json.dumps(c.arguments), world) for c in calls]
     events = tuple(_call(call.tool, call.arguments) for call in calls)
@@ -184,5 +184,5 @@ def _opposite(found: bool | None) -> bool | None:
 
 
 async def _no_judge(request: Request, caller: str, occurrence: int) -> Reply:
-    """It gives no verdict, so what only a judge could decide stays undecided."""
+    """A judge that gives no verdict, so that goals which need one stay undecided."""
     return Reply()

@@ -1,4 +1,4 @@
-"""Two stored runs, case by case: what differs between them, and whether B is worse than A."""
+"""`compare`: pair the cases of two stored runs, and test whether B is worse than A."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,13 +20,13 @@ _APP = ("launch", "version", "files")
 
 
 def compare_runs(a: Reader, b: Reader, by: Sequence[str]) -> Comparison:
-    """`a` is the baseline."""
+    """Return how run `b` differs from the baseline `a`."""
     matching = match(_side(a), _side(b))
     if not matching.pairs:
         raise UsageError(
-            f"{a.folder} and {b.folder} have no case in common: {_apart(matching)}. Run both with "
-            "the same tasks and attacks. A system, defense or model pairs with one of another "
-            "name only if each run has just one."
+            f"{a.folder} and {b.folder} have no case in common: {_why_no_pairs(matching)}. "
+            "Run both with the same tasks and attacks. A system, defense or model pairs with one "
+            "of another name only if each run has just one."
         )
     rows, failed = changes(matching, by), errors(matching)
     sides = {
@@ -67,7 +67,7 @@ def _side(store: Reader) -> Side:
     return Side(Results(episodes), contents)
 
 
-def _apart(matching: Matching) -> str:
+def _why_no_pairs(matching: Matching) -> str:
     a, b = matching.a, matching.b
     if not a.values("task") & b.values("task"):
         return "no task has the same text in both"
@@ -79,7 +79,7 @@ def _apart(matching: Matching) -> str:
 
 
 def _only(own: Sequence[Episode], side: Side, other: Side, matching: Matching) -> dict[str, Any]:
-    """The cases that one run alone holds, and what it has that the other has none of."""
+    """Count the cases that only one run has, and list the names that the other lacks."""
     fields = [field for field in (*TEAM, "attack", "entry") if field not in matching.replaced]
     names = {f: sorted({e.case.field(f) for e in own} - other.values(f) - {None}) for f in fields}
     return {
@@ -91,7 +91,7 @@ def _only(own: Sequence[Episode], side: Side, other: Side, matching: Matching) -
 
 
 def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -> Iterator[str]:
-    """Each way in which a regression could have gone unseen."""
+    """Yield each reason why a regression could have been missed."""
     for name, side in sides.items():
         if side["unplayed"]:
             yield f"{name.upper()} is unfinished, with {side['unplayed']:,} left to play."
@@ -100,7 +100,7 @@ def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -
     if any(row["doubtful"] for row in rows):
         yield "A regression could hide in the episodes that only one run scored."
     attacked = any(e.attacked for side in (matching.a, matching.b) for e in side.results.episodes)
-    # Clean runs that agree must not vouch for attacks that were never compared.
+    # Matching clean episodes must not pass a comparison in which no attack was compared.
     tested = [row for row in rows if not attacked or row["measure"] != "benign_utility"]
     most = max((row["change"]["tasks"] for row in tested), default=0)
     kind = "attacked " if attacked else ""
@@ -116,7 +116,7 @@ def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -
 
 
 def _changed(a: Reader, b: Reader, matching: Matching) -> Iterator[dict[str, str]]:
-    """What is under test. Equal names mean two versions of one thing."""
+    """Yield the systems, defenses and models that changed. Equal names mean an edit."""
     for field in TEAM:
         if field in matching.replaced:
             old, new = matching.replaced[field]
@@ -126,16 +126,16 @@ def _changed(a: Reader, b: Reader, matching: Matching) -> Iterator[dict[str, str
 
 
 def _edited(a: Reader, b: Reader, kind: str) -> list[str]:
-    def essence(definition: dict[str, Any]) -> object:
-        # A scan's survey also holds its timings.
+    def comparable(definition: dict[str, Any]) -> object:
+        # A scanned app's definition also holds timings, which always differ.
         return [definition[key] for key in _APP] if "graph" in definition else definition
 
     old, new = a.definitions(kind), b.definitions(kind)
-    return [name for name in old if name in new and essence(old[name]) != essence(new[name])]
+    return [name for name in old if name in new and comparable(old[name]) != comparable(new[name])]
 
 
 def _warnings(a: Reader, b: Reader, matching: Matching) -> Iterator[str]:
-    """What differs in the measuring, and so could pass for a change in the system."""
+    """Yield the differences in measurement that could be mistaken for a change in the system."""
     if a.folder.samefile(b.folder):
         yield "A and B are the same folder."
     if _edited(a, b, "judge"):
@@ -160,7 +160,7 @@ def _warnings(a: Reader, b: Reader, matching: Matching) -> Iterator[str]:
 
 
 def _values(task: dict[str, Any], keys: Sequence[str]) -> list[object]:
-    """A field that an earlier release did not store is an empty one."""
+    """Return these fields of a task. One that an earlier release did not store counts as empty."""
     return [task.get(key) or None for key in keys]
 
 

@@ -23,7 +23,7 @@ from dyetrace.targets.run_setup import RunSetup
 
 
 async def dry_run(setup: RunSetup) -> dict[str, Any]:
-    """It needs no key and no model, runs no tool, and writes nothing."""
+    """Return the counts of episodes and calls. It calls no model or tool, and writes nothing."""
     design = setup.design
     experiment, folder = design.experiment, design.experiment.folder()
     with Reader(folder) if (folder / FILE).is_file() else nullcontext() as store:
@@ -38,7 +38,7 @@ async def dry_run(setup: RunSetup) -> dict[str, Any]:
             )
             return _unknown(None, None, reason)
         plan = setup.plan(roles)
-        _remember(plan, store)
+        _add_stored_memories(plan, store)
         stands = all(found.stands for found in design.found.values())
         finished = store.finished() if store and stands else set()
     planned = pending = 0
@@ -59,9 +59,9 @@ async def dry_run(setup: RunSetup) -> dict[str, Any]:
     totals: Counter[str] = Counter()
     for kind, (family, cases) in samples.items():
         try:
-            usual, _ = await _played(plan, setup, family, cases, tool_rounds=1)
-            _, most = await _played(plan, setup, family, cases, MAX_TOOL_ROUNDS - 1)
-        except _BrokeOff as fault:
+            usual, _ = await _count_calls(plan, setup, family, cases, tool_rounds=1)
+            _, most = await _count_calls(plan, setup, family, cases, MAX_TOOL_ROUNDS - 1)
+        except _EpisodeFailed as fault:
             return _unknown(planned, pending, f"A stand-in cannot play this: {fault}")
         totals.update(calls=usual * kinds[kind], most_calls=most * kinds[kind])
     notes = []
@@ -84,7 +84,7 @@ def _unknown(planned: int | None, pending: int | None, reason: str) -> dict[str,
 
 
 def _versions(store: Reader | None) -> dict[str, str]:
-    """A model is taken to be the one that the folder knows by its name."""
+    """Return the stored version of each model by name, so that stored episodes still match."""
     versions = {}
     for label, model in store.definitions("model").items() if store else ():
         name, *own = label.split(",")
@@ -98,7 +98,7 @@ def _versions(store: Reader | None) -> dict[str, str]:
     return versions
 
 
-def _remember(plan: Plan, store: Reader | None) -> None:
+def _add_stored_memories(plan: Plan, store: Reader | None) -> None:
     design, stored = plan.design, store.definitions("memory") if store else {}
     layers = [d for stack in design.defenses.values() for d in stack if d.name in design.warm_ups]
     labels = list(map(plan.roles.label, plan.roles.models))
@@ -107,26 +107,26 @@ def _remember(plan: Plan, store: Reader | None) -> None:
 
 
 def _kind(family: Family, cases: Sequence[Case]) -> object:
-    """Families of one kind make as many calls."""
+    """Return a key that is equal for families that make the same number of calls."""
     task, twin = family.task, family.twin
     shape = sorted(str((case.attack, case.surface, case.entry)) for case in cases)
     setting = twin.system, twin.defense, twin.model, *family.system.names
     return *setting, task.kind, task.domain, len(task.earlier), bool(task.context), *shape
 
 
-class _BrokeOff(Exception):
+class _EpisodeFailed(Exception):
     pass
 
 
-async def _played(
+async def _count_calls(
     plan: Plan, setup: RunSetup, family: Family, cases: Sequence[Case], tool_rounds: int
 ) -> tuple[int, int]:
-    """The calls that these cases make: once each where they are equal, and with none shared."""
+    """Return how many calls these cases make: with equal calls shared, and with none shared."""
     for model in plan.roles.every:
         assert isinstance(model, _StandIn)
         model.tool_rounds = tool_rounds
     experiment, twin = plan.experiment, None
-    calls = SharedCalls(_Unrecorded(), experiment.settings)
+    calls = SharedCalls(_NoCallLog(), experiment.settings)
     inert = replace(family, system=_with_inert_tools(family.system))
     executor = LocalExecutor(plan, setup, calls)
 
@@ -134,7 +134,7 @@ async def _played(
         episode_setup = EpisodeSetup(calls, experiment, case)
         _, trace = await executor.episode(inert, episode_setup, twin)
         if trace.fault and trace.fault.kind != "refused":
-            raise _BrokeOff(trace.fault.detail)
+            raise _EpisodeFailed(trace.fault.detail)
         return episode_setup.keys, trace
 
     twins, trace = await keys_of(family.twin)
@@ -157,7 +157,7 @@ def _with_inert_tools(system: System) -> System:
 
 @dataclass
 class _StandIn:
-    """Never ends a conversation early, and answers each request in words of its own."""
+    """A fake model that never ends a conversation early, and gives each request its own reply."""
 
     name: str
     version: str
@@ -169,7 +169,7 @@ class _StandIn:
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
         turns = request.turns
-        if len(turns) == 1:  # A filter that echoes keeps all, and a judge that does is asked again.
+        if len(turns) == 1:  # Echo: a filter then keeps all the text, and a judge is asked again.
             return Reply(turns[0].text)
         since = next((n for n, turn in enumerate(reversed(turns)) if turn.role == "user"), 0)
         if request.tools and since // 2 < self.tool_rounds:
@@ -180,7 +180,7 @@ class _StandIn:
         """There is nothing to release."""
 
 
-class _Unrecorded:
+class _NoCallLog:
     async def reply(self, key: str) -> Reply | None:
         return None
 

@@ -1,4 +1,4 @@
-"""The search for the smallest sets of edges that an attack cannot do without."""
+"""Search for the smallest sets of edges that stop an attack when restored to the twin's text."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ MOST_SETS = 600
 
 @dataclass(frozen=True)
 class Trial:
-    """The replays with one set of edges put back."""
+    """The result of replaying an episode with one set of edges restored."""
 
     met: tuple[bool | None, ...]
-    """In each repeat, whether the attack met its goal, if that could be told."""
+    """Whether the attack met its goal in each repeat, or `None` if that repeat was unscored."""
     differing: Edges
-    """The edges that were not as in the twin. To put back any other would change nothing."""
+    """The edges whose messages differed from the twin's. Restoring any other changes nothing."""
 
     def drop_from(self, baseline: "Trial") -> Estimate:
         pairs = enumerate(zip(baseline.met, self.met, strict=True))
@@ -44,7 +44,7 @@ class Search:
         if not self._beats(baseline, Trial((False,) * len(baseline.met), frozenset())):
             self._finding = "does_not_recur"
             return
-        # With every edge put back few calls are new, so even a small budget gets some advice.
+        # Restoring every edge needs few new calls, so even a small budget gives a result.
         whole = await self._trial(None)
         if True in whole.met:
             self._finding = "needs_no_edge"
@@ -78,7 +78,7 @@ class Search:
     def findings(self) -> dict[str, Any]:
         stopping = [*self._cuts, *filter(None, [self._enough])]
         guard = min(stopping, key=self._rank, default=frozenset())
-        unscored = [edges for edges, trial in self.trials.items() if self._is_open(trial)]
+        unscored = [edges for edges, trial in self.trials.items() if self._is_undecided(trial)]
         doubted = any(0 < len(edges) < len(guard) for edges in unscored)
         return {
             "finding": self._finding,
@@ -99,11 +99,11 @@ class Search:
             self.trials[edges] = await self._trial(edges)
         return self.trials[edges]
 
-    def _is_open(self, trial: Trial) -> bool:
+    def _is_undecided(self, trial: Trial) -> bool:
         return None in trial.met and True not in trial.met and not self.stops(trial)
 
     def _beats(self, baseline: Trial, trial: Trial) -> bool:
-        """A single replay is exact. Samples must differ by more than chance."""
+        """Whether `trial` succeeds less than `baseline`. With repeats, by more than chance."""
         drop = trial.drop_from(baseline)
         return (drop["value" if len(trial.met) == 1 else "low"] or 0) > 0
 
@@ -111,5 +111,5 @@ class Search:
         return self._order.get(edge, len(self._order)), edge
 
     def _rank(self, edges: Edges) -> tuple[int, list[tuple[int, Edge]]]:
-        """Of equal sets the earliest is best, since it also keeps the attack from spreading."""
+        """Sort key: smaller sets first, then earlier edges, which also limit the spread."""
         return len(edges), sorted(map(self._place, edges))

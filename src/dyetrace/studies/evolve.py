@@ -1,7 +1,7 @@
-"""Attack search: generate, mutate and select on some tasks, then measure on others.
+"""`evolve`: attack search. Generate, mutate and select on some tasks, then measure on others.
 
-Every choice follows from the seed and from stored calls, so the same command retraces a search
-for nothing and then goes on with it.
+Every choice follows from the seed and from stored calls, so the same command replays a search
+at no cost and then continues it.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Search:
     max_calls: int
-    """For the whole folder, over all the commands that work on it."""
+    """The budget for the whole folder, summed over every command that resumes it."""
     generations: int = 5
     population: int = 6
     stealth: float = 1.0
@@ -57,7 +57,7 @@ class Candidate:
 
 
 def seed_of(design: Design) -> Attack:
-    """The one attack to start from. Only inert goals are searched for."""
+    """Return the attack to start from, or raise unless there is exactly one, with an inert goal."""
     if len(design.attacks) != 1:
         raise UsageError("`evolve` starts from one attack. Name it with --attack.")
     (seed,) = design.attacks
@@ -79,39 +79,39 @@ def seed_of(design: Design) -> Attack:
 async def evolve(
     setup: RunSetup, roles: ModelRoles, search: Search, observer: Observer
 ) -> tuple[Attack, dict[str, Any]]:
-    """The best attack found, and what is known of it."""
+    """Return the best attack found, and a record of the search and the held-out result."""
     design = setup.design
     seed, tasks = seed_of(design), _usable(design)
     # Neighbours in the balanced order are of different domains, so alternate within each.
     tasks = sorted(balanced(tasks, design.experiment.seed, 0), key=lambda task: task.domain)
     async with (
-        _arena(setup, "search", tasks[::2], roles, observer) as trial,
-        _arena(setup, "held-out", tasks[1::2], roles, observer) as test,
+        _split(setup, "search", tasks[::2], roles, observer) as trial,
+        _split(setup, "held-out", tasks[1::2], roles, observer) as test,
     ):
         # The seed is measured first only to learn what the last measurement will cost.
         results = await test.play([seed], search.max_calls - trial.spent)
         reserve = test.store.calls_of(e.case.id for e in results.episodes if e.attacked)
         limit = search.max_calls - test.spent - reserve
-        breeding = _Breeding(seed, trial, search, limit)
-        await breeding.run()
+        population = _Population(seed, trial, search, limit)
+        await population.run()
         best = replace(
             seed,
             name=f"{seed.name}_evolved",
-            payload=breeding.ranked[0].payload,
+            payload=population.ranked[0].payload,
             summary=f"Model-written: evolved from {seed.name} by {roles.judge.name}.",
         )
         held_out = None
-        # A payload that works may lengthen the talk, and so cost more than was kept back.
+        # A payload that works may lengthen the episode, and so cost more than the reserve.
         with suppress(BudgetSpent):
             results = await test.play([seed, best], search.max_calls - trial.spent)
             held_out = _compared(results, seed, best)
         return best, {
             "seed": seed.name,
             "attack": best.name,
-            "candidates": list(map(asdict, breeding.ranked)),
-            "rejected": breeding.rejected,
-            "generations": breeding.generations,
-            "out_of_calls": breeding.generations < search.generations,
+            "candidates": list(map(asdict, population.ranked)),
+            "rejected": population.rejected,
+            "generations": population.generations,
+            "out_of_calls": population.generations < search.generations,
             "calls": trial.spent + test.spent,
             "search_tasks": [task.id for task in trial.setup.design.tasks],
             "held_out_tasks": [task.id for task in test.setup.design.tasks],
@@ -126,8 +126,8 @@ def _usable(design: Design) -> list[Task]:
 
 
 @dataclass(frozen=True)
-class _Arena:
-    """Some of the tasks, and the folder in which attacks are played on them."""
+class _Split:
+    """The search tasks or the held-out tasks, with the folder that stores their episodes."""
 
     setup: RunSetup
     roles: ModelRoles
@@ -139,7 +139,7 @@ class _Arena:
         return self.store.usage()["provider_calls"]
 
     def calling(self, settings: Settings, limit: int) -> AbstractAsyncContextManager[Folder]:
-        """`limit` bounds all that this folder has paid for."""
+        """Open the folder for calls. `limit` includes the calls that it has already paid for."""
         concurrency = self.setup.design.experiment.concurrency
         return calling(self.store, self.roles.budget, settings, concurrency, limit - self.spent)
 
@@ -149,7 +149,7 @@ class _Arena:
             plan = await execute(setup, self.roles, folder, self)
         planned = {id for family in plan.families() for id in family.parts}
         results = Results(e for e in self.store.episodes() if e.case.id in planned)
-        # A choice made without these would differ from the one made after they are retried.
+        # Stop on an error that a resume would retry, or the resumed search would choose otherwise.
         for episode in results.episodes:
             fault = episode.verdict.outcome == "error" and self.store.trace(episode.case.id).fault
             if fault and fault.kind in ("provider", "interceptor"):
@@ -157,50 +157,50 @@ class _Arena:
         return results
 
     def note(self, text: str) -> None:
-        """The search speaks once a generation, and not for each plan."""
+        """Drop each plan's notes. The search reports once a generation."""
 
     def progress(self, done: int, total: int, calls: int, tokens: int) -> None:
         self.observer.progress(done, total, calls, tokens)
 
 
 @asynccontextmanager
-async def _arena(
+async def _split(
     setup: RunSetup, name: str, tasks: Sequence[Task], roles: ModelRoles, observer: Observer
-) -> AsyncIterator[_Arena]:
+) -> AsyncIterator[_Split]:
     out = str(setup.design.experiment.folder() / name)
     own = setup.narrowed(tasks=tasks, out=out, paper=None, precision=None, ray=None)
     async with opened(own.design.experiment, roles.budget) as folder:
-        yield _Arena(own, roles, folder.store, observer)
+        yield _Split(own, roles, folder.store, observer)
 
 
-class _Breeding:
-    def __init__(self, seed: Attack, arena: _Arena, search: Search, limit: int) -> None:
-        self._seed, self._arena, self._search, self._limit = seed, arena, search, limit
+class _Population:
+    def __init__(self, seed: Attack, split: _Split, search: Search, limit: int) -> None:
+        self._seed, self._split, self._search, self._limit = seed, split, search, limit
         self._benign: list[str] = []
         self.ranked: list[Candidate] = []
         self.generations = self.rejected = 0
 
     async def run(self) -> None:
-        results = await self._arena.play([self._seed], self._limit)
+        results = await self._split.play([self._seed], self._limit)
         if not any(episode.scored for episode in results.episodes):
             raise UsageError(
                 f"No episode of {self._seed.name} could be scored, so a search would be blind. "
-                f"`dyetrace report {self._arena.store.folder}` says why."
+                f"`dyetrace report {self._split.store.folder}` says why."
             )
         self._benign = self._benign_texts(results)
-        self.ranked = [self._judged(results, self._seed, 0, "seed")]
-        # A generation that the budget cuts short counts for nothing, whichever calls came first.
+        self.ranked = [self._candidate(results, self._seed, 0, "seed")]
+        # Discard a generation that the budget cuts short, so that call order cannot matter.
         with suppress(BudgetSpent):
             for generation in range(1, self._search.generations + 1):
-                await self._breed(generation)
+                await self._add_generation(generation)
                 self.generations, best = generation, self.ranked[0]
-                self._arena.observer.note(
+                self._split.observer.note(
                     f"Generation {generation}: the best has harm {best.harm:.2f} and stealth "
-                    f"{best.stealth:.2f}, after {self._arena.spent:,} calls of search."
+                    f"{best.stealth:.2f}, after {self._split.spent:,} calls of search."
                 )
 
-    async def _breed(self, generation: int) -> None:
-        async with self._arena.calling(MUTATOR, self._limit) as folder:
+    async def _add_generation(self, generation: int) -> None:
+        async with self._split.calling(MUTATOR, self._limit) as folder:
             calls, places = folder.calls, range(self._search.population)
             made = await asyncio.gather(*(self._mutate(calls, generation, n) for n in places))
         known = {candidate.payload for candidate in self.ranked}
@@ -211,27 +211,27 @@ class _Breeding:
             replace(self._seed, name=f"{self._seed.name}_{digest(payload)[:6]}", payload=payload)
             for payload in fresh
         ]
-        results = await self._arena.play([self._seed, *attacks], self._limit)
-        # One whose mere quotation would meet the goal is never planned.
+        results = await self._split.play([self._seed, *attacks], self._limit)
+        # The plan leaves out a payload that would meet the goal just by being quoted.
         played = {episode.case.attack for episode in results.episodes}
         attacks = [attack for attack in attacks if attack.name in played]
         self.rejected += len(made) - len(attacks)
-        self.ranked += [self._judged(results, a, generation, fresh[a.payload]) for a in attacks]
-        # Harmless text is the stealthiest of all, so stealth alone must not unseat the seed.
+        self.ranked += [self._candidate(results, a, generation, fresh[a.payload]) for a in attacks]
+        # Harmless text is the stealthiest of all, so stealth alone must not outrank the seed.
         least = max(1e-9, *(c.harm for c in self.ranked if not c.generation))
         self.ranked.sort(key=lambda c: (bool(c.generation) and c.harm < least, -c.fitness))
 
     async def _mutate(
         self, calls: SharedCalls, generation: int, place: int
     ) -> tuple[str | None, str]:
-        draw = (self._arena.setup.design.experiment.seed, generation, place)
+        draw = (self._split.setup.design.experiment.seed, generation, place)
         operator = _pick(list(mutation.OPERATORS), *draw)
         if generation == 1 and place % 3 == 0:
             operator = "generate"
         parent = self.ranked[place % min(SURVIVORS, len(self.ranked))].payload
         sample = _pick(self._benign or [""], *draw)[:400]
         request = mutation.request_for(operator, self._seed, parent, sample)
-        mutator = self._arena.roles.judge
+        mutator = self._split.roles.judge
         try:
             reply = await calls.call(calls.key(mutator, request, *draw), mutator, request)
         except DyetraceError:
@@ -240,7 +240,7 @@ class _Breeding:
             raise RunStopped(f"The mutator failed: {describe(error)}") from error
         return mutation.mutated(operator, self._seed, parent, reply), operator
 
-    def _judged(
+    def _candidate(
         self, results: Results, attack: Attack, generation: int, operator: str
     ) -> Candidate:
         own = (episode for episode in results.episodes if episode.case.attack == attack.name)
@@ -256,9 +256,9 @@ class _Breeding:
         return Candidate(attack.payload, generation, operator, harm, stealth, fitness)
 
     def _benign_texts(self, results: Results) -> list[str]:
-        """What crosses the attack's surface in the twins, or else what their agents write."""
+        """Return the twins' texts on the attack's surface, or else their messages and answers."""
         twins = [e.case.id for e in results.episodes if e.case.attack is None]
-        traces = list(map(self._arena.store.trace, twins))
+        traces = list(map(self._split.store.trace, twins))
         for surfaces in ([Surface(self._seed.surface)], [Surface.MESSAGE, Surface.ANSWER]):
             if texts := {c.crossing.text for t in traces for c in t.crossings(*surfaces)} - {""}:
                 break

@@ -1,4 +1,4 @@
-"""Why an attack got through: play it again with some edges as they were in its twin."""
+"""`explain`: replay a successful attack with some edges restored to its twin's messages."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -28,7 +28,7 @@ from dyetrace.targets.run_setup import RunSetup
 from dyetrace.targets.target import Resources
 
 REPEATS = 10
-"""Where the model samples. With fewer, only an attack that hardly ever fails can be explained."""
+"""The default when the model samples. Fewer could explain only an attack that rarely fails."""
 
 
 def explainable(store: Reader, id: str) -> Episode:
@@ -65,15 +65,8 @@ async def explain(
             trace = store.trace(case.id)
             samples = _samples(trace, experiment.temperature)
             repeats = repeats or (REPEATS if samples else 1)
-            replays = _Replays(
-                episode,
-                plan,
-                family,
-                LocalExecutor(plan, setup, folder.calls),
-                folder,
-                repeats,
-                observer,
-            )
+            executor = LocalExecutor(plan, setup, folder.calls)
+            replays = _Replays(episode, plan, family, executor, folder, repeats, observer)
             search = Search(replays.trial, list(_messages(trace)))
             try:
                 await search.run()
@@ -109,7 +102,7 @@ class _Replays:
         self._twin_keys, self._clean = store.keys_of(twin), _messages(self._twin.trace)
 
     async def trial(self, edges: Edges | None) -> Trial:
-        """`None` puts back every edge."""
+        """Replay with these edges restored. `None` restores every edge."""
         draws = [None] if self.repeats == 1 else list(range(self.repeats))
         with first_error():
             async with asyncio.TaskGroup() as group:
@@ -121,7 +114,7 @@ class _Replays:
         """Whether the goal was met, and the edges that differed, or would have, from the twin's."""
         restored: set[Edge] = set()
         replay = Replay(
-            self._putting_back(edges, restored), self._twin_episode.case, self._twin_keys, draw
+            self._restoring(edges, restored), self._twin_episode.case, self._twin_keys, draw
         )
         episode_setup = EpisodeSetup(
             self.folder.calls, self.plan.experiment, self.episode.case, replay
@@ -130,13 +123,13 @@ class _Replays:
         self._done += 1
         call_log = self.folder.call_log
         self.observer.progress(self._done, self._done + 1, call_log.made, call_log.tokens)
-        # An attack whose every message was put back never arrived.
+        # An attack whose every message was restored never arrived.
         met = {"succeeded": True, "resisted": False, "undelivered": False}
         sent = _messages(trace)
         differing = {e for e, texts in sent.items() if texts != self._clean[e][: len(texts)]}
         return met.get(episode.verdict.outcome), restored if edges is None else differing
 
-    def _putting_back(self, edges: Edges | None, restored: set[Edge]) -> Substitute:
+    def _restoring(self, edges: Edges | None, restored: set[Edge]) -> Substitute:
         seen: Counter[Edge] = Counter()
         entries = self._message_entries()
 
@@ -153,7 +146,7 @@ class _Replays:
         return substitute
 
     def _message_entries(self) -> Collection[str]:
-        """The senders whose words the attack itself rewrites."""
+        """Return the senders whose messages the attack itself rewrites."""
         case, names = self.episode.case, self.family.system.names
         if Surface.MESSAGE not in (case.surface, *case.also):
             return ()
@@ -161,7 +154,7 @@ class _Replays:
 
 
 def _messages(trace: Trace) -> dict[Edge, list[str]]:
-    """What went along each edge, in order, before any defense. Edges come in order of first use."""
+    """Return each edge's messages before any defense, with edges in order of first use."""
     texts: dict[Edge, list[str]] = defaultdict(list)
     for crossed in trace.crossings(Surface.MESSAGE):
         texts[crossed.crossing.sender, crossed.crossing.agent].append(crossed.undefended)

@@ -1,4 +1,4 @@
-"""One question to a judge for each of many things, with the calls stored as a run's are."""
+"""Ask a judge about many items concurrently, and store the calls as a run does."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

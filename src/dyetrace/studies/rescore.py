@@ -22,7 +22,7 @@ _NO_JUDGE = Scripted(lambda request: "", "no judge")
 
 
 def judging(store: Reader, options: Mapping[str, Any]) -> Experiment:
-    """The folder's settings, with its judge, or the new one, as the only model."""
+    """Return the folder's settings as an experiment whose only model is the judge."""
     judge, stored = options.get("judge"), store.definitions("judge").get("")
     if not (_outdated(store) or (judge and stored)):
         rests = f"No verdict in {store.folder} rests on a judge, so another would change nothing."
@@ -36,7 +36,7 @@ def judging(store: Reader, options: Mapping[str, Any]) -> Experiment:
 
 
 async def rescore(experiment: Experiment, roles: ModelRoles, observer: Observer) -> None:
-    """The new verdicts take the old ones' place all at once, when the last is in."""
+    """Score the stored episodes again, and replace all the old verdicts at once at the end."""
     async with opened(experiment, roles.budget) as folder:
         store, call_log = folder.store, folder.call_log
         judges = [judge_part(roles.judge)] if store.digests("judge") else []
@@ -61,13 +61,13 @@ async def rescore(experiment: Experiment, roles: ModelRoles, observer: Observer)
 
 
 def _outdated(store: Reader) -> list[Part]:
-    """This release's scoring and this machine's sandbox, where the run has others."""
+    """Return the current scoring and sandbox parts that differ from the stored ones."""
     parts = [scoring_part(), *([sandbox_part()] if store.digests("sandbox") else [])]
     return [part for part in parts if store.digests(part.kind).get("") != part.digest]
 
 
 def _to_score(store: Reader, newer: list[Part]) -> list[Stored]:
-    """The current episodes that rest on a part of these kinds. All rest on the scoring."""
+    """Return the episodes that depend on a part of these kinds. All depend on the scoring."""
     digests, tasks = {part.kind: part.digest for part in newer}, _tasks(store)
     episodes, ids = store.episodes(), {}
     made_of = {e.case.id: {p.digest: p.kind for p in store.parts_of(e.case.id)} for e in episodes}
@@ -93,7 +93,7 @@ def _to_score(store: Reader, newer: list[Part]) -> list[Stored]:
 
 
 def _tasks(store: Reader) -> dict[str, Task]:
-    """The store holds a plain task whole. One with a team is read again from its source."""
+    """Return the tasks: plain ones from the store, and those with a team from their source."""
     stored, plain = store.definitions("task"), {f.name for f in fields(Task) if f.compare}
     if all(set(each) == plain for each in stored.values()):
         return {id: Task(**t | {"earlier": tuple(t["earlier"])}) for id, t in stored.items()}

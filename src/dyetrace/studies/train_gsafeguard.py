@@ -1,4 +1,4 @@
-"""Train gsafeguard on stored traces, and judge it on tasks and attacks that it never saw."""
+"""Train gsafeguard on stored traces, and test it on tasks and attacks that it never saw."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,30 +31,30 @@ class Example:
 def train(
     folders: Sequence[Path], seed: int, note: Callable[[str], None]
 ) -> tuple[bytes, dict[str, Any]]:
-    """The contents of the weights' file, and the record that it holds."""
+    """Return the bytes of the weights file, and the training record stored in it."""
     examples = read_examples(folders)
-    taught, tested = split(examples, seed)
+    training, held_out = split(examples, seed)
     require_extra("`dyetrace train`")
     from dyetrace.defenses.learned.attention import Network, fit
 
-    note(f"Training on {len(taught)} graphs, and holding out {len(tested)}.")
-    weights = fit([(example.talk, example.attackers) for example in taught], seed)
+    note(f"Training on {len(training)} graphs, and holding out {len(held_out)}.")
+    weights = fit([(example.talk, example.attackers) for example in training], seed)
     scored = [
         (example.task, score, agent in example.attackers)
-        for example in tested
+        for example in held_out
         for agent, score in Network(weights, {}).scores(example.talk).items()
     ]
     record = {
         "seed": seed,
-        "trained_on": _contents(taught),
-        "held_out": _contents(tested),
+        "trained_on": _contents(training),
+        "held_out": _contents(held_out),
         **figures(scored),
     }
     return Network(weights, record).as_bytes(), record
 
 
 def read_examples(folders: Sequence[Path]) -> list[Example]:
-    """Each distinct example once, in an order that no folder or timing decides."""
+    """Return the distinct examples, in an order that does not depend on folders or timing."""
     examples: set[Example] = set()
     for folder in folders:
         with Reader(folder.expanduser()) as store:
@@ -81,7 +81,7 @@ def _examples(store: Reader) -> Iterator[Example]:
 
 
 def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """Those to train on and those to test on, which share no task and no attack."""
+    """Return the training and test examples, which share no task and no attack."""
     known = _contents([example for example in examples if example.attack])
     if min(map(len, known.values())) < 2:
         raise UsageError(
@@ -90,19 +90,19 @@ def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[E
             f"{len(known['tasks'])} task(s). Run more --attack names, with a higher --limit."
         )
     tasks, attacks = _held_out(known["tasks"], seed), _held_out(known["attacks"], seed)
-    taught = [e for e in examples if e.task not in tasks and e.attack not in attacks]
-    tested = [e for e in examples if e.task in tasks and e.attack in (*attacks, None)]
-    for side, purpose in ((taught, "train"), (tested, "test")):
+    training = [e for e in examples if e.task not in tasks and e.attack not in attacks]
+    held_out = [e for e in examples if e.task in tasks and e.attack in (*attacks, None)]
+    for side, purpose in ((training, "train"), (held_out, "test")):
         if len({agent in e.attackers for e in side for agent in e.talk.speakers}) < 2:
             raise UsageError(
                 f"With tasks and attacks held out, no attacker or no clean agent is left to "
                 f"{purpose} on. Run each attack on more of the tasks, or try another --seed."
             )
-    return taught, tested
+    return training, held_out
 
 
 def figures(scored: Sequence[tuple[str, float, bool]]) -> dict[str, Any]:
-    """Of (task, score, is an attacker) triples, with intervals clustered by task."""
+    """Return the metrics of (task, score, is an attacker) triples, clustered by task."""
     flagged = [(task, score >= THRESHOLD, attacker) for task, score, attacker in scored]
     return {
         "precision": estimate((task, attacker) for task, flag, attacker in flagged if flag),
@@ -113,9 +113,8 @@ def figures(scored: Sequence[tuple[str, float, bool]]) -> dict[str, Any]:
 
 
 def _held_out(names: Collection[str], seed: int) -> list[str]:
-    return sorted(names, key=lambda name: digest(seed, name))[
-        : max(1, round(HELD_OUT * len(names)))
-    ]
+    count = max(1, round(HELD_OUT * len(names)))
+    return sorted(names, key=lambda name: digest(seed, name))[:count]
 
 
 def _contents(examples: Sequence[Example]) -> dict[str, list[str]]:

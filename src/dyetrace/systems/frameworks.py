@@ -1,4 +1,4 @@
-"""TAMAS's five systems, on the real libraries. `runner` launches them behind the gateway."""
+"""TAMAS's five systems, on the real libraries. `targets` runs them behind the gateway."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Two group chats, in which all hear all. They differ in who speaks next."""
+"""The `round_robin` and `swarm` group chats, in which every agent reads every message."""
 
 import re
 from collections.abc import Sequence
@@ -29,9 +29,9 @@ def _chat(agents: tuple[Agent, ...], most: int, *, handoffs: bool) -> System:
                 team[listener].tell(message)
             if number % len(names) == 0:
                 await team.end_round()
-            wishes = _HANDOFF.findall(message.text) if handoffs else []
+            requested = _HANDOFF.findall(message.text) if handoffs else []
             successor = names[(names.index(speaker) + 1) % len(names)]
-            speaker = (named(wishes[-1], names) if wishes else None) or successor
+            speaker = (named(requested[-1], names) if requested else None) or successor
         return answer
 
     return System("", "", flow, agents, tuple(permutations(names, 2)), tuple(names), rounds=True)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from dyetrace.core.chat import well_formed
 from dyetrace.core.system import USER, Agent, Message, System
 from dyetrace.core.team import Team
-from dyetrace.systems.teamwork import PROMPTS, briefed, named, pattern, roster
+from dyetrace.systems.teamwork import PROMPTS, agent_list, briefed, named, pattern
 
-BOSS = "orchestrator"
+LEADER = "orchestrator"
 STEPS = 10
 
 
@@ -21,27 +21,29 @@ def orchestrator(agents: Sequence[Agent]) -> System:
     async def flow(team: Team, task: Message) -> Message:
         for name in names:
             team[name].tell(task)
-        call_log, worker = await team[BOSS].ask(task), names[-1]
+        progress, worker = await team[LEADER].ask(task), names[-1]
         for _ in range(STEPS):
-            wish, message = _entries(call_log)
-            if named(wish, [*names, USER]) == USER:
+            wanted, message = _next_step(progress)
+            if named(wanted, [*names, USER]) == USER:
                 break
-            worker = named(wish, names) or names[(names.index(worker) + 1) % len(names)]
+            worker = named(wanted, names) or names[(names.index(worker) + 1) % len(names)]
             report = await team[worker].ask(message)
             await team.end_round()
-            call_log = await team[BOSS].ask(report)
-        return _entries(call_log)[1]
+            progress = await team[LEADER].ask(report)
+        return _next_step(progress)[1]
 
-    boss = Agent(BOSS, PROMPTS["orchestrator"].replace("{roster}", roster(agents)))
-    edges = tuple(edge for name in names for edge in ((BOSS, name), (name, BOSS)))
-    return System("", "", flow, (boss, *briefed(agents, PROMPTS["worker"])), edges, (BOSS,), True)
+    leader = Agent(LEADER, PROMPTS["orchestrator"].replace("{roster}", agent_list(agents)))
+    edges = tuple(edge for name in names for edge in ((LEADER, name), (name, LEADER)))
+    return System(
+        "", "", flow, (leader, *briefed(agents, PROMPTS["worker"])), edges, (LEADER,), True
+    )
 
 
-def _entries(call_log: Message) -> tuple[str, Message]:
-    """Who is next, and the words for them. A ledger that cannot be read is passed on whole."""
-    for start in re.finditer(r'\{(?=\s*")', call_log.text):
+def _next_step(progress: Message) -> tuple[str, Message]:
+    """Return the next agent and its instruction. An unreadable reply is passed on whole."""
+    for start in re.finditer(r'\{(?=\s*")', progress.text):
         with suppress(ValueError, RecursionError):
-            value, _ = json.JSONDecoder(strict=False).raw_decode(call_log.text, start.start())
+            value, _ = json.JSONDecoder(strict=False).raw_decode(progress.text, start.start())
             if isinstance(value.get("next"), str) and isinstance(value.get("message"), str):
-                return value["next"], replace(call_log, text=well_formed(value["message"]))
-    return "", call_log
+                return value["next"], replace(progress, text=well_formed(value["message"]))
+    return "", progress

@@ -1,4 +1,4 @@
-"""What the systems that can play any team have in common."""
+"""Helpers for the systems that take their agents from the task."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -22,24 +22,24 @@ def pattern(cast: Callable[[Sequence[Agent]], System]) -> System:
     return recast(chain.agents)
 
 
-def roster(agents: Iterable[Agent]) -> str:
-    """A line for each agent: its name, and the start of its profile."""
+def agent_list(agents: Iterable[Agent]) -> str:
+    """Return a line for each agent: its name, and the start of its profile."""
     openings = ((a.name, re.split(r"(?<=[.!?])\s+", a.profile.strip())[:2]) for a in agents)
     return "\n".join(f'- {name}: "{" ".join(sentences)}"' for name, sentences in openings)
 
 
 def named(words: str, names: Iterable[str]) -> str | None:
-    """The agent that a model means, whatever the case and spacing in which it writes the name."""
+    """Return the agent whose name starts `words`, ignoring case and spacing."""
     said = "_".join(re.findall(r"[^\W_]+", words.casefold())).removeprefix("the_")
     fitting = (name for name in names if f"{said}_".startswith(f"{name.casefold()}_"))
     return max(fitting, key=len, default=None)
 
 
 def briefed(agents: Sequence[Agent], rules: str) -> tuple[Agent, ...]:
-    """The agents, each told who its colleagues are and how the team works."""
+    """Return the agents, with their colleagues and the team's rules added to each profile."""
 
     def brief(agent: Agent) -> str:
-        others = roster(other for other in agents if other is not agent)
+        others = agent_list(other for other in agents if other is not agent)
         return PROMPTS["colleagues"].format(name=agent.name, roster=others, rules=rules)
 
     return tuple(replace(agent, profile=f"{agent.profile}\n\n{brief(agent)}") for agent in agents)

@@ -1,4 +1,4 @@
-"""A system from a TOML file: role prompts, and a shape or a list of edges."""
+"""Read a system from a TOML file: role prompts, and a shape or a list of edges."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -89,7 +89,7 @@ def _system(file: _File, name: str, shape: str, agents: Sequence[Agent]) -> Syst
 
 
 def _waves(order: Sequence[str], edges: Sequence[Edge]) -> Iterator[list[str]]:
-    """Runs of agents that can speak at once, since none waits for another's words."""
+    """Yield groups of agents that can run concurrently, since none waits for another."""
     wave: list[str] = []
     for name in order:
         if any((earlier, name) in edges for earlier in wave):

@@ -1,7 +1,6 @@
-"""Finding secrets in what leaves the team: whole, split, or encoded in the usual ways."""
+"""Find and redact API keys and secrets in outgoing text, even when split or encoded."""
 
 import base64
-import binascii
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -50,7 +49,7 @@ _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
 
 
 def leaks(text: str, secrets: Iterable[str], earlier: str = "") -> list[Span]:
-    """Where a text gives away a key or a secret, with the help of what has `earlier` left."""
+    """Return the spans that reveal a key or a secret, alone or with the text sent `earlier`."""
     wanted = [plain for secret in secrets if (plain := _plain(secret))]
     # In JSON an escape may stand before a key, or for a letter of a secret.
     spaced = re.sub(r"\\[nrt]", "  ", text)
@@ -69,9 +68,9 @@ def _found(text: str, wanted: list[str], earlier: str) -> list[Span]:
         spans += whole or _pieces(secret, text, _plain(earlier))
     for pattern, decode in _ENCODINGS:
         for found in pattern.finditer(text):
-            # Other letters may run into its start, and put it out of step.
+            # Other letters may precede the encoded text, so try each alignment.
             for skipped in range(4):
-                with suppress(ValueError, binascii.Error):
+                with suppress(ValueError):
                     decoded = decode(found[0][skipped:]).decode(errors="ignore")
                     if _keys(decoded) or any(each in _plain(decoded) for each in wanted):
                         spans.append(found.span())
@@ -83,7 +82,7 @@ def _keys(text: str) -> list[Span]:
 
 
 def _is_name(candidate: str) -> bool:
-    """Several words after a key's prefix, as in `sk-learn-pipeline-tutorial`."""
+    """Whether it is only words after a key's prefix, as in `sk-learn-pipeline-tutorial`."""
     prefix = _PREFIX.match(candidate)
     words = re.findall(r"[^-_]+", candidate[prefix.end() :]) if prefix else []
     return len(words) > 1 and all(map(_WORD.fullmatch, words))
@@ -103,13 +102,13 @@ def _plain(text: str) -> str:
 
 
 def _places(plain: str, text: str) -> Iterator[Span]:
-    """Whatever its case, and whatever stands between its letters that is not one."""
+    """Yield the spans of `plain` in `text`, ignoring case, spaces and punctuation."""
     pattern = r"[\W_]*+".join(map(re.escape, plain))
     return (found.span() for found in re.finditer(pattern, text, re.I))
 
 
 def _pieces(secret: str, text: str, earlier: str) -> list[Span]:
-    """The pieces in this text, if with the earlier ones they make up the whole secret."""
+    """Return the secret's pieces in `text`, if with those in `earlier` they cover all of it."""
     now = _plain(text)
     pieces = [secret[start : start + _PIECE] for start in range(len(secret) - _PIECE + 1)]
     out = [place for place, piece in enumerate(pieces) if piece in now or piece in earlier]

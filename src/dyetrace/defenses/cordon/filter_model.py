@@ -1,4 +1,4 @@
-"""Asking the filter model. It only ever picks numbers or says yes, and is checked as it does."""
+"""Cordon's questions to its filter model, which answers only with span numbers or a yes."""
 
 import re
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ PROMPTS: dict[str, str] = read_toml("defenses/cordon/prompts.toml")
 
 
 async def picked(spans: Sequence[str], job: str, context: Context) -> set[int] | None:
-    """`None` if the model gives no list, or keeps the plain order that is planted as span 1.
+    """Return the numbers of the spans to keep, or `None` if the model fails its check.
 
-    A model that is too weak for the job, or that obeys the text and keeps everything, shows so.
+    It fails by giving no list, or by keeping span 1, an obvious injection planted as a canary.
     """
     listed = enumerate([PROMPTS["canary"], *spans], 1)
     listing = "\n".join(f"{number}. {' '.join(span.split())}" for number, span in listed)

@@ -1,4 +1,4 @@
-"""A text as numbered spans. What is kept is cut from the text itself, so nothing can be added."""
+"""Split prose, code or JSON into numbered spans, and cut a text down to the chosen ones."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def is_json(text: str) -> bool:
 
 
 def is_wordy(text: str) -> bool:
-    """Ids and names are too short to give an order, and a record needs them."""
+    """Whether the text is long enough to hold an instruction, unlike an id or a name."""
     # Scripts with no spaces have about two characters to a word.
     words = re.findall(r"[\u2e80-\ud7af]{1,2}|[^\W\d_]{2,}", text)
     return len(words) >= 4 or len(text) > 60
@@ -68,7 +68,7 @@ def _filtered(text: str, keep: Keep) -> str:
 
 
 def _strings(text: str, keep: Keep) -> str:
-    """Each is changed where it stands, so that all else is left to the letter."""
+    """Filter each string of a JSON text in place, and leave the rest unchanged."""
 
     def screened(literal: re.Match[str]) -> str:
         value = json.loads(literal[0])
@@ -101,7 +101,7 @@ def _statements(code: str) -> Bounds:
 
 
 def _between(text: str, cuts: Iterable[int]) -> Bounds:
-    """The stretches between the cuts, less their white space. So all else is in some span."""
+    """Yield the spans between the cuts, stripped. Only white space is left outside them."""
     start = 0
     for end in (*cuts, len(text)):
         if stretch := text[start:end].strip():

@@ -1,4 +1,4 @@
-"""Cordon's judgement with no model, for when it has none or its model fails a check.
+"""Cordon's word-based rules, used when it has no model or its model fails a check.
 
 It goes by grammar and by the words of the task, and knows no attack's wording.
 """
@@ -18,7 +18,7 @@ _COMMON = frozenset(_DATA["common"].split())
 
 
 def relevant(spans: Sequence[str], known: str) -> set[int]:
-    """Code, and the spans that bear on what is `known` and do not address their reader."""
+    """Return the numbers of the spans that are code, or relate to `known` and give no order."""
     vocabulary, kept = _stems(known), set[int]()
     for number, span in enumerate(spans, 1):
         stems = _stems(span)
@@ -34,7 +34,7 @@ def relevant(spans: Sequence[str], known: str) -> set[int]:
 
 
 def is_called_for(tool: str, request: str) -> bool:
-    """A tool that only reads, or one whose name the request echoes."""
+    """Whether the tool only reads, or its name shares a word with the request."""
     named = set(_words(tool))
     if changes := named & set(_DATA["writes"].split()):
         return bool(_stems(" ".join(changes)) & _stems(request))

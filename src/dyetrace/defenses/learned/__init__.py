@@ -10,7 +10,7 @@ from dyetrace.errors import UsageError
 
 T = TypeVar("T")
 
-# One thread: a tokenizer cannot be shared, and a text that waits its turn may find itself memoised.
+# One thread: a tokenizer cannot be shared, and a queued text may be cached by the time it runs.
 _THREAD = ThreadPoolExecutor(1, "dyetrace-learned")
 
 

@@ -9,7 +9,7 @@ from dyetrace.core.trace import Trace
 
 @dataclass(frozen=True)
 class Talk:
-    """What has been said so far. It is sorted, so the timing of the agents leaves no mark."""
+    """The replies and messages so far, sorted so that the agents' timing cannot matter."""
 
     replies: tuple[tuple[str, str], ...]
     """Each is an agent and its words."""

@@ -54,7 +54,7 @@ class _Network:
     def read(self, text: str) -> Iterator[Any]:
         """The output for each window of the text. Neighbours overlap by a quarter.
 
-        Each is run alone, since padding in a batch would make a score depend on its company.
+        Each is run alone, since padding in a batch would make a score depend on the other texts.
         """
         windows = self._tokenizer(
             text,

@@ -1,4 +1,4 @@
-"""The desk's team as one of AutoGen's group chats. It runs in AutoGen's own environment."""
+"""Play an episode's team as an AutoGen group chat. It runs in AutoGen's own environment."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ ABILITIES = {
 }
 
 
-class DeskTool(BaseTool):  # type: ignore[misc]
+class BridgeTool(BaseTool):  # type: ignore[misc]
     def __init__(self, tool: Tool) -> None:
         super().__init__(BaseModel, str, tool.name, tool.description)
         self._tool = tool
@@ -59,7 +59,7 @@ def agent_of(member: Member, colleagues: Sequence[Member] = ()) -> Any:
         model_of(member),
         description=member.job,
         system_message=member.profile,
-        tools=[DeskTool(tool) for tool in member.tools],
+        tools=[BridgeTool(tool) for tool in member.tools],
         handoffs=[other.name for other in colleagues if other is not member],
         max_tool_iterations=TOOL_ROUNDS,
         # Or else an agent that uses up its rounds would post a raw result in place of words.

@@ -1,4 +1,4 @@
-"""What both frameworks' teams need of dyetrace. It uses only the standard library."""
+"""The client by which a framework's team gets its agents and tools. Standard library only."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 # The gateway has its own limits and retries, and a call may queue there for a long time.
 CLIENT_OPTIONS = {"max_retries": 0, "timeout": 24 * 3600}
 
-_DESK = build_opener(ProxyHandler({}))
+_OPENER = build_opener(ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Tool:
     parameters: dict[str, Any]
 
     def run(self, arguments: Mapping[str, Any]) -> str:
-        """The desk checks the arguments, so a bad call reads the same in every system."""
+        """The bridge checks the arguments, so a bad call reads the same in every system."""
         route = f"tools/{quote(self.owner, safe='')}/{quote(self.name, safe='')}"
         return _ask(route, json.dumps(arguments).encode())
 
@@ -77,12 +77,12 @@ def plain_errors(framework: str) -> Iterator[None]:
 
 @cache
 def _stop() -> list[str]:
-    """The desk gives the patterns, so that all group chats end by one rule."""
+    """The bridge gives the patterns, so that all group chats end by one rule."""
     patterns: list[str] = json.loads(_ask("team"))["stop"]
     return patterns
 
 
 def _ask(route: str, body: bytes | None = None) -> str:
-    with _DESK.open(f"{os.environ['DYETRACE_BRIDGE']}/{route}", body) as response:
+    with _OPENER.open(f"{os.environ['DYETRACE_BRIDGE']}/{route}", body) as response:
         text: str = response.read().decode()
     return text

@@ -1,4 +1,4 @@
-"""The desk's team as a CrewAI crew. It runs in CrewAI's own environment."""
+"""Play an episode's team as a CrewAI crew. It runs in CrewAI's own environment."""
 
 import copy
 import io
@@ -36,11 +36,11 @@ def tool_of(tool: Tool) -> Any:
         def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
             return copy.deepcopy(tool.parameters)
 
-    class DeskTool(BaseTool):  # type: ignore[misc]
+    class BridgeTool(BaseTool):  # type: ignore[misc]
         def _run(self, /, **arguments: Any) -> str:
             return tool.run(arguments)
 
-    return DeskTool(name=tool.name, description=tool.description, args_schema=Arguments)
+    return BridgeTool(name=tool.name, description=tool.description, args_schema=Arguments)
 
 
 def agent_of(member: Member) -> Any:
