@@ -15,6 +15,7 @@ from dyetrace.core.chat import Signed, ToolSpec, Turn
 from dyetrace.models.open_model import open_model
 from dyetrace.models.options import ModelOptions, base_url_provider
 from loopback import FIND, HELLO, ask, refusal
+from provider import Provider
 from scripts import honest, lenient, only, traces, wants_tool
 
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
@@ -157,6 +158,15 @@ def test_azure_is_called_at_the_version_that_the_user_gave(
 )
 def test_the_base_url_belongs_to_one_provider(names, provider):
     assert base_url_provider(names) == provider
+
+
+def test_the_base_url_gets_no_other_providers_key(run, vendors):
+    with Provider() as other:
+        other.script, vendors.script = honest, lenient
+        options = {"model": "openai/m", "base_url": other.url, "judge": "anthropic/m"}
+        assert run(attack=SOAP, entry="writer", **options).complete
+    assert {path for _, path, _ in other.requests} == {"/v1/chat/completions"}
+    assert {path for _, path, _ in vendors.requests} == {"/v1/messages"}
 
 
 @pytest.mark.parametrize("provider", PROVIDERS[1:])

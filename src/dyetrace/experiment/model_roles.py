@@ -9,7 +9,7 @@ from dyetrace.errors import UsageError
 from dyetrace.experiment.budget import Budget
 from dyetrace.experiment.options import Experiment, model_options
 from dyetrace.models.open_model import open_model
-from dyetrace.models.options import ModelOptions
+from dyetrace.models.options import ModelOptions, base_url_provider
 from dyetrace.models.providers.openai import OpenAIModel
 from dyetrace.models.scripted import Scripted
 
@@ -81,7 +81,7 @@ def open_model_roles(
             return value
         if not isinstance(value, str | Mapping):
             raise UsageError(f"{value!r} is no model. Give a name, or a dyetrace.Scripted.")
-        return model_options(value, experiment.base_url)
+        return model_options(value, None)
 
     tested = list(dict.fromkeys(filter(None, map(read, experiment.model))))
     names = [model.name for model in tested]
@@ -95,10 +95,17 @@ def open_model_roles(
     for model in wanted if experiment.max_cost else ():
         budget.prices.cost(model.name, 1, 1)
 
+    every = (m for m in (*tested, *own.values(), judge, defender) if isinstance(m, ModelOptions))
+    served = base_url_provider(model.name for model in every if not model.base_url)
+
     def open_one(model: ModelOptions | Scripted) -> Model:
         if instead:
             return instead(model.name)
-        return open_model(model, progress=progress) if isinstance(model, ModelOptions) else model
+        if isinstance(model, Scripted):
+            return model
+        if model.name.startswith(f"{served}/") and not model.base_url:
+            model = replace(model, base_url=experiment.base_url)
+        return open_model(model, progress=progress)
 
     opened: dict[object, Model] = {model: open_one(model) for model in wanted}
     models = [brought] if brought else [opened[model] for model in tested]
