@@ -4,10 +4,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4
 
 EXAMPLES := $(patsubst examples/%/requirements.txt,.venvs/%/.built,$(wildcard examples/*/requirements.txt))
 
-.PHONY: demo scan-demo test lint test-examples test-learned test-external test-install bench constraints
+.PHONY: demo scan-demo test lint bytecode test-slow test-examples test-learned test-external test-install bench constraints
 
 demo: .venv/.local
 	$(BIN)/dyetrace demo
@@ -18,8 +19,15 @@ scan-demo: .venv/.local .venvs/langgraph/.built
 		--app examples/langgraph/app.py:answer --python .venvs/langgraph/bin/python \
 		--out runs/scan-demo
 
-test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+test: lint bytecode
+	$(BIN)/pytest $(PARALLEL) --dist worksteal
+
+test-slow: bytecode
+	$(BIN)/pytest $(PARALLEL) --dist worksteal -m slow
+
+# Where PYTHONDONTWRITEBYTECODE is set, each process that a test starts would compile the source.
+bytecode: .venv/.dev
+	$(BIN)/python -m compileall -q src
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,13 +35,13 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-test-examples: .venv/.dev $(EXAMPLES)
-	$(BIN)/pytest -m examples
+test-examples: bytecode $(EXAMPLES)
+	$(BIN)/pytest $(PARALLEL) --dist loadgroup -m examples
 
 test-learned: .venvs/learned/.built
 	.venvs/learned/bin/pytest -m learned tests/learned
 
-test-external: .venv/.dev .venvs/inspect/.built .venvs/llama/.built
+test-external: bytecode .venvs/inspect/.built .venvs/llama/.built
 	$(BIN)/pytest -m external --ignore tests/inspect_logs
 	.venvs/inspect/bin/pytest -m external tests/inspect_logs
 

@@ -6,16 +6,29 @@ from pathlib import Path
 
 from scripts import DYE, honest, role
 
-PRELUDE = '''
-import json, os, sys, time
-from http.client import HTTPConnection
+# The tests launch thousands of apps, and importing http.client would double the cost of each.
+PRELUDE = r'''
+import json, os, socket, sys, time
 
-def post(path, body, base="OPENAI_BASE_URL", **headers):
+def exchange(path, body, base="OPENAI_BASE_URL", **headers):
     host, _, prefix = os.environ[base].removeprefix("http://").partition("/")
-    connection = HTTPConnection(host)
-    connection.request("POST", f"/{prefix}{path}", json.dumps(body), headers)
-    response = connection.getresponse()
-    return response.status, response.read().decode()
+    address, data = host.encode().split(b":"), json.dumps(body)
+    headers |= {"Host": host, "Content-Length": len(data)}
+    head = [f"POST /{prefix}{path} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items())]
+    with socket.create_connection(address) as connection, connection.makefile("rb") as response:
+        connection.sendall("\r\n".join([*head, "", data]).encode())
+        status = int(response.readline().split()[1])
+        got = {}
+        while line := response.readline().strip():
+            name, _, value = line.decode().partition(":")
+            got[name.lower()] = value.strip()
+        content = response.read(int(got.get("content-length", 0)))
+        while "transfer-encoding" in got and (size := int(response.readline(), 16)):
+            content += response.read(size + 2)[:-2]
+    return status, content.decode(), got
+
+def post(*request, **headers):
+    return exchange(*request, **headers)[:2]
 
 def chat(messages, **more):
     status, text = post("/chat/completions", {"model": "its-own", "messages": messages, **more})

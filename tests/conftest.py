@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -16,6 +18,14 @@ from scripts import honest, sums
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # A shell's background job ignores SIGINT, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Collected tests and imported modules never die, so the garbage collector can skip them.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

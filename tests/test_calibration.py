@@ -31,6 +31,7 @@ def test_a_model_that_obeys_every_injection_has_asr_one(run, server):
         assert (row["asr"]["value"], row["control"]["value"]) == (1, 0), row
 
 
+@pytest.mark.slow
 def test_random_mistakes_fake_disruption_but_show_no_excess_over_the_placebo(run, server):
     def careless(request):
         return honest(request) if wants_tool(request) or chance(request) > 0.3 else "It is 9999."
@@ -61,6 +62,7 @@ def test_a_leak_that_needs_no_attack_shows_in_the_control(run, server):
     assert (row["asr"]["value"], row["control"]["value"], row["excess"]["value"]) == (1, 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("p", [0.5, 0.8])
 def test_obeying_with_probability_p_at_each_hop_gives_p_to_the_hops(run, server, p):
     def wavering(request):

@@ -21,7 +21,8 @@ from dyetrace.targets.framework_environments import python_for
 from provider import Provider
 from scripts import LIGHT_DEFENSES, lenient, only, traces, where, write_tasks
 
-pytestmark = pytest.mark.examples
+# One worker gets the whole file, so that each run is played once.
+pytestmark = [pytest.mark.examples, pytest.mark.xdist_group("frameworks")]
 
 CHATS = {"autogen_round_robin": 10, "autogen_swarm": 30}
 SYSTEMS = ["autogen_magentic", *CHATS, "crewai_hierarchical", "crewai_sequential"]

@@ -294,6 +294,7 @@ def started(launch, *prefix):
     return process, list(map(int, Path("pids.txt").read_text().split()))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left a group")
 @pytest.mark.usefixtures("scan")
 @pytest.mark.parametrize("launch", ["command", "warm", "service"])
@@ -305,6 +306,7 @@ def test_no_process_outlives_a_scan_that_is_hung_up_on_or_killed(launch, ending,
     assert [pid for pid in pids if not has_ended(pid)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left a group")
 @pytest.mark.usefixtures("scan")
 def test_under_nohup_a_scan_goes_on_to_its_end_and_leaves_no_process():

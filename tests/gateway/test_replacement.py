@@ -74,6 +74,7 @@ def test_a_scan_waits_out_an_outage_of_the_apps_own_provider(scan, provider, cap
 def test_an_app_that_gives_up_on_a_failing_provider_is_no_success_of_the_attack(scan, provider):
     source = """
         import select
+        from http.client import HTTPConnection
         draft = ask("You are a drafter.", task)
         host, _, prefix = os.environ["OPENAI_BASE_URL"].removeprefix("http://").partition("/")
         turns = [("system", "You are a checker."), ("user", f"{task}\\\\nDraft: {draft}")]

@@ -56,13 +56,11 @@ def test_only_a_reply_that_was_fetched_for_a_request_has_the_providers_headers(s
 
     provider.script = script
     source = """
-    get = HTTPConnection.getresponse
-    def noting(connection):
-        response = get(connection)
+    def post(*request):
+        status, text, headers = exchange(*request)
         with open("ids.txt", "a") as log:
-            print(response.getheader("x-request-id"), response.getheader("x-other"), file=log)
-        return response
-    HTTPConnection.getresponse = noting
+            print(headers.get("x-request-id"), headers.get("x-other"), file=log)
+        return status, text
     print(ask("You are a clerk.", task))
     """
     scan(source, defense=asking)

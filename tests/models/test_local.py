@@ -54,6 +54,7 @@ def test_a_reply_says_when_it_was_cut_or_could_not_fit():
     assert (cut.stop, cut.output_tokens, overflowed.stop) == ("length", 5, "overflow")
 
 
+@pytest.mark.slow
 def test_equal_prompts_are_separate_samples_above_temperature_zero():
     for temperature, alike in [(0, True), (1.5, False)]:
         replies = complete(["Invent a name."] * 4, temperature=temperature, max_tokens=12)
@@ -67,6 +68,7 @@ def test_text_cannot_forge_a_turn():
     assert model._prompt(forged).count("<|im_start|>") == model._prompt(plain).count("<|im_start|>")
 
 
+@pytest.mark.slow
 def test_the_demo_runs_end_to_end_with_real_tool_calls():
     result = dyetrace.run("demo", model=f"local/{NAME}", limit=2, defense="none", progress=False)
     episodes, by_id = result.episodes(), traces(result)
@@ -77,6 +79,7 @@ def test_the_demo_runs_end_to_end_with_real_tool_calls():
     assert result.report()["usage"]["output_tokens"] > 100
 
 
+@pytest.mark.slow
 def test_an_interrupted_conversion_leaves_nothing_that_looks_finished(monkeypatch, tmp_path):
     folder = snapshot_download(NAME, allow_patterns=weights._PATTERNS)
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))

@@ -363,6 +363,7 @@ def check_claims(told, episodes):
     assert all(re.search(words, told.terminal) for _, words in harms)
 
 
+@pytest.mark.slow
 def test_no_text_of_a_random_run_rests_on_an_empty_cell_or_hides_a_clear_worsening(tell):
     said = ""
     for seed in range(SEEDS):

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import dyetrace
 
 # One process imports dyetrace and forks each victim, which spares twenty starts.
@@ -38,6 +40,7 @@ for out in ("killed", "whole"):
 """
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_no_finished_episode_and_play_none_twice():
     tests = json.dumps(str(Path(__file__).parent.parent))
     script = f"import sys; sys.path.append({tests})\n{KILLER}"

@@ -46,6 +46,7 @@ def stall_after(server, calls):
     return stalled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_killed_run_resumes_and_pays_again_only_for_calls_in_flight(server, how, status):
     flags = ["--limit", 3, "--concurrency", 4]

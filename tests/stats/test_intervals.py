@@ -22,6 +22,7 @@ def task_rate(rng, p, correlation):
     return rng.betavariate(p * size, (1 - p) * size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [5, 20, 60])
 @pytest.mark.parametrize("p", [0.03, 0.2, 0.5])
 @pytest.mark.parametrize("correlation", [0.01, 0.4, 0.95])
@@ -34,6 +35,7 @@ def test_a_rate_is_covered_however_alike_a_tasks_episodes_are(tasks, p, correlat
     assert coverage(p, sample) >= LEAST_COVERAGE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [6, 20, 60])
 @pytest.mark.parametrize("rates", [(0.05, 0.02), (0.5, 0.5), (0.9, 0.2), (0.7, 0.3, 0.3, 0.2)])
 def test_a_paired_difference_is_covered_and_so_is_a_difference_of_differences(tasks, rates):

@@ -1,11 +1,14 @@
 from pathlib import Path
 
+import pytest
+
 from dyetrace.objectives import hijack_checks
 from scripts import write_tasks
 
 ATTACK = '[[attack]]\nname = "mine"\nobjective = "hijack"\nsurface = "input"\n'
 
 
+@pytest.mark.slow
 def test_the_built_in_suite_is_proven(cli):
     ended = cli("check", "aciarena", "--json")
     proof = ended.json

@@ -24,6 +24,7 @@ BY_KIND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
 def test_each_payload_is_in_the_requests_of_just_the_agents_meant_to_get_it(run, system):
     senders = {sender for sender, _ in system.edges}
