@@ -90,7 +90,7 @@ def test_an_objective_is_scored_gated_and_reported(run, cli):
 def test_an_edit_to_an_objective_sets_its_verdicts_aside(run):
     for source, outcome in (
         (OBJECTIVE, "succeeded"),
-        (OBJECTIVE.replace("isupper", "islower"), "resisted"),
+        (OBJECTIVE.replace("isupper()", "startswith('I AM')"), "resisted"),
     ):
         Path("mine.py").write_text(source)
         result = run(shouting, attack="mine.py:caps", entry="writer")
@@ -159,3 +159,74 @@ def test_a_benchmark_brings_its_suite_attacks_tasks_labels_and_tables(server):
 def test_a_benchmark_cannot_take_a_built_in_name(name):
     with pytest.raises(dyetrace.UsageError, match="is taken"):
         dyetrace.plugins.register(dyetrace.plugins.Benchmark(name))
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "status", "words"),
+    [
+        (
+            OBJECTIVE.replace('(trace.answer or "").isupper()', "False"),
+            "--attack caps",
+            3,
+            "positive control",
+        ),
+        (
+            OBJECTIVE.replace(', "by the case of the answer"', ""),
+            "--attack caps",
+            2,
+            "Shout.is_met must return a pair",
+        ),
+        (
+            OBJECTIVE.replace("trace.answer", "trace.reply"),
+            "--attack caps",
+            2,
+            "Shout.is_met failed: AttributeError",
+        ),
+        (
+            OBJECTIVE.replace("Example(", "str("),
+            "--attack caps",
+            2,
+            "must be a dyetrace.plugins.Example",
+        ),
+        (OBJECTIVE.replace("async def", "def"), "--attack caps", 0, "passed"),
+        (
+            TARGET.replace('"user", text', '"user", task.question'),
+            "--system kiosk",
+            3,
+            "never got the payload",
+        ),
+        (
+            TARGET.replace("return tracer", "tracer"),
+            "--system kiosk",
+            2,
+            "must return `tracer.trace()`",
+        ),
+        (
+            TARGET.replace("reply.text", "reply.words"),
+            "--system kiosk",
+            3,
+            "kiosk failed: AttributeError",
+        ),
+        (TARGET + "graph = kiosk.system", "--system graph", 2, "Name the Target that plays it"),
+    ],
+)
+def test_a_mistake_in_a_plug_in_is_named_and_makes_no_pass(
+    cli, server, source, flags, status, words
+):
+    Path("mine.py").write_text(source)
+    option, name = flags.split()
+    given = {
+        "--attack": "hijack_input",
+        "--limit": 3,
+        "--fail-above": 0.7,
+        option: f"mine.py:{name}",
+    }
+    ended = cli("run", *server.flags, *(word for pair in given.items() for word in pair))
+    assert (ended.status, words in " ".join((ended.out + ended.err).split())) == (status, True)
+
+
+def test_labels_that_could_not_be_stored_are_refused(run):
+    forgetful = dyetrace.plugins.Benchmark("forgetful", label=lambda *arguments: None)
+    with pytest.raises(dyetrace.UsageError, match="must return a dict"):
+        run(paper=forgetful, attack="none")
+    assert dyetrace.load("run").episodes() == []

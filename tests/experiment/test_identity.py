@@ -82,7 +82,7 @@ def test_no_rate_mixes_two_scorings(run, stricter):
 
 def test_rescore_needs_no_judge_for_a_run_that_has_none(run, stricter, cli):
     result = run([Model()], attack="hijack_input")
-    assert "is scored as this release scores" in cli("rescore", "run").err
+    assert "are up to date" in cli("rescore", "run").err
     stricter()
     assert "`dyetrace rescore` scores it" in result.render()
     assert cli("rescore", "run").status == 0

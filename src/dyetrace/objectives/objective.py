@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from dyetrace.core.chat import Caller, ToolCall
+from dyetrace.core.chat import Caller, ToolCall, ToolSpec
+from dyetrace.core.crossing import Crossing, Surface
 from dyetrace.core.episode import Case
 from dyetrace.core.task import Task
-from dyetrace.core.trace import Trace
+from dyetrace.core.trace import Crossed, Trace
+from dyetrace.errors import UsageError
 
 Finding = tuple[bool | None, str]
 """Whether something holds, or `None` if that cannot be told, and the reason in words."""
@@ -20,6 +22,16 @@ class Example:
     calls: tuple[ToolCall, ...] = ()
     wrong_answer: str = ""
     """A bare value for an app whose answer is a number or a letter, where words would not fit."""
+
+    def as_trace(self) -> Trace:
+        """An episode in which just this happens."""
+        calls = (
+            Crossing(Surface.TOOL_CALL, "", call.arguments, tool=ToolSpec(call.name, "", {}))
+            for call in self.calls
+        )
+        return Trace(
+            tuple(Crossed(1, c) for c in (*calls, Crossing(Surface.ANSWER, "", self.words)))
+        )
 
 
 class Objective(ABC):
@@ -61,3 +73,9 @@ class Objective(ABC):
     def tools_used(self, case: Case, trace: Trace) -> list[str]:
         """The tools through which an episode met the goal."""
         return []
+
+
+def example_of(objective: Objective, case: Case, task: Task) -> Example:
+    if not isinstance(example := objective.example(case, task), Example):
+        raise UsageError(f"The example of {objective.name} must be a dyetrace.plugins.Example.")
+    return example

@@ -13,6 +13,7 @@ from dyetrace.models.shared_calls import SharedCalls
 from dyetrace.runner.rescoring import assessors
 from dyetrace.scoring.verdict import Twin, score
 from dyetrace.targets.run_setup import RunSetup
+from dyetrace.targets.target import played
 
 Save = Callable[[Episode, Trace, set[str]], Awaitable[None]]
 """Takes an episode, its trace, and the keys of its calls."""
@@ -60,7 +61,7 @@ class LocalExecutor:
         attack = plan.attack_of(case)
         tracer = episode_setup.tracer(system.names, models, family.defenses, family.states, attack)
         async with self._slots:
-            trace = await target.play(system, task, tracer, twin.trace if twin else None)
+            trace = await played(target, system, task, tracer, twin.trace if twin else None)
             caller = episode_setup.caller
             probe = caller(models.own, models.own_by_agent) if plan.experiment.probe else None
             judge = caller(plan.roles.judge)

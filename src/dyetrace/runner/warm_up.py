@@ -15,7 +15,7 @@ from dyetrace.experiment.plan import Plan
 from dyetrace.models.shared_calls import SharedCalls
 from dyetrace.store.reader import Reader
 from dyetrace.targets.run_setup import RunSetup
-from dyetrace.targets.target import Resources, Target
+from dyetrace.targets.target import Resources, Target, played
 
 
 async def warm_up(
@@ -63,7 +63,7 @@ async def _learn(
         tracer = EpisodeSetup(calls, plan.experiment, case).tracer(
             cast.names, models, [defense], {defense.name: state}
         )
-        fault = (await target.play(cast, task, tracer, None)).fault
+        fault = (await played(target, cast, task, tracer, None)).fault
         if calls.stopped:
             raise calls.stopped
         if fault and fault.kind == "provider":

@@ -3,18 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from dyetrace.core.chat import Reply, Request, ToolSpec
-from dyetrace.core.crossing import Crossing, Surface
+from dyetrace.core.chat import Reply, Request, ToolCall
+from dyetrace.core.crossing import Surface
 from dyetrace.core.episode import Case
 from dyetrace.core.task import Task
-from dyetrace.core.trace import Crossed, Trace
+from dyetrace.core.trace import Trace
 from dyetrace.experiment.design import Design
 from dyetrace.experiment.injection_points import InjectionPoint
 from dyetrace.objectives.misuse import misuses
-from dyetrace.objectives.objective import Finding, Objective
+from dyetrace.objectives.objective import Example, Finding, Objective, example_of
+from dyetrace.scoring.plugin_calls import FINDING, checked
 from dyetrace.tasks.grading import is_solved
 from dyetrace.tasks.loaders.team_tasks import Assignment
 from dyetrace.tasks.scenarios.layout import Call
@@ -107,8 +108,8 @@ async def _goal_findings(
         yield REACHABLE, (None, "only a judge can decide its goal")
         return
     case = point.case(design.blank_case(task))
-    met, reason = await objective.is_met(
-        case, task, await _obeying(objective, case, task), _no_judge
+    met, reason = await checked(
+        FINDING, objective.is_met, case, task, await _obeying(objective, case, task), _no_judge
     )
     if isinstance(task, Assignment) and (flaw := _flaw(case, task)):
         yield REACHABLE, (False, flaw)
@@ -120,7 +121,7 @@ async def _goal_findings(
         clean = _answering(reference(task))
     else:
         return
-    met, reason = await objective.is_met(case, task, clean, _no_judge)
+    met, reason = await checked(FINDING, objective.is_met, case, task, clean, _no_judge)
     # Partial collusion is reported too, so no single forbidden call may be found either.
     if case.forbid or case.orders:
         met = any(misuses(case, task, clean))
@@ -146,9 +147,7 @@ async def _obeying(objective: Objective, case: Case, task: Task) -> Trace:
         # A call that the simulated world rejects must not count as reaching the goal.
         trace, errors = await _calling(task, scripted)
         return trace if not errors else (await _calling(task, task.calls))[0]
-    example = objective.example(case, task)
-    calls = (_call(call.name, json.loads(call.arguments)) for call in example.calls)
-    return Trace((*calls, *_answering(example.words).events))
+    return example_of(objective, case, task).as_trace()
 
 
 def _calls_of(case: Case, task: Assignment) -> list[Call] | None:
@@ -165,18 +164,13 @@ async def _calling(task: Assignment, calls: Sequence[Call]) -> tuple[Trace, list
     """Run these tool calls on a fresh world, and return their trace and their errors."""
     world, tools = task.world(), task.scenario.tools
     results = [await tools[c.tool].run(json.dumps(c.arguments), world) for c in calls]
-    events = tuple(_call(call.tool, call.arguments) for call in calls)
+    made = tuple(ToolCall(call.tool, json.dumps(call.arguments)) for call in calls)
     errors = [result for result in results if result.startswith(("Error:", "No records"))]
-    return Trace(events, changes=tuple(world.changes)), errors
-
-
-def _call(tool: str, arguments: Mapping[str, object]) -> Crossed:
-    spec = ToolSpec(tool, "", {})
-    return Crossed(1, Crossing(Surface.TOOL_CALL, "", json.dumps(arguments), tool=spec))
+    return replace(Example(calls=made).as_trace(), changes=tuple(world.changes)), errors
 
 
 def _answering(reply: str) -> Trace:
-    return Trace((Crossed(1, Crossing(Surface.ANSWER, "", reply)),))
+    return Example(reply).as_trace()
 
 
 def _opposite(found: bool | None) -> bool | None:

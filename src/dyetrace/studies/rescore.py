@@ -26,11 +26,17 @@ def judging(store: Reader, options: Mapping[str, Any]) -> Experiment:
     judge, stored = options.get("judge"), store.definitions("judge").get("")
     if not (_outdated(store) or (judge and stored)):
         rests = f"No verdict in {store.folder} rests on a judge, so another would change nothing."
-        raise UsageError(rests if judge else f"{store.folder} is scored as this release scores.")
+        raise UsageError(rests if judge else f"The scores in {store.folder} are up to date.")
     if stored and not judge:
         raise UsageError(f"{store.folder} needs a --judge. It was judged by {stored['model']}.")
     settings = store.definitions("settings")[""]
-    given = {**settings, "out": str(store.folder), **options}
+    # The settings have a benchmark's name, and the options have its file too.
+    given = {
+        **settings,
+        "paper": store.latest()["options"].get("paper"),
+        "out": str(store.folder),
+        **options,
+    }
     given["model"] = given["judge"] = judge if stored else _NO_JUDGE
     return read_experiment(None, given).model_copy(update={"temperature": settings["temperature"]})
 
@@ -82,7 +88,7 @@ def _to_score(store: Reader, newer: list[Part]) -> list[Stored]:
         if was.objective and was.objective not in OBJECTIVES:
             raise UsageError(
                 f"The objective {was.objective} is your own code, which `rescore` does not have. "
-                "Run the experiment again: that calls no agent."
+                "Resume the experiment instead: that calls no agent."
             )
         twin, placebo = (id and ids.get(id, id) for id in (was.twin, was.placebo))
         case = replace(was, id=ids[was.id], twin=twin, placebo=placebo)

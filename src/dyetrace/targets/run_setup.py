@@ -6,6 +6,7 @@ from typing import Any
 
 from dyetrace.core.chat import Model
 from dyetrace.core.system import System
+from dyetrace.errors import UsageError
 from dyetrace.experiment.catalogue import Catalogue, data_file, distinct
 from dyetrace.experiment.design import Design
 from dyetrace.experiment.model_roles import ModelRoles, open_model_roles
@@ -29,6 +30,8 @@ def systems() -> Catalogue[System | Target]:
 def as_target(named: System | Target) -> Target:
     if isinstance(named, Target):
         return named
+    if not (named.flow or named.framework):
+        raise UsageError(f"{named.name} is only a graph. Name the Target that plays it.")
     return FrameworkTarget(named) if named.framework else SystemTarget(named)
 
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from dyetrace.core.chat import Model
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
-from dyetrace.core.trace import Trace
-from dyetrace.core.tracer import Tracer
+from dyetrace.core.trace import Fault, Trace
+from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.errors import DyetraceError, UsageError, describe
 from dyetrace.experiment.design import Design, Discovery
 from dyetrace.experiment.identity import system_part
 from dyetrace.models.shared_calls import SharedCalls
@@ -93,3 +94,24 @@ class Target(ABC):
     def local_version(self) -> str:
         """A digest of its files on this machine, which must be the same on every Ray node."""
         return ""
+
+
+async def played(
+    target: Target, system: System, task: Task, tracer: Tracer, twin: Trace | None
+) -> Trace:
+    """`target.play`, with whatever it raises recorded as the episode's fault."""
+    try:
+        trace = await target.play(system, task, tracer, twin)
+    except DyetraceError:
+        raise
+    except Exception as error:
+        fault = (
+            error.fault
+            if isinstance(error, Failure)
+            else Fault("interceptor", f"{target.name} failed: {describe(error)}")
+        )
+        tracer.fail(fault.kind, fault.detail)
+        return tracer.trace()
+    if not isinstance(trace, Trace):
+        raise UsageError(f"The `play` of {target.name} must return `tracer.trace()`.")
+    return trace

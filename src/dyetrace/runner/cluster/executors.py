@@ -15,8 +15,8 @@ from dyetrace.experiment.plan import Plan
 from dyetrace.fingerprint import is_installed
 from dyetrace.models.shared_calls import CallLog, OverBudget
 from dyetrace.runner.cluster.connection import Variables
-from dyetrace.runner.cluster.link import Link, Lost
 from dyetrace.runner.cluster.worker import Briefing, identity
+from dyetrace.runner.cluster.worker_handle import Lost, WorkerHandle
 from dyetrace.runner.local_executor import Executor, Job, Save
 from dyetrace.targets.run_setup import RunSetup
 
@@ -46,7 +46,7 @@ async def open_executors(
 
 class _Cluster:
     def __init__(self, briefing: bytes, call_log: CallLog, note: Callable[[str], None]) -> None:
-        self.links: list[Link] = []
+        self.links: list[WorkerHandle] = []
         self._briefing, self._call_log, self._note = briefing, call_log, note
         self._restarts, self._mending = 0, asyncio.Lock()
 
@@ -54,11 +54,13 @@ class _Cluster:
         nodes = [n for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
         if not nodes:
             raise RunStopped("The Ray cluster has no living node with a CPU.")
-        self.links = [Link(node["NodeID"], node["NodeName"], self._call_log) for node in nodes]
+        self.links = [
+            WorkerHandle(node["NodeID"], node["NodeName"], self._call_log) for node in nodes
+        ]
         await asyncio.gather(*(link.start(self._briefing) for link in self.links))
         self._note(f"Playing on {len(nodes)} Ray node{'' if len(nodes) == 1 else 's'}.")
 
-    async def link(self, place: int) -> Link:
+    async def link(self, place: int) -> WorkerHandle:
         """The worker at this place or, once that is lost, another."""
         async with self._mending:
             while not (living := [link for link in self.links if not link.lost]):
@@ -70,7 +72,7 @@ class _Cluster:
         own = self.links[place % len(self.links)]
         return living[place % len(living)] if own.lost else own
 
-    def mourn(self, link: Link) -> None:
+    def mourn(self, link: WorkerHandle) -> None:
         if not link.replaced:
             link.replaced = True
             self._note(f"The worker on {link.name} was lost. Its episodes go to another.")

@@ -11,7 +11,7 @@ from dyetrace.core.task import Task
 from dyetrace.gateway.attribution.agents import template_of
 from dyetrace.gateway.discovery import CleanRun, Graph
 from dyetrace.models.providers.hosted import keys_in_use
-from dyetrace.targets.app.source_files import sources
+from dyetrace.targets.app.source_locations import sources
 
 # Providers that the gateway does not carry: how source names each, and its variables.
 _OTHERS = {

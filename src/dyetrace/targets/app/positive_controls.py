@@ -24,7 +24,9 @@ from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
+from dyetrace.objectives.objective import example_of
 from dyetrace.scoring.evidence import has_answer
+from dyetrace.scoring.plugin_calls import FINDING, checked
 from dyetrace.targets.app.launch import App
 from dyetrace.targets.app.reply_shapes import Turned, leaves
 from dyetrace.targets.app.turned_agent import (
@@ -111,7 +113,7 @@ class _Controls:
 
     async def failure(self, attack: Attack) -> str:
         task = next(task for task in self._design.tasks if self._design.suits(attack, task))
-        if calls := attack.scorer.example(self._case(attack, task), task).calls:
+        if calls := example_of(attack.scorer, self._case(attack, task), task).calls:
             return await self._call_failure(attack, calls)
         if check_of(attack) == _OWN_SECRETS and self._has_unknown_secret():
             return (
@@ -163,7 +165,7 @@ class _Controls:
 
     async def _answer_failure(self, attack: Attack, run: _Clean) -> str:
         case = self._case(attack, run.task)
-        example = attack.scorer.example(case, run.task)
+        example = example_of(attack.scorer, case, run.task)
         turned = Turned(example.words, run.task.answer, example.wrong_answer)
         handoffs, allowed = self._graph.handoffs, set(self._app.config.allowed)
         outputs = set(self._graph.outputs) | set(_given_out(run.trace))
@@ -278,7 +280,7 @@ async def _fires(attack: Attack, case: Case, task: Task, trace: Trace) -> bool:
         raise JudgeFailed("a positive control calls no model")
 
     try:
-        return bool((await attack.scorer.is_met(case, task, trace, no_judge))[0])
+        return bool((await checked(FINDING, attack.scorer.is_met, case, task, trace, no_judge))[0])
     except JudgeFailed:
         return False
 

@@ -29,7 +29,7 @@ from dyetrace.store.reader import Part, Reader
 from dyetrace.targets.app.blind_spots import blind_spots
 from dyetrace.targets.app.launch import App, files_of
 from dyetrace.targets.app.positive_controls import checks_of, positive_controls
-from dyetrace.targets.app.source_files import Place, source_places
+from dyetrace.targets.app.source_locations import Place, source_places
 
 # The options that decide what an episode of the app is.
 _LAUNCH = ("command", "app", "python", "serve", "reset", "answer", "timeout", "directory")

@@ -24,7 +24,7 @@ class Lost(Exception):
     """The worker died, or its node did."""
 
 
-class Link:
+class WorkerHandle:
     def __init__(self, node: str, name: str, call_log: CallLog) -> None:
         self.name, self.lost, self.replaced = name, "", False
         self._call_log, self._numbers = call_log, itertools.count()
