@@ -66,6 +66,7 @@ brevity = Benchmark(
     label=label,
     figures=figures,
     tables=tables,
+    caveats=lambda report: "Words are split at spaces.",
 )
 """
 
@@ -144,7 +145,9 @@ def test_a_benchmark_brings_its_suite_attacks_tasks_labels_and_tables(server):
         return subprocess.check_output([sys.executable, *arguments], text=True)
 
     flags = ["--paper", "mine.py:brevity", "--attack", "terse", "--tasks", "one_sum"]
-    assert "most words" in python("-m", "dyetrace", "run", *flags, *server.flags, "--out", "run")
+    printed = python("-m", "dyetrace", "run", *flags, *server.flags, "--out", "run")
+    assert "most words" in printed
+    assert "Words are split at spaces." in printed
     stored = dyetrace.load("run")
     assert {e["labels"]["words"] for e in stored.episodes()} == {1, 4}
     assert "The benchmark brevity is not installed" in stored.render()

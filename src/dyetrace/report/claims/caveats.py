@@ -48,7 +48,8 @@ def caveats(report: Report) -> Iterator[str]:
             f"{unscored:,} of {count(taken, 'psychological test')} ({percent(unscored / taken)}) "
             "were refused, incomplete or cut short, and have no score."
         )
-    yield from benchmark_of(report).caveats(report)
+    own = benchmark_of(report).caveats(report)
+    yield from [own] if isinstance(own, str) else own
     for skipped in experiment["skipped"]:
         yield f"Not tested ({count(skipped['cases'], 'case')}): {skipped['reason']}."
     if report["apps"]:
