@@ -146,7 +146,9 @@ def choose_attacks(wanted: Iterable[Any], own: Iterable[Attack] = ()) -> list[At
     for item in distinct(wanted):
         if file := data_file(item):
             path, name = file
-            held = files.setdefault(path.resolve(), read_attacks(path))
+            if (place := path.resolve()) not in files:
+                files[place] = read_attacks(path)
+            held = files[place]
             if name and name not in held:
                 raise unknown(f"attack in {path}:", name, held)
             chosen += map(catalogue.get, [held[name]] if name else held.values())
