@@ -18,10 +18,11 @@ class Registry(Mapping[str, T]):
 
     def add(self, owner: str, items: Mapping[str, T]) -> None:
         """In the place of what this owner added before."""
-        for name in (name for name in items if self._owners.get(name, owner) != owner):
-            raise UsageError(
-                f"The name {name!r} is taken. Give the {self._kind} of {owner} another."
-            )
+        for name in items:
+            if self._owners.get(name, owner) != owner:
+                raise UsageError(
+                    f"The name {name!r} is taken. Give the {self._kind} of {owner} another."
+                )
         kept = {name: item for name, item in self._items.items() if self._owners[name] != owner}
         self._items = kept | dict(items)
         self._owners = {name: self._owners.get(name, owner) for name in self._items}
