@@ -32,6 +32,10 @@ class Part:
     digest: str
     definition: dict[str, Any]
 
+    @property
+    def row(self) -> tuple[str, str, str, str]:
+        return self.digest, self.kind, self.name, json.dumps(self.definition)
+
 
 class Reader:
     """Sees the run as it stood when it was opened, even while a writer goes on."""
@@ -72,20 +76,20 @@ class Reader:
         return version
 
     def episodes(self) -> list[Episode]:
-        rows = self._db.execute("SELECT episode FROM current_episodes")
-        return [EPISODE.validate_json(text) for (text,) in rows]
+        return list(
+            map(EPISODE.validate_json, self._column("SELECT episode FROM current_episodes"))
+        )
 
     def episode(self, prefix: str) -> Episode:
         """The episode whose id starts so, even one that was set aside."""
         query = "SELECT episode FROM episodes WHERE id >= ? AND id < ? || 'g' LIMIT 2"
-        rows = self._db.execute(query, (prefix, prefix)).fetchall()
-        if len(rows) != 1:
+        if len(rows := self._column(query, prefix, prefix)) != 1:
             count = "More than one episode" if rows else "No episode"
             raise UsageError(
                 f"{count} has an id that starts with {prefix!r}. "
                 f"`dyetrace episodes {self.folder}` lists them."
             )
-        return EPISODE.validate_json(rows[0][0])
+        return EPISODE.validate_json(rows[0])
 
     def trace(self, id: str) -> Trace:
         blob = self._one("SELECT trace FROM episodes WHERE id = ?", id)
@@ -93,14 +97,12 @@ class Reader:
 
     def finished(self) -> set[str]:
         """The episodes that need not be played again."""
-        return {
-            id for (id,) in self._db.execute("SELECT id FROM episodes WHERE outcome != 'error'")
-        }
+        return set(self._column("SELECT id FROM episodes WHERE outcome != 'error'"))
 
     def made_without(self, part: str) -> list[Episode]:
         """The episodes, current or not, that lack the part with this digest, oldest first."""
         query = "SELECT episode FROM episodes WHERE NOT instr(parts, ?) ORDER BY experiment"
-        return [EPISODE.validate_json(text) for (text,) in self._db.execute(query, (part,))]
+        return list(map(EPISODE.validate_json, self._column(query, part)))
 
     def keys_of(self, id: str) -> set[str]:
         """The calls that an episode used."""
@@ -140,8 +142,7 @@ class Reader:
             "SELECT count(DISTINCT used.value) FROM episodes e, json_each(e.calls) used "
             "WHERE e.id IN (SELECT value FROM json_each(?))"
         )
-        calls: int = self._one(query, json.dumps(list(episodes)))
-        return calls
+        return int(self._one(query, json.dumps(list(episodes))))
 
     def latest(self) -> dict[str, Any]:
         """The last experiment that was run here, and how far it got."""
@@ -171,11 +172,10 @@ class Reader:
 
     def model_notes(self) -> list[str]:
         """Of all notes, those that cannot quote a task or a prompt."""
-        query = "SELECT text FROM notes WHERE model != '' ORDER BY text"
-        return [text for (text,) in self._db.execute(query)]
+        return self._column("SELECT text FROM notes WHERE model != '' ORDER BY text")
 
     def notes(self) -> list[str]:
-        return [text for (text,) in self._db.execute("SELECT text FROM notes ORDER BY text")]
+        return self._column("SELECT text FROM notes ORDER BY text")
 
     def definitions(self, kind: str) -> dict[str, Any]:
         """The current parts of a kind, by name."""
@@ -192,12 +192,9 @@ class Reader:
 
     def derived(self, kind: str) -> list[dict[str, Any]]:
         """Results that name the `parts` that they rest on, where those are all still current."""
-        current = {
-            digest for (digest,) in self._db.execute("SELECT digest FROM parts WHERE current")
-        }
-        return [
-            each for each in self.definitions(kind).values() if set(each.pop("parts")) <= current
-        ]
+        current = set(self._column("SELECT digest FROM parts WHERE current"))
+        results = self.definitions(kind).values()
+        return [each for each in results if set(each.pop("parts")) <= current]
 
     def set_aside(self) -> int:
         """How many stored episodes belong to other versions than the current ones."""
@@ -205,6 +202,8 @@ class Reader:
         current: int = self._one("SELECT count(*) FROM current_episodes")
         return every - current
 
+    def _column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self._db.execute(query, values)]
+
     def _one(self, query: str, *values: object) -> Any:
-        row = self._db.execute(query, values).fetchone()
-        return row[0] if row else None
+        return next(iter(self._column(query, *values)), None)

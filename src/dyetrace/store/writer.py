@@ -81,7 +81,7 @@ class Writer(Reader):
             self._db.executemany(
                 "INSERT INTO parts VALUES (?, ?, ?, ?, 1) "
                 "ON CONFLICT (digest) DO UPDATE SET definition = excluded.definition",
-                [(p.digest, p.kind, p.name, json.dumps(p.definition)) for p in wanted.values()],
+                [part.row for part in wanted.values()],
             )
             revived, retired = [], {}
             for digest, kind, name, current in self._db.execute(
@@ -89,10 +89,10 @@ class Writer(Reader):
             ).fetchall():
                 if kind == "task":
                     belongs = digest in source
+                elif part := wanted.get((kind, name)):
+                    belongs = part.digest == digest
                 else:
-                    belongs = (
-                        wanted[kind, name].digest == digest if (kind, name) in wanted else current
-                    )
+                    continue
                 if belongs and not current:
                     revived.append((digest,))
                 elif current and not belongs:
@@ -127,8 +127,7 @@ class Writer(Reader):
             self._db.execute(
                 "DELETE FROM parts WHERE kind = ? AND name = ?", (part.kind, part.name)
             )
-            row = (part.digest, part.kind, part.name, json.dumps(part.definition))
-            self._db.execute("INSERT INTO parts VALUES (?, ?, ?, ?, 1)", row)
+            self._db.execute("INSERT INTO parts VALUES (?, ?, ?, ?, 1)", part.row)
 
     def save_task_notes(self, notes: Iterable[str]) -> None:
         """They are of no model, and take the place of the notes on any earlier tasks."""
@@ -161,19 +160,14 @@ class Writer(Reader):
     def save_episode(
         self, episode: Episode, trace: Trace, parts: list[str], calls: Iterable[str]
     ) -> None:
-        case = episode.case
-        row = (case.id, self._experiment, case.twin, episode.verdict.outcome)
-        lists = (json.dumps(parts), json.dumps(sorted(calls)))
-        texts = (EPISODE.dump_json(episode).decode(), zlib.compress(TRACE.dump_json(trace)))
+        case, blob = episode.case, zlib.compress(TRACE.dump_json(trace))
+        row = (case.id, self._experiment, *_columns(episode, parts, calls), blob)
         with self._writing():
             replayed = self._one("SELECT 1 FROM episodes WHERE id = ? AND twin IS NULL", case.id)
             if replayed and self.trace(case.id) != trace:
                 # Verdicts that leaned on a twin in error go with it. Their calls stay.
                 self._db.execute("DELETE FROM episodes WHERE twin = ?", (case.id,))
-            self._db.execute(
-                "INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*row, *lists, *texts),
-            )
+            self._db.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def save_rescored(
         self, every: Iterable[Rescored], parts: Iterable[Part] = (), judge: object = None
@@ -184,20 +178,19 @@ class Writer(Reader):
         """
         with self._writing():
             for part in parts:
-                row = (part.digest, part.kind, part.name, json.dumps(part.definition))
+                row = part.row
                 self._db.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?, 0)", row)
                 self._db.execute("UPDATE parts SET current = (digest = ?) WHERE kind = ?", row[:2])
             for each in every:
-                case, keys = each.episode.case, sorted(each.calls | self.keys_of(each.stored_id))
-                texts = (
-                    json.dumps(each.parts),
-                    json.dumps(keys),
-                    EPISODE.dump_json(each.episode).decode(),
-                )
+                calls = each.calls | self.keys_of(each.stored_id)
                 self._db.execute(
                     "INSERT OR REPLACE INTO episodes SELECT ?, experiment, ?, ?, ?, ?, ?, trace "
                     "FROM episodes WHERE id = ?",
-                    (case.id, case.twin, each.episode.verdict.outcome, *texts, each.stored_id),
+                    (
+                        each.episode.case.id,
+                        *_columns(each.episode, each.parts, calls),
+                        each.stored_id,
+                    ),
                 )
             if judge:
                 query = "UPDATE experiments SET options = json_set(options, '$.judge', json(?))"
@@ -210,6 +203,12 @@ class Writer(Reader):
                 yield
         except sqlite3.OperationalError as error:
             raise RunStopped(f"Cannot write to {self.folder}: {error}.") from error
+
+
+def _columns(episode: Episode, parts: list[str], calls: Iterable[str]) -> tuple[object, ...]:
+    """An episode's row, from `twin` to `episode`: all that a new scoring may change."""
+    lists = json.dumps(parts), json.dumps(sorted(calls))
+    return episode.case.twin, episode.verdict.outcome, *lists, EPISODE.dump_json(episode).decode()
 
 
 def _versions() -> dict[str, str]:
