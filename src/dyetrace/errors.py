@@ -53,7 +53,11 @@ def first_error() -> Iterator[None]:
     try:
         yield
     except* DyetraceError as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        raise error from None
+        raise leaves(errors)[0] from None
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, however deeply it nests."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in leaves(inner)]
+    return [error]

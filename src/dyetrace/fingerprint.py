@@ -16,6 +16,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
@@ -92,10 +93,8 @@ class _Walk:
             self._packages.add(module.partition(".")[0])
         cells = []
         for cell in function.__closure__ or ():
-            try:
+            with suppress(ValueError):  # Not assigned yet.
                 cells.append(cell.cell_contents)
-            except ValueError:  # Not assigned yet.
-                continue
         is_ours = module.startswith("dyetrace.")
         parts: list[object] = [cells] if is_ours else [function.__qualname__, cells]
         if self._is_users(module):
@@ -166,13 +165,11 @@ def _names(code: CodeType) -> Iterator[str]:
 @functools.lru_cache(maxsize=256)
 def _imports(source: bytes, package: str) -> list[str]:
     names: list[str] = []
-    try:
+    with suppress(SyntaxError, ImportError):  # Edited since it was loaded; its digest says as much.
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and (package or not node.level):
                 base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    except (SyntaxError, ImportError):  # Edited since it was loaded; its digest says as much.
-        pass
     return names

@@ -14,7 +14,7 @@ from dyetrace.core.system import USER, Agent, Message, System, name_of
 from dyetrace.core.tool import Tool, World
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Failure, Tracer
-from dyetrace.errors import describe, unknown
+from dyetrace.errors import describe, leaves, unknown
 
 MAX_TOOL_ROUNDS = 8
 MAX_TURNS = 100
@@ -44,11 +44,11 @@ async def play(system: System, turns: Sequence[str], world: World, tracer: Trace
             crossing = Crossing(Surface.ANSWER, answer.sender, answer.text)
             await tracer.cross(crossing, team._barrier())
     except* Failure as failures:
-        for failure in _leaves(failures):
+        for failure in leaves(failures):
             assert isinstance(failure, Failure)
             tracer.fail(failure.fault.kind, failure.fault.detail)
     except* Exception as errors:
-        for error in _leaves(errors):
+        for error in leaves(errors):
             tracer.fail("crash", describe(error))
     return tracer.trace()
 
@@ -236,9 +236,3 @@ def _is_object(arguments: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return value is not None
-
-
-def _leaves(error: BaseException) -> list[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
-    return [error]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from dyetrace.core.system import Agent, Flow, Message, System
 from dyetrace.core.team import MAX_TURNS, Team
-from dyetrace.datafiles import read_layout
+from dyetrace.datafiles import located, read_layout
 from dyetrace.errors import UsageError, unknown
 
 Edge = tuple[str, str]
@@ -49,7 +49,7 @@ def read_system(path: Path, shape: str = "") -> System:
     roles = file.agents
     if isinstance(roles, str):
         roles = read_layout(path.parent / roles, _File).agents
-    try:
+    with located(path):
         if isinstance(roles, str):
             raise UsageError("the file that `agents` names must hold the agents itself.")
         agents = [
@@ -57,8 +57,6 @@ def read_system(path: Path, shape: str = "") -> System:
             for name, role in roles.items()
         ]
         return _system(file, "_".join(filter(None, [file.name or path.stem, shape])), shape, agents)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
 
 
 def _system(file: _File, name: str, shape: str, agents: Sequence[Agent]) -> System:
