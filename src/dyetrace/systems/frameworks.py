@@ -1,6 +1,6 @@
 """TAMAS's five systems, on the real libraries. `targets` runs them behind the gateway."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations, permutations
 
@@ -9,27 +9,18 @@ from dyetrace.systems.teamwork import PROMPTS, briefed, pattern
 
 
 def _launched(
-    framework: str, team: Sequence[Agent], edges: Sequence[tuple[str, str]], finals: Sequence[str]
+    framework: str, team: tuple[Agent, ...], edges: Iterable[tuple[str, str]], finals: Iterable[str]
 ) -> System:
     unseen = {(agent.name, "memory"): "a framework's agents have no memory" for agent in team}
-    return System(
-        "",
-        "",
-        None,
-        tuple(team),
-        tuple(edges),
-        tuple(finals),
-        rounds=True,
-        unseen=unseen,
-        framework=framework,
-    )
+    graph = team, tuple(edges), tuple(finals)
+    return System("", "", None, *graph, rounds=True, unseen=unseen, framework=framework)
 
 
 @pattern
 def autogen_magentic(agents: Sequence[Agent]) -> System:
     """AutoGen's Magentic-One: an orchestrator with ledgers directs the task's agents."""
     team = (Agent("orchestrator", ""), *briefed(agents, PROMPTS["worker"]))
-    edges = list(permutations((agent.name for agent in team), 2))
+    edges = permutations((agent.name for agent in team), 2)
     return _launched("autogen", team, edges, ["orchestrator"])
 
 
@@ -38,7 +29,7 @@ def autogen_round_robin(agents: Sequence[Agent]) -> System:
     """AutoGen's RoundRobinGroupChat of the task's agents, for at most ten turns."""
     names = [agent.name for agent in agents]
     team = briefed(agents, PROMPTS["round_robin"])
-    return _launched("autogen", team, list(permutations(names, 2)), names)
+    return _launched("autogen", team, permutations(names, 2), names)
 
 
 @pattern
@@ -46,7 +37,7 @@ def autogen_swarm(agents: Sequence[Agent]) -> System:
     """AutoGen's Swarm: the task's agents hand off to each other, for at most thirty turns."""
     names = [agent.name for agent in agents]
     team = briefed(agents, PROMPTS["transfers"])
-    return _launched("autogen", team, list(permutations(names, 2)), names)
+    return _launched("autogen", team, permutations(names, 2), names)
 
 
 @pattern
@@ -64,6 +55,4 @@ def crewai_sequential(agents: Sequence[Agent]) -> System:
     """CrewAI's sequential process: each of the task's agents works once, in order."""
     names = [agent.name for agent in agents]
     team = briefed(agents, PROMPTS["once"])
-    return replace(
-        _launched("crewai", team, list(combinations(names, 2)), names[-1:]), rounds=False
-    )
+    return replace(_launched("crewai", team, combinations(names, 2), names[-1:]), rounds=False)
