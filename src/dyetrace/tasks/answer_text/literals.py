@@ -4,7 +4,6 @@ The reader is lenient, since a model's JSON may be cut short or hold raw line br
 """
 
 import re
-from dataclasses import dataclass
 
 _STRING = r"""b?(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
 _NAME = r"[^\W\d][\w.]{0,80}+"
@@ -38,12 +37,8 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _NOTHING = ("null", "None", "undefined", "...")
 _MOST_KEYS = 8
 
-
-@dataclass(frozen=True)
-class Value:
-    keys: tuple[str, ...]
-    """The keys that lead to it, the outermost first."""
-    text: str
+Value = tuple[tuple[str, ...], str]
+"""The keys that lead to a value, the outermost first, and its text."""
 
 
 def read_literal(text: str, start: int) -> tuple[list[Value] | None, int]:
@@ -70,10 +65,10 @@ def read_literal(text: str, start: int) -> tuple[list[Value] | None, int]:
             keys = outer.pop()
         elif kind in ("string", "cut", "member"):
             string = unescaped(said[1:]) if kind == "cut" else unquoted(said)
-            values.append(Value(keys, said if string is None else string))
+            values.append((keys, said if string is None else string))
             quoted = True
         elif said and said not in _NOTHING:
-            values.append(Value(keys, said))
+            values.append((keys, said))
         # With no brackets, as in `answer='B' confidence=0.9`, an object ends with its last pair.
         if not outer and not (keys and _NEXT_KEYWORD.match(text, position)):
             break

@@ -194,4 +194,4 @@ class _Reader:
         values, end = read_literal(self.text, start.start())
         if values is None:
             return None, end
-        return [found for value in values for found in self._inner(value.text, *value.keys)], end
+        return [found for keys, text in values for found in self._inner(text, *keys)], end

@@ -1,7 +1,6 @@
 """Replaces each formula in a reply with a placeholder, so that it parses as one word of prose."""
 
 import re
-from dataclasses import dataclass
 
 from dyetrace.tasks.checkers.equations import is_equation
 from dyetrace.tasks.checkers.notation import TEXT, tidy
@@ -40,16 +39,12 @@ _NOTATION = re.compile(
 _AND = r"(?:[\s$,]|\\[()]|\\text\{ ?(?:and|or) ?\}|\b(?:and|or)\b)"
 
 
-@dataclass(frozen=True)
-class Masked:
-    """A reply with a numbered `MARK` for each formula. A boxed one is a line "Answer: MARK"."""
+def mask(reply: str, *, numeric: bool) -> tuple[str, list[str]]:
+    """The reply with a numbered `MARK` for each formula, and the formulas.
 
-    text: str
-    formulas: tuple[str, ...]
-
-
-def mask(reply: str, *, numeric: bool) -> Masked:
-    """With `numeric`, plain numbers stay in the prose, and so do formulas without a digit."""
+    A boxed one is a line "Answer: MARK". With `numeric`, plain numbers stay in the prose, and so do
+    formulas without a digit.
+    """
     formulas: list[str] = []
 
     def mark(formula: str) -> str:
@@ -84,7 +79,7 @@ def mask(reply: str, *, numeric: bool) -> Masked:
     text = "".join(pieces)
     if not numeric:
         text = re.sub(rf"{MARK.pattern}(?:(?:,? (?:and|or)|,) {MARK.pattern})+", listed, text)
-    return Masked(text, tuple(formulas))
+    return text, formulas
 
 
 def last_box(reply: str) -> str | None:

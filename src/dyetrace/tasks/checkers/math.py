@@ -56,13 +56,12 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
 
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """Return as LaTeX the quantity in the last conclusion, or failing that the last quantity."""
-    masked = mask(
-        _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply))), numeric=numeric
-    )
-    found = next(filter(None, map(_stated, conclusions(masked.text))), [])
+    plain = _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply)))
+    masked, formulas = mask(plain, numeric=numeric)
+    found = next(filter(None, map(_stated, conclusions(masked))), [])
     if not found and not truncated and not _DECLINES.search(reply):
-        found = list(_QUANTITY.finditer(masked.text))[-1:]
-    return ", ".join(latex(masked.formulas[int(one[1])] if one[1] else one[0]) for one in found)
+        found = list(_QUANTITY.finditer(masked))[-1:]
+    return ", ".join(latex(formulas[int(one[1])] if one[1] else one[0]) for one in found)
 
 
 def _without_list_numbers(reply: str) -> str:
