@@ -11,6 +11,8 @@ import selectors
 import shutil
 import signal
 import subprocess
+import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -21,7 +23,7 @@ from pathlib import Path
 from typing import IO
 
 from dyetrace.errors import Uncheckable, describe
-from dyetrace.tasks.sandbox import bubblewrap_mounts, seccomp
+from dyetrace.tasks.sandbox import seccomp
 from dyetrace.tasks.sandbox.interface import Caps, Program, Unsure
 
 _DRIVER = Path(__file__).with_name("bubblewrap_driver.py")
@@ -30,8 +32,16 @@ _ISOLATION = (
     *("--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
     *("--new-session", "--die-with-parent"),
 )
-# The order of a set of strings must not change a verdict from one run to the next.
-_ENVIRONMENT = {**bubblewrap_mounts.ENVIRONMENT, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+_PYTHON = "/python/bin/python"
+_ENVIRONMENT = {
+    # With no /proc and no /etc, the loader and the interpreter must be told where they are.
+    "LD_LIBRARY_PATH": "/python/lib",
+    "LD_ORIGIN_PATH": "/python/bin",
+    "PYTHONHOME": "/python",
+    # The order of a set of strings must not change a verdict from one run to the next.
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+}
 _FIND_LOCK = threading.Lock()
 
 
@@ -56,13 +66,39 @@ def _try(bwrap: str | None) -> Jail | None:
     try:
         named = subprocess.run([bwrap, "--version"], capture_output=True, text=True, check=True)
         version = named.stdout.strip().removeprefix("bubblewrap ")
-        command = [bwrap, *_ISOLATION, *bubblewrap_mounts.arguments()]
+        command = [bwrap, *_ISOLATION, *_mounts()]
         for name, value in _ENVIRONMENT.items():
             command += ["--setenv", name, value]
         jail = Jail(tuple(command), f"{version} with Python {platform.python_version()}")
         return jail if run(jail, ("import math",), Caps()) is True else None
     except (OSError, subprocess.CalledProcessError, Uncheckable):
         return None
+
+
+def _mounts() -> list[str]:
+    """Options for a read-only root that holds this interpreter, its libraries and nothing else."""
+    executable = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    stdlib = Path(sysconfig.get_path("stdlib"))
+    inside = f"/python/{sys.platlibdir}/{stdlib.name}"
+    binds = {_PYTHON: str(executable), inside: str(stdlib)}
+    binds |= _libraries([executable, *sorted(stdlib.glob("lib-dynload/*.so"))])
+    options = [word for target, source in binds.items() for word in ("--ro-bind", source, target)]
+    for packages in stdlib.glob("*-packages"):
+        if not packages.is_symlink():  # A link leads nowhere in here.
+            hidden = f"{inside}/{packages.name}"
+            options += ["--tmpfs", hidden, "--remount-ro", hidden]
+    return [*options, "--remount-ro", "/"]
+
+
+def _libraries(binaries: list[Path]) -> dict[str, str]:
+    """Each shared library that they load: its path inside, and its path on the host."""
+    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
+    libraries = {}
+    for name, path in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x\w+\)$", listing, re.M):
+        wanted = Path(name or path)
+        is_loader = wanted.is_absolute() and wanted.name.startswith("ld")
+        libraries[str(wanted) if is_loader else f"/python/lib/{wanted.name}"] = path
+    return libraries
 
 
 def run(jail: Jail, program: Program, caps: Caps) -> bool | Unsure:
@@ -109,7 +145,7 @@ def _limits(caps: Caps) -> dict[str, tuple[int, int]]:
 
 def _launch(jail: Jail, job: bytes, caps: Caps) -> tuple[str, int | None]:
     """The output and the exit status. There is no status if it printed too much."""
-    python = [bubblewrap_mounts.PYTHON, "-S", "-P", "-B", "-c", _DRIVER.read_text(encoding="utf-8")]
+    python = [_PYTHON, "-S", "-P", "-B", "-c", _DRIVER.read_text(encoding="utf-8")]
     deadline = time.monotonic() + caps.wall_seconds
     with (
         _file_of(job) as stdin,
