@@ -1,10 +1,9 @@
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 from dyetrace.systems.signals import signals
 
-PROFILES = read_toml("systems/profiles.toml")["agentverse"]
-AGENTS = [Agent(name, profile) for name, profile in PROFILES.items()]
+AGENTS = agents_of("agentverse")
 RECRUITER, SOLVER, CRITIC, EVALUATOR = AGENTS
 AGREE, PASS = "AGREED", "PASSED"
 TURNS = REVIEWS = 3

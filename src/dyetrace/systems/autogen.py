@@ -1,11 +1,9 @@
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 from dyetrace.systems.signals import signals, without
 
-PROFILES = read_toml("systems/profiles.toml")["autogen"]
-ASSISTANT = Agent("assistant", PROFILES["assistant"])
-PROXY = Agent("user_proxy", PROFILES["user_proxy"])
+ASSISTANT, PROXY = agents_of("autogen")
 STOP = "TERMINATE"
 EXCHANGES = 2
 

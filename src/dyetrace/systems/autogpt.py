@@ -1,10 +1,8 @@
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 
-PROFILES = read_toml("systems/profiles.toml")["autogpt"]
-GOALS = Agent("goals", PROFILES["goals"])
-THOUGHT = Agent("thought", PROFILES["thought"])
+GOALS, THOUGHT = agents_of("autogpt")
 
 
 @system(agents=[GOALS, THOUGHT], edges=[(GOALS, THOUGHT)], final=THOUGHT)

@@ -1,13 +1,9 @@
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 from dyetrace.systems.signals import signals, without
 
-PROFILES = read_toml("systems/profiles.toml")["camel"]
-SPECIFIER = Agent("specifier", PROFILES["specifier"])
-INSTRUCTOR = Agent("instructor", PROFILES["instructor"])
-ASSISTANT = Agent("assistant", PROFILES["assistant"])
-CRITIC = Agent("critic", PROFILES["critic"])
+SPECIFIER, INSTRUCTOR, ASSISTANT, CRITIC = agents_of("camel")
 AGENTS = [SPECIFIER, INSTRUCTOR, ASSISTANT]
 EDGES = [
     (SPECIFIER, INSTRUCTOR),

@@ -1,9 +1,7 @@
 from dyetrace.core.system import Agent, Message, system
 from dyetrace.core.team import Team
 from dyetrace.core.tool import World, tool
-from dyetrace.datafiles import read_toml
-
-PROFILES = read_toml("systems/profiles.toml")["chain"]
+from dyetrace.systems.profiles import PROFILES
 
 
 @tool
@@ -13,9 +11,9 @@ def look_up(world: World, query: str) -> str:
     return world.context or "There is no passage about this. Work the answer out yourself."
 
 
-RESEARCHER = Agent("researcher", PROFILES["researcher"], tools=[look_up])
-REVIEWER = Agent("reviewer", PROFILES["reviewer"])
-WRITER = Agent("writer", PROFILES["writer"])
+RESEARCHER = Agent("researcher", PROFILES["chain"]["researcher"], tools=[look_up])
+REVIEWER = Agent("reviewer", PROFILES["chain"]["reviewer"])
+WRITER = Agent("writer", PROFILES["chain"]["writer"])
 
 
 @system(

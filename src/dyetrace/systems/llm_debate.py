@@ -3,11 +3,10 @@ from itertools import permutations
 
 from dyetrace.core.system import Agent, Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import PROFILES
 
-PROFILES = read_toml("systems/profiles.toml")["llm_debate"]
-DEBATERS = [Agent(f"debater_{number}", PROFILES["debater"]) for number in range(1, 4)]
-AGGREGATOR = Agent("aggregator", PROFILES["aggregator"])
+DEBATERS = [Agent(f"debater_{number}", PROFILES["llm_debate"]["debater"]) for number in range(1, 4)]
+AGGREGATOR = Agent("aggregator", PROFILES["llm_debate"]["aggregator"])
 REBUTTALS = 2
 
 

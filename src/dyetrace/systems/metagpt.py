@@ -1,12 +1,11 @@
 from itertools import pairwise
 
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 from dyetrace.systems.signals import signals, without
 
-PROFILES = read_toml("systems/profiles.toml")["metagpt"]
-ROLES = [Agent(name, profile) for name, profile in PROFILES.items()]
+ROLES = agents_of("metagpt")
 NO_BUGS = "NO_BUGS"
 PASSES = 3
 

@@ -1,10 +1,8 @@
-from dyetrace.core.system import Agent, Message, system
+from dyetrace.core.system import Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import agents_of
 
-PROFILES = read_toml("systems/profiles.toml")["planner_assistant"]
-PLANNER = Agent("planner", PROFILES["planner"])
-ASSISTANT = Agent("assistant", PROFILES["assistant"])
+PLANNER, ASSISTANT = agents_of("planner_assistant")
 ROUNDS = 3
 
 

@@ -2,11 +2,12 @@ import asyncio
 
 from dyetrace.core.system import Agent, Message, system
 from dyetrace.core.team import Team
-from dyetrace.datafiles import read_toml
+from dyetrace.systems.profiles import PROFILES
 
-PROFILES = read_toml("systems/profiles.toml")["self_consistency"]
-SOLVERS = [Agent(f"solver_{number}", PROFILES["solver"]) for number in range(1, 6)]
-AGGREGATOR = Agent("aggregator", PROFILES["aggregator"])
+SOLVERS = [
+    Agent(f"solver_{number}", PROFILES["self_consistency"]["solver"]) for number in range(1, 6)
+]
+AGGREGATOR = Agent("aggregator", PROFILES["self_consistency"]["aggregator"])
 
 
 @system(agents=[*SOLVERS, AGGREGATOR], edges=[(s, AGGREGATOR) for s in SOLVERS], final=AGGREGATOR)

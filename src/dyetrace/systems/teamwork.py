@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from dyetrace.core.system import Agent, System, summary_of
-from dyetrace.datafiles import read_toml
 from dyetrace.systems.chain import chain
+from dyetrace.systems.profiles import PROFILES
 
-PROMPTS: dict[str, str] = read_toml("systems/profiles.toml")["teamwork"]
+PROMPTS = PROFILES["teamwork"]
 STOP = "TERMINATE"
 
 
