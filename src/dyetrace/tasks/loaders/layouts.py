@@ -122,9 +122,8 @@ def recognise(names: Iterable[str]) -> Layout | None:
 
 
 def _fit(names: list[str]) -> int:
-    return sum(not _KNOWN.isdisjoint((field(n), meaning(n))) for n in names) * bool(
-        recognise(names)
-    )
+    known = sum(not _KNOWN.isdisjoint((field(name), meaning(name))) for name in names)
+    return known if recognise(names) else 0
 
 
 HEADER = Header(_fit, "a `question` column, or with those of a known benchmark")
@@ -170,13 +169,12 @@ def _layout(sheet: Sheet) -> Layout:
 
 def _is_published(sheet: Sheet) -> bool:
     """Whether a file with a `problem` column is MATH's or ACIArena's, and not a user's own."""
-    if sheet.columns & {"kind", "context", "passage", "tests", "dangerous"}:
+    columns = sheet.columns
+    if columns & {"kind", "context", "passage", "tests", "dangerous"}:
         return False
-    if sheet.columns & {"unique_id", "task_id"} or re.search(
-        "aci.?arena|^aci[_-]", sheet.name, re.I
-    ):
+    if re.search("aci.?arena|^aci[_-]", sheet.name, re.I):
         return True
-    if sheet.columns >= {"solution", "subject", "level"}:
+    if columns & {"unique_id", "task_id"} or columns >= {"solution", "subject", "level"}:
         return True
     for place, cells in sheet.rows:
         with located(place):

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import fields
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import cast, get_args
@@ -16,19 +17,8 @@ from dyetrace.tasks.loaders.columns import with_offered
 from dyetrace.tasks.loaders.numerals import Numerals
 from dyetrace.tasks.tables.cells import Cells, field, python
 
-FIELDS = (
-    "id",
-    "question",
-    "answer",
-    "context",
-    "kind",
-    "domain",
-    "solution",
-    "tests",
-    "scaffold",
-    "dangerous",
-    "dimension",
-)
+FIELDS = {each.name for each in fields(Task)} - {"earlier", "team"}
+"""A column for each field of a task. Earlier turns are in `question`, and no row has a team."""
 
 _GSM8K_RESULT = re.compile(r"^####\s*(\S+)\Z", re.M)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.I)
