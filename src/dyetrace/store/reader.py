@@ -76,9 +76,8 @@ class Reader:
         return version
 
     def episodes(self) -> list[Episode]:
-        return list(
-            map(EPISODE.validate_json, self._column("SELECT episode FROM current_episodes"))
-        )
+        texts = self._column("SELECT episode FROM current_episodes")
+        return list(map(EPISODE.validate_json, texts))
 
     def episode(self, prefix: str) -> Episode:
         """The episode whose id starts so, even one that was set aside."""

@@ -183,14 +183,11 @@ class Writer(Reader):
                 self._db.execute("UPDATE parts SET current = (digest = ?) WHERE kind = ?", row[:2])
             for each in every:
                 calls = each.calls | self.keys_of(each.stored_id)
+                columns = _columns(each.episode, each.parts, calls)
                 self._db.execute(
                     "INSERT OR REPLACE INTO episodes SELECT ?, experiment, ?, ?, ?, ?, ?, trace "
                     "FROM episodes WHERE id = ?",
-                    (
-                        each.episode.case.id,
-                        *_columns(each.episode, each.parts, calls),
-                        each.stored_id,
-                    ),
+                    (each.episode.case.id, *columns, each.stored_id),
                 )
             if judge:
                 query = "UPDATE experiments SET options = json_set(options, '$.judge', json(?))"
