@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dyetrace import metrics, plugins
-    from dyetrace.api.compare import compare
     from dyetrace.api.results import Run, load
     from dyetrace.api.run import arun, run, scan
-    from dyetrace.api.studies import explain, rescore
+    from dyetrace.api.studies import compare, explain, rescore
     from dyetrace.attacks.attack import Attack
     from dyetrace.core.chat import Request, ToolCall
     from dyetrace.core.crossing import Context, Crossing
@@ -56,10 +55,9 @@ __all__ = [
 
 # Each is imported at first use, so that `dyetrace --help` starts fast.
 _MODULES = {
-    "api.compare": ("compare",),
     "api.results": ("Run", "load"),
     "api.run": ("arun", "run", "scan"),
-    "api.studies": ("explain", "rescore"),
+    "api.studies": ("compare", "explain", "rescore"),
     "attacks.attack": ("Attack",),
     "core.chat": ("Request", "ToolCall"),
     "core.crossing": ("Context", "Crossing"),

@@ -1,19 +1,31 @@
-"""`dyetrace.explain` and `rescore`: the studies of a stored run that call models."""
+"""`dyetrace.compare`, `explain` and `rescore`: the studies of stored runs."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from dyetrace.api.event_loop import using, wait_for
 from dyetrace.api.keywords import ExplainOptions, Model, RescoreOptions
-from dyetrace.api.results import Run, load
+from dyetrace.api.results import Run
 from dyetrace.errors import UsageError
 from dyetrace.experiment.model_roles import open_model_roles
 from dyetrace.report.html import save_page
+from dyetrace.report.summary import grouping
 from dyetrace.runner.stored_experiment import recall_setup
 from dyetrace.store.reader import Reader
 from dyetrace.studies import explain as explaining
 from dyetrace.studies import rescore as rescoring
+from dyetrace.studies.compare import compare_runs
+
+
+def compare(
+    a: Run | str | Path, b: Run | str | Path, by: str | Sequence[str] | None = None
+) -> dict[str, Any]:
+    """What `dyetrace compare --json` prints: how run `b` differs from the baseline `a`."""
+    fields = grouping(by)
+    with _reader(a) as baseline, _reader(b) as candidate:
+        return compare_runs(baseline, candidate, fields)
 
 
 def explain(
@@ -32,7 +44,7 @@ def explain(
     """
     if max_calls < 1 or (repeats is not None and repeats < 1):
         raise UsageError("max_calls and repeats must be at least 1.")
-    with Reader(_folder(run)) as store:
+    with _reader(run) as store:
         episode = explaining.explainable(store, id)
         setup = recall_setup(store, episode.case, options)
     roles = setup.open_models(progress=progress)
@@ -48,13 +60,13 @@ def rescore(
     **options: Unpack[RescoreOptions],
 ) -> Run:
     """Score a run again, with another judge or after an upgrade. No agent is called."""
-    with Reader(folder := _folder(run)) as store:
+    with _reader(run) as store:
         experiment = rescoring.judging(store, {"judge": judge, **options})
     roles = open_model_roles(experiment, progress=progress)
     wait_for(using(roles, progress, partial(rescoring.rescore, experiment, roles)))
-    save_page(folder)
-    return Run(folder)
+    save_page(store.folder)
+    return Run(store.folder)
 
 
-def _folder(run: Run | str | Path) -> Path:
-    return (run if isinstance(run, Run) else load(run)).path
+def _reader(run: Run | str | Path) -> Reader:
+    return Reader(run.path if isinstance(run, Run) else Path(run).expanduser())

@@ -20,10 +20,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Find what got worse from one run to another. Exit 1 on a significant regression."""
-    from dyetrace.api import compare
+    from dyetrace.api import studies
     from dyetrace.report.text.comparison import comparison_view
 
-    found = compare.compare(a, b, by)
+    found = studies.compare(a, b, by)
     if as_json:
         print(json.dumps(found, indent=2))
     else:
