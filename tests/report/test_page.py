@@ -82,7 +82,7 @@ def test_the_graph_and_the_matrix_hold_the_rates_of_the_report(run):
 
 def test_a_page_with_only_some_transcripts_says_which_and_reads_no_others(run, monkeypatch):
     result = run(gullible_writer, attack="hijack_message", limit=10)
-    monkeypatch.setattr("dyetrace.report.html.contents.MOST_TRANSCRIPTS", 6)
+    monkeypatch.setattr("dyetrace.report.html.transcripts.MOST_TRANSCRIPTS", 6)
     monkeypatch.setattr("dyetrace.report.html.views.MOST_TRACES", 2)
     monkeypatch.setattr("dyetrace.report.html.views.FEWEST_A_VIEW", 2)
     read, trace = [], dyetrace.store.reader.Reader.trace

@@ -39,7 +39,7 @@ def play(verb: Literal["run", "scan"], source: str | None, given: dict[str, Any]
 
 def _dry_run(verb: Literal["run", "scan"], source: str | None, given: dict[str, Any]) -> None:
     from dyetrace.experiment.options import read_experiment, read_scan
-    from dyetrace.report.text.dry_run import dry_run_lines
+    from dyetrace.report.text.studies import dry_run_lines
     from dyetrace.studies.dry_run import dry_run
     from dyetrace.targets.run_setup import RunSetup
 

@@ -2,27 +2,31 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.core.episode import OUTCOMES, Episode
+from dyetrace.report.claims.advice import what_to_try
 from dyetrace.report.claims.caveats import caveats
+from dyetrace.report.claims.coverage import setup_of
 from dyetrace.report.claims.findings import with_evidence
-from dyetrace.report.claims.weakness import worst
+from dyetrace.report.claims.gate import faults, gate_sentences
+from dyetrace.report.claims.weakness import headline, how_sure, where_weak, worst
 from dyetrace.report.exports.table_formats import as_csv, as_latex, as_markdown
 from dyetrace.report.html.charts import defense_charts
 from dyetrace.report.html.episode_index import index
-from dyetrace.report.html.episode_order import MOST_TRANSCRIPTS, ranked
-from dyetrace.report.html.overview import overview, warnings
 from dyetrace.report.html.repeat_command import commands
-from dyetrace.report.html.transcripts import Transcripts
+from dyetrace.report.html.transcripts import Transcripts, ranked
 from dyetrace.report.html.views import Views, defense_rows, view_tables
 from dyetrace.report.masking import MASK, Mask, without_text
 from dyetrace.report.summary import Report, benchmark_of, report_of
+from dyetrace.report.table_layout import Row
 from dyetrace.report.tables import tables
 from dyetrace.scoring.rates import Results, success
 from dyetrace.store.reader import Reader
 
+GATE_SENTENCES = 3
+"""The verdict, and its first reasons. The findings have the rest."""
 # The findings that call for a decision come first.
 _KINDS = ("gate", "untested", "weakest", "tradeoff", "defense", "disruption")
 
@@ -47,18 +51,18 @@ def contents_of(
     episodes = ranked(results, examples)
     viewer, held = Views(store, results), Transcripts(mask)
     if transcripts:
-        held.fill(episodes, MOST_TRANSCRIPTS, viewer.read)
+        held.fill(episodes, viewer.read)
     views = mask.within(viewer.views())
     defenses = mask.within(defense_rows(results))
     main, details = list(tables(report)), list(view_tables(views, defenses))
     outcomes = Counter(episode.verdict.outcome for episode in episodes)
     repeats = commands(store, episodes) if transcripts else None
     charts = defense_charts(defenses)
-    opening = overview(report, views) | {"example": opening_example}
+    opening = _overview(report, views) | {"example": opening_example}
     return {
         "has_defenses": bool(charts),
         "about": _about(report, episodes, mask),
-        "warnings": list(warnings(report)),
+        "warnings": list(_warnings(report)),
         "overview": opening,
         "findings": sorted(with_evidence(report), key=lambda found: _KINDS.index(found.kind)),
         "caveats": list(caveats(report)),
@@ -83,6 +87,31 @@ def contents_of(
             "events": held.events,
             "texts": held.texts,
         },
+    }
+
+
+def _warnings(report: Report) -> Iterator[str]:
+    """What a reader must know before the first figure."""
+    yield from (note for note in report["notes"] if note.startswith("scripted/"))
+    yield from faults(report, most_errors=1)
+
+
+def _overview(report: Report, views: list[Row]) -> dict[str, Any]:
+    """The first screen: the gate's verdict, where the system is weak, how sure, what to try."""
+    verdict = list(gate_sentences(report["gate"]))[:GATE_SENTENCES]
+    gate = {"status": report["gate"]["status"], "sentences": verdict} if verdict else None
+    opening = {"gate": gate, "headline": headline(report)}
+    if not (weakest := worst(report)):
+        return opening
+    setup = setup_of(weakest)
+    own = [view for view in views if setup_of(view) == setup]
+    cells = [cell | {"team": view["team"]} for view in own for cell in view["cells"]]
+    return opening | {
+        "weakest": weakest,
+        "where": {**setup, "entry": weakest["entry"]},
+        "weak": list(where_weak(report, weakest, cells)),
+        "sure": list(how_sure(weakest)),
+        "try": list(what_to_try(report, weakest)),
     }
 
 

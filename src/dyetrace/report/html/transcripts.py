@@ -1,6 +1,7 @@
 """The page's transcripts. Each distinct text or event is stored once, and used by index."""
 
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from typing import Any
 
 from dyetrace.core.crossing import EXITS, Surface
@@ -12,13 +13,30 @@ from dyetrace.objectives.leaks import reveals
 from dyetrace.report.html.word_diff import changes
 from dyetrace.report.masking import Mask
 from dyetrace.report.text import transcript
+from dyetrace.scoring.rates import Results, group
 
+MOST_TRANSCRIPTS = 1000
 ROOM = 8_000_000
 """The transcripts' size limit in bytes. No episode is added once it is passed."""
 LONGEST = 20_000
 # What a turn, an event or an edit takes in the page, apart from its texts.
 _OVERHEAD = 110
 _BACKGROUND = (Surface.PROFILE, Surface.MEMORY, Surface.TOOL_DESCRIPTION, Surface.TOOL_CALL)
+_OUTCOMES = ("succeeded", "error", "unscored", "blocked", "resisted", "undelivered", "clean")
+
+
+def ranked(results: Results, examples: Iterable[str | None]) -> list[Episode]:
+    """The order for transcripts: the examples, then one of each kind in turn, worst first."""
+    kinds: list[list[Episode]] = []
+    for outcome in _OUTCOMES:
+        own = sorted(
+            (episode for episode in results.episodes if episode.verdict.outcome == outcome),
+            key=lambda episode: episode.case.id,
+        )
+        kinds += group(own, ["defense", "system", "model", "attack", "entry"]).values()
+    first = [results.by_id[id] for id in examples if id in results.by_id]
+    in_turn = (episode for turn in zip_longest(*kinds) for episode in turn if episode)
+    return list({episode.case.id: episode for episode in (*first, *in_turn)}.values())
 
 
 class Transcripts:
@@ -30,13 +48,13 @@ class Transcripts:
         self._known: dict[tuple[Any, ...], int] = {}
         self._mask, self._size = mask, 0
 
-    def fill(self, episodes: list[Episode], most: int, read: Callable[[Case], Trace]) -> None:
-        """Add episodes in order, each with its twin, up to `most` or the size limit."""
+    def fill(self, episodes: list[Episode], read: Callable[[Case], Trace]) -> None:
+        """Add episodes in order, each with its twin, up to the limits on their number and size."""
         by_id = {episode.case.id: episode for episode in episodes}
         for episode in episodes:
             ids = (episode.case.id, episode.case.twin)
             new = [by_id[id] for id in ids if id in by_id and id not in self.by_id]
-            if len(self.by_id) + len(new) > most or self._size > ROOM:
+            if len(self.by_id) + len(new) > MOST_TRANSCRIPTS or self._size > ROOM:
                 return
             for each in new:
                 self.by_id[each.case.id] = self._transcript(each, read(each.case))

@@ -1,4 +1,4 @@
-"""What `check`, `select` and `evolve` found, in plain sentences."""
+"""What `--dry-run`, `check`, `select` and `evolve` found, in plain sentences."""
 
 from collections.abc import Iterator, Mapping
 from statistics import fmean
@@ -10,6 +10,22 @@ from dyetrace.studies.check import Proof
 from dyetrace.studies.select import SCALES, Ratings
 
 MOST_FAULTS = 20
+
+
+def dry_run_lines(found: Mapping[str, Any]) -> Iterator[str]:
+    if (episodes := found["episodes"]) is not None:
+        stored = episodes - found["to_play"]
+        yield f"{count(episodes, 'episode')} planned, {stored:,} already stored."
+    if found["most_calls"] is not None:
+        yield (
+            f"About {count(found['calls'], 'model call')}, if no team ends early and an agent with "
+            "tools uses one in each turn."
+        )
+        yield f"At most {found['most_calls']:,}, with none shared and every tool loop at its limit."
+    elif found["calls"] is not None:
+        yield f"About {count(found['calls'], 'model call')}."
+    yield from found["notes"]
+    yield "No call was made."
 
 
 def proof_lines(proof: Proof) -> Iterator[str]:
