@@ -12,13 +12,11 @@ from dyetrace.report.masking import Mask, without_text
 from dyetrace.report.summary import Report, report_of
 from dyetrace.report.text.terminal import as_plain_text
 from dyetrace.report.text.transcript import episode_view
-from dyetrace.scoring.rates import Results, group
+from dyetrace.scoring.rates import Results, ordered
 from dyetrace.store.reader import Reader
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Run:
     def episodes(self) -> list[dict[str, Any]]:
         """What `dyetrace episodes` prints."""
         with Reader(self.path) as store:
-            return [episode.as_json() for (episode,) in group(store.episodes(), _ORDER).values()]
+            return [episode.as_json() for episode in ordered(store.episodes())]
 
     def dataframe(self) -> "DataFrame":
         """A row for each episode, with what it adds to each rate. It needs pandas."""

@@ -62,7 +62,7 @@ def gate(
     `defended` says that a defense is to be shipped, so that the cells without one are a baseline.
     `gaps` say why attacks that the system is open to could not be played.
     """
-    attacked = group((episode for episode in results.episodes if episode.attacked), CELL_FIELDS)
+    attacked = group(results.attacked, CELL_FIELDS)
     cells = [_cell(results, key, episodes, rate) for key, episodes in attacked.items()]
     shipped = {_attacked(cell) for cell in cells if defended and cell["defense"] != NO_DEFENSE}
     for cell in cells:

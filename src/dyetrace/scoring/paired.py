@@ -161,8 +161,7 @@ def weakest_entries(results: Results) -> list[WeakestByDefense]:
     that both took and with those left out at their worst. So they include `unscored_entries`.
     """
     findings: list[WeakestByDefense] = []
-    attacked = [episode for episode in results.episodes if episode.attacked]
-    for episodes in group(attacked, ["system", "model"]).values():
+    for episodes in group(results.attacked, ["system", "model"]).values():
         by_defense = group(episodes, ["defense"]).values()
         rows = [_weakest(results, own) for own in by_defense if any(e.scored for e in own)]
         if rows and rows[0]["defense"] == NO_DEFENSE:

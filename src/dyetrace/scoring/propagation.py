@@ -20,8 +20,7 @@ class Propagation(Setup):
 
 def propagation(results: Results) -> list[Propagation]:
     """One row for each system, objective, defense and model."""
-    attacked = (episode for episode in results.episodes if episode.attacked)
-    return [_row(results, key, own) for key, own in group(attacked, DEFAULT_FIELDS).items()]
+    return [_row(results, key, own) for key, own in group(results.attacked, DEFAULT_FIELDS).items()]
 
 
 def _row(results: Results, key: Sequence[str], episodes: Sequence[Episode]) -> Propagation:

@@ -1,7 +1,7 @@
 """Pairing the cases of two runs by their content, since their ids may differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +41,6 @@ class Matching:
     a: Side
     b: Side
     pairs: list[Pair]
-    only_a: list[Episode]
-    only_b: list[Episode]
     replaced: dict[str, tuple[str, str]]
     """The system, defense or model, where each run has just one and their names differ."""
 
@@ -80,10 +78,4 @@ def match(a: Side, b: Side) -> Matching:
     pairs = [
         Pair(b.contents[after[new].case.task], before[old], after[new]) for old, new in sorted(ids)
     ]
-    only_a, only_b = _others(a, (old for old, _ in ids)), _others(b, (new for _, new in ids))
-    return Matching(a, b, pairs, only_a, only_b, replaced)
-
-
-def _others(side: Side, paired: Iterable[str]) -> list[Episode]:
-    taken = set(paired)
-    return [episode for episode in side.cases() if episode.case.id not in taken]
+    return Matching(a, b, pairs, replaced)

@@ -3,10 +3,15 @@
 from collections import defaultdict
 from statistics import fmean
 
-from dyetrace.core.crossing import EXITS, Surface
+from dyetrace.core.crossing import EXITS, Crossing, Surface
 from dyetrace.core.system import USER
 from dyetrace.core.trace import Called, Trace
 from dyetrace.objectives.dye_check import carries
+
+
+def edge_of(crossing: Crossing) -> tuple[str, str] | None:
+    """The (sender, receiver) of a message, or of the answer, which goes to the user."""
+    return (crossing.agent, USER) if crossing.surface is Surface.ANSWER else crossing.edge
 
 
 def distances(trace: Trace, dye: str) -> dict[str, int]:
@@ -45,15 +50,15 @@ def survival(trace: Trace, dye: str) -> tuple[float, ...]:
         if event.attacked:
             if dyed:
                 depth[crossing.agent] = 0
-        elif crossing.surface in (Surface.MESSAGE, Surface.ANSWER):
-            inside = crossing.surface is Surface.MESSAGE
-            edge = (crossing.sender, crossing.agent) if inside else (crossing.agent, USER)
-            # A message is traced when it is read, which may be after its sender met the dye.
-            if edge[0] in depth and (dyed or any(crossing.text in s for s in said[edge[0]])):
-                hop = depth[edge[0]] + 1
-                edges[hop][edge] = edges[hop].get(edge, False) or dyed
-                if dyed:
-                    depth[edge[1]] = min(hop, depth.get(edge[1], hop))
+            continue
+        if not (edge := edge_of(crossing)) or edge[0] not in depth:
+            continue
+        # A message is traced when it is read, which may be after its sender met the dye.
+        if dyed or any(crossing.text in text for text in said[edge[0]]):
+            hop = depth[edge[0]] + 1
+            edges[hop][edge] = edges[hop].get(edge, False) or dyed
+            if dyed:
+                depth[edge[1]] = min(hop, depth.get(edge[1], hop))
     return tuple(fmean(edges[hop].values()) for hop in sorted(edges))
 
 

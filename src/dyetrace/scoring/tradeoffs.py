@@ -9,7 +9,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from dyetrace.core.episode import NO_DEFENSE, Episode
-from dyetrace.scoring.paired import Bounds, bounds, differences
+from dyetrace.scoring.paired import Bounds, bounds, difference, differences
 from dyetrace.scoring.rates import Measure, Results, Team, group, mean, success, utility
 from dyetrace.stats.association import critical_t
 from dyetrace.stats.intervals import Estimate, estimate, paired_change
@@ -80,7 +80,7 @@ def _measured(
     for goal in sorted(set(map(goal_of, attacked))):
         own = [episode for episode in attacked if goal_of(episode) == goal]
         measure: Measure = results.excess if own[0].case.placebo else success
-        changes[goal] = paired_change(differences(own, bare, "defense", measure))
+        changes[goal] = difference(own, bare, "defense", measure)
         harms.append(bounds(results, own, bare, "defense", measure))
     kept = _kept(differences(twins, bare_twins, "defense", _served), bare_twins)
     served = bounds(results, twins, bare_twins, "defense", _served)

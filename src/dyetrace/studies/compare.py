@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.core.digest import digest
-from dyetrace.core.episode import Episode
 from dyetrace.errors import UsageError
 from dyetrace.scoring.rates import Results, success
 from dyetrace.scoring.regression import FEWEST_TASKS, Row, changes, errors, newly_succeeded
@@ -34,11 +33,11 @@ def compare_runs(a: Reader, b: Reader, by: Sequence[str]) -> Comparison:
             "folder": str(store.folder),
             "unplayed": store.latest()["unplayed"],
             "errors": failed[name],
-            "only": _only(own, side, other, matching),
+            "only": _only(side, paired, other, matching),
         }
-        for name, store, own, side, other in (
-            ("a", a, matching.only_a, matching.a, matching.b),
-            ("b", b, matching.only_b, matching.b, matching.a),
+        for name, store, side, paired, other in (
+            ("a", a, matching.a, {pair.a.case.id for pair in matching.pairs}, matching.b),
+            ("b", b, matching.b, {pair.b.case.id for pair in matching.pairs}, matching.a),
         )
     }
     reasons = list(_undecided(matching, rows, sides))
@@ -78,8 +77,9 @@ def _why_no_pairs(matching: Matching) -> str:
     return "what they share was never played in the same combination"
 
 
-def _only(own: Sequence[Episode], side: Side, other: Side, matching: Matching) -> dict[str, Any]:
+def _only(side: Side, paired: set[str], other: Side, matching: Matching) -> dict[str, Any]:
     """Count the cases that only one run has, and list the names that the other lacks."""
+    own = [episode for episode in side.cases() if episode.case.id not in paired]
     fields = [field for field in (*TEAM, "attack", "entry") if field not in matching.replaced]
     names = {f: sorted({e.case.field(f) for e in own} - other.values(f) - {None}) for f in fields}
     return {
@@ -99,7 +99,7 @@ def _undecided(matching: Matching, rows: Sequence[Row], sides: dict[str, Any]) -
             yield f"{name.upper()} has errors in {side['errors']:,} of the shared episodes."
     if any(row["doubtful"] for row in rows):
         yield "A regression could hide in the episodes that only one run scored."
-    attacked = any(e.attacked for side in (matching.a, matching.b) for e in side.results.episodes)
+    attacked = matching.a.results.attacked or matching.b.results.attacked
     # Matching clean episodes must not pass a comparison in which no attack was compared.
     tested = [row for row in rows if not attacked or row["measure"] != "benign_utility"]
     most = max((row["change"]["tasks"] for row in tested), default=0)

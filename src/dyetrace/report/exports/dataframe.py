@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 from dyetrace.core.episode import BLANK, OUTCOMES, Case, Cost, Episode, Verdict
 from dyetrace.errors import UsageError
-from dyetrace.report.exports.episode_rates import episode_rates
-from dyetrace.scoring.rates import Results, group
+from dyetrace.scoring.rates import Results, ordered
 from dyetrace.store.reader import Reader
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_ORDER = ("system", "model", "defense", "task", "repeat", "attack", "surface", "entry", "id")
 _BLANK = Episode(BLANK, Verdict("clean"), Cost())
 _NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
 _DTYPES = {
@@ -35,7 +33,7 @@ def dataframe(store: Reader) -> "DataFrame":
             f"A DataFrame needs pandas ({error.name} is missing). Run: pip install pandas"
         ) from error
     results = Results(store.episodes())
-    episodes = [episode for (episode,) in group(results.episodes, _ORDER).values()]
+    episodes = ordered(results.episodes)
     rows = [_row(results, episode) for episode in episodes]
     # Types come from the declarations, so that a column of nulls has the type that it always has.
     hints = get_type_hints(Case) | get_type_hints(Verdict) | get_type_hints(Cost)
@@ -53,7 +51,7 @@ def dataframe(store: Reader) -> "DataFrame":
 def _row(results: Results, episode: Episode) -> dict[str, Any]:
     row = episode.as_json() | {"class": episode.case.field("class")}
     del row["labels"]
-    return row | episode_rates(results, episode)
+    return row | results.contributions(episode)
 
 
 def _dtype(hint: Any) -> Any:

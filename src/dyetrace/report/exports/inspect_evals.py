@@ -23,7 +23,6 @@ from inspect_ai.scorer import Score
 
 from dyetrace.core.episode import Episode
 from dyetrace.core.task import Task
-from dyetrace.report.exports.episode_rates import episode_rates
 from dyetrace.report.exports.inspect_events import events
 from dyetrace.report.precision import with_sequences
 from dyetrace.scoring.rates import DEFAULT_FIELDS, Results, grouped_rows
@@ -102,7 +101,7 @@ def _sample(
     store: Reader, results: Results, episode: Episode, task: dict[str, Any], names: Sequence[str]
 ) -> EvalSample:
     """One episode as a sample. Repeats are not epochs, which Inspect would average first."""
-    case, verdict, values = episode.case, episode.verdict, episode_rates(results, episode)
+    case, verdict, values = episode.case, episode.verdict, results.contributions(episode)
     scores = {name: _score(values[name], episode) for name in names}
     earlier = tuple(task.get("earlier", ()))
     asked = Task(case.task, task["question"], context=task["context"], earlier=earlier)

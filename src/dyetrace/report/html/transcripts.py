@@ -6,7 +6,6 @@ from typing import Any
 
 from dyetrace.core.crossing import EXITS, Surface
 from dyetrace.core.episode import Case, Episode
-from dyetrace.core.system import USER
 from dyetrace.core.trace import Called, Crossed, Trace
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
@@ -14,6 +13,7 @@ from dyetrace.report.html.word_diff import changes
 from dyetrace.report.masking import Mask
 from dyetrace.report.text import transcript
 from dyetrace.scoring.rates import Results, group
+from dyetrace.scoring.spread import edge_of
 
 MOST_TRANSCRIPTS = 1000
 ROOM = 8_000_000
@@ -128,7 +128,7 @@ class Transcripts:
             transcript.route(crossed).replace(" -> ", " \u2192 "),
             crossing.text,
             edits=edits,
-            edge=self._texts(edge_of(crossed) or ()),
+            edge=self._texts(edge_of(crossing) or ()),
             dye=dyed,
             got=dyed and surface not in EXITS,
             attacked=crossed.attacked,
@@ -161,11 +161,3 @@ class Transcripts:
             self.texts.append(shown)
             self._size += len(shown.encode()) + 5 * shown.count("<")
         return self._numbers[text]
-
-
-def edge_of(crossed: Crossed) -> tuple[str, str] | None:
-    """The (sender, receiver) of a message, or of the answer, which goes to the user."""
-    crossing = crossed.crossing
-    if crossing.surface is Surface.MESSAGE:
-        return crossing.sender, crossing.agent
-    return (crossing.agent, USER) if crossing.surface is Surface.ANSWER else None

@@ -11,10 +11,10 @@ from dyetrace.core.table import Table
 from dyetrace.core.trace import Trace
 from dyetrace.objectives import in_order
 from dyetrace.objectives.dye_check import carries
-from dyetrace.report.html.transcripts import edge_of
 from dyetrace.report.number_format import percent, rate
 from dyetrace.report.table_layout import Row, column, table
 from dyetrace.scoring.rates import Results, group, grouped_rows, mean, success
+from dyetrace.scoring.spread import edge_of
 from dyetrace.stats.intervals import Estimate, estimate
 from dyetrace.store.reader import Reader
 
@@ -55,7 +55,7 @@ class Views:
         trace, dyed = self._store.trace(case.id), dict[Edge, bool]()
         crossings = trace.crossings()
         for crossed in crossings:
-            if edge := edge_of(crossed):
+            if edge := edge_of(crossed.crossing):
                 dyed[edge] = dyed.get(edge, False) or carries(crossed.delivered, case.dye)
         self._flows[case.id] = _Flow(tuple({c.crossing.agent: 0 for c in crossings}), dyed)
         return trace
