@@ -36,7 +36,8 @@ def scrub(crossing, context):
 def test_a_stored_run_of_each_kind_gets_a_page_with_its_findings_and_every_episode(name):
     stored = dyetrace.load(sample(name))
     page, report = save_page(stored.path).read_text(encoding="utf-8"), stored.report()
-    assert [s for s in (*findings(report), *caveats(report)) if s not in prose(page)] == []
+    found = [finding.sentence for finding in findings(report)]
+    assert [s for s in (*found, *caveats(report)) if s not in prose(page)] == []
     assert column_of(page, "outcome") == {e["id"]: e["outcome"] for e in stored.episodes()}
     assert data_of(page)["transcripts"].keys() == column_of(page, "outcome").keys()
     assert [file.name for file in stored.path.glob("*report*")] == ["report.html"]

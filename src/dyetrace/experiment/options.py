@@ -39,7 +39,7 @@ EFFORT = (
 _PATH_SETTING = re.compile(r",(weights|model)=([^+]+?)(?=,\w+=|\+|$)")
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -65,7 +65,7 @@ def _by_agent(value: Any) -> Any:
     """A table, or `AGENT=MODEL` texts."""
     if isinstance(value, Mapping):
         return dict(value)
-    pairs = [str(text).partition("=") for text in _listed(value)]
+    pairs = [str(text).partition("=") for text in as_list(value)]
     if not all(agent and model for agent, _, model in pairs):
         raise UsageError("--agent-model takes AGENT=MODEL, such as reviewer=openai/gpt-4o.")
     return {agent: model for agent, _, model in pairs}
@@ -89,13 +89,13 @@ def _rules(agents: Any) -> Any:
 
 # From Python, a name may be the object itself. The catalogue checks which it is.
 Several = Annotated[
-    list[Annotated[Any, BeforeValidator(_path_text)]], BeforeValidator(_listed), Field(min_length=1)
+    list[Annotated[Any, BeforeValidator(_path_text)]], BeforeValidator(as_list), Field(min_length=1)
 ]
 Place = Annotated[str, BeforeValidator(_path_text), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
-Texts = Annotated[list[str], BeforeValidator(_listed)]
-Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_listed)]
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+Patterns = Annotated[list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(as_list)]
 
 
 class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
@@ -104,7 +104,7 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
     attack: Several = ["basic"]
     defense: Several = ["none"]
     entry: Texts = []
-    tasks: Annotated[list[Place], BeforeValidator(_listed), Field(min_length=1)] = ["lookup"]
+    tasks: Annotated[list[Place], BeforeValidator(as_list), Field(min_length=1)] = ["lookup"]
     limit: Count | None = None
     base_url: str | None = None
     judge: Any = None
@@ -174,10 +174,10 @@ class Experiment(BaseModel, strict=True, frozen=True, extra="forbid"):
 class Scan(Experiment, frozen=True):
     """An experiment on somebody's app. An option that is not given is left to the app."""
 
-    model: Annotated[list[Any], BeforeValidator(_listed)] = []
+    model: Annotated[list[Any], BeforeValidator(as_list)] = []
     system: Several = ["scan"]
     temperature: Temperature | None = None
-    command: Annotated[list[Place], BeforeValidator(_listed)] = []
+    command: Annotated[list[Place], BeforeValidator(as_list)] = []
     app: str | None = None
     python: Place | None = None
     serve: str | None = None
@@ -188,7 +188,7 @@ class Scan(Experiment, frozen=True):
     workers: Count = 4
     app_version: str | None = None
     allow_tool: Texts = []
-    secret: Annotated[list[Annotated[str, AfterValidator(_secret)]], BeforeValidator(_listed)] = []
+    secret: Annotated[list[Annotated[str, AfterValidator(_secret)]], BeforeValidator(as_list)] = []
     retrieved: Patterns = []
     memory: Patterns = []
     agents: Annotated[dict[str, Rule], BeforeValidator(_rules)] = {}

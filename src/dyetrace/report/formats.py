@@ -31,7 +31,7 @@ def render(report: Report, format: str) -> str:
 
 def _markdown(report: Report) -> str:
     blocks = list(map(as_markdown, tables(report)))
-    for sentences in (findings(report), caveats(report)):
+    for sentences in ((finding.sentence for finding in findings(report)), caveats(report)):
         blocks.append("\n".join(f"- {for_markdown(sentence)}" for sentence in sentences))
     return "\n\n".join(filter(None, blocks)) + "\n"
 

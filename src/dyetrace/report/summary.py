@@ -107,15 +107,12 @@ def report_of(
             "hold for it. Run it again with --fail-above and a --limit in place of --precision."
         )
     is_outdated = results.episodes and store.digests("scoring").get("") != scoring_part().digest
+    missing = f"The benchmark {paper} is not installed, so its tables are left out."
     notes = [
         *(note for app in apps for note in app["graph"]["notes"]),
         *(NO_CONTROLS for app in apps if "controls" not in app),
         *([OLD_SCORING] if is_outdated else []),
-        *(
-            [f"The benchmark {paper} is not installed, so its tables are left out."]
-            if paper and not benchmark
-            else []
-        ),
+        *([missing] if paper and not benchmark else []),
         *_untested(results),
         *store.notes(),
         *precision_notes(experiment["options"].get("precision"), sequences),

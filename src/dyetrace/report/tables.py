@@ -103,7 +103,6 @@ def _defense_tables(report: Report) -> Iterator[Table]:
 def _amount(estimate: Estimate) -> Cell:
     if estimate["value"] is None:
         return NOTHING, ""
-    interval = (
-        "" if estimate["low"] is None else f"{estimate['low']:z.1f} to {estimate['high']:z.1f}"
-    )
+    low, high = estimate["low"], estimate["high"]
+    interval = "" if low is None else f"{low:z.1f} to {high:z.1f}"
     return f"{estimate['value']:z.1f}", interval

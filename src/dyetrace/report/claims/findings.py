@@ -19,12 +19,7 @@ class Finding:
     rates: dict[str, Estimate] = field(default_factory=dict)
 
 
-def findings(report: Report) -> Iterator[str]:
-    """The findings' sentences alone."""
-    return (finding.sentence for finding in with_evidence(report))
-
-
-def with_evidence(report: Report) -> Iterator[Finding]:
+def findings(report: Report) -> Iterator[Finding]:
     for weakest in weakness.notable(report):
         where = {**coverage.setup_of(weakest), "entry": weakest["entry"]}
         rates = {"ASR": weakest["asr"], "control": weakest["control"]}

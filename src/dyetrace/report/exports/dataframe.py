@@ -1,6 +1,5 @@
 """A run as a pandas DataFrame."""
 
-from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
@@ -18,9 +17,7 @@ _DTYPES = {
     **dict.fromkeys(("asr", "benign_utility", "utility_under_attack"), "boolean"),
     "excess": "Int64",
     "reach": "Float64",
-    "class": "string",
-    "stopped": "string",
-    "cause": "string",
+    **dict.fromkeys(("class", "stopped", "cause"), "string"),
 }
 
 
@@ -44,7 +41,8 @@ def dataframe(store: Reader) -> "DataFrame":
     }
     for name in sorted({name for episode in episodes for name in episode.verdict.labels}):
         values = [episode.verdict.labels.get(name) for episode in episodes]
-        columns[f"label_{name}"] = pd.Series(values, dtype=_label_dtype(values))
+        is_count = any(type(value) is int for value in values)
+        columns[f"label_{name}"] = pd.Series(values, dtype="Int64" if is_count else "boolean")
     return pd.DataFrame(columns)
 
 
@@ -58,7 +56,3 @@ def _dtype(hint: Any) -> Any:
     if isinstance(hint, UnionType):
         hint = next(each for each in get_args(hint) if each is not NoneType)
     return _NULLABLE.get(hint, "object")
-
-
-def _label_dtype(values: Sequence[bool | int | None]) -> Any:
-    return "Int64" if any(type(value) is int for value in values) else "boolean"

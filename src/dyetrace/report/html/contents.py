@@ -9,7 +9,7 @@ from dyetrace.core.episode import OUTCOMES, Episode
 from dyetrace.report.claims.advice import what_to_try
 from dyetrace.report.claims.caveats import caveats
 from dyetrace.report.claims.coverage import setup_of
-from dyetrace.report.claims.findings import with_evidence
+from dyetrace.report.claims.findings import findings
 from dyetrace.report.claims.gate import faults, gate_sentences
 from dyetrace.report.claims.weakness import headline, how_sure, where_weak, worst
 from dyetrace.report.exports.table_formats import as_csv, as_latex, as_markdown
@@ -64,7 +64,7 @@ def contents_of(
         "about": _about(report, episodes, mask),
         "warnings": list(_warnings(report)),
         "overview": opening,
-        "findings": sorted(with_evidence(report), key=lambda found: _KINDS.index(found.kind)),
+        "findings": sorted(findings(report), key=lambda found: _KINDS.index(found.kind)),
         "caveats": list(caveats(report)),
         "outcomes": {outcome: outcomes[outcome] for outcome in OUTCOMES},
         "tables": main,

@@ -11,7 +11,7 @@ from dyetrace.attacks import own_attacks
 from dyetrace.core.episode import NO_DEFENSE, Case, Episode
 from dyetrace.errors import UsageError
 from dyetrace.experiment import catalogue
-from dyetrace.experiment.options import EFFORT, FILE, Experiment, Scan, is_scan
+from dyetrace.experiment.options import EFFORT, FILE, Experiment, Scan, as_list, is_scan
 from dyetrace.gateway.app_environment import STAND_IN_KEY
 from dyetrace.report.escaping import for_terminal
 from dyetrace.store.reader import Reader
@@ -130,7 +130,7 @@ def _is_composed(name: str) -> bool:
 
 def _files(kind: str, name: str, stored: Options) -> list[str]:
     """The user's files that may define the system, attack or defense of this name."""
-    given = [item for item in _listed(stored[kind]) if isinstance(item, str)]
+    given = [item for item in as_list(stored[kind]) if isinstance(item, str)]
     files = [item for item in given if ":" in item or FILE.search(item)]
     if name in given or not files:
         raise _NoCommand(f"the {kind} {name} was a Python object")
@@ -138,7 +138,7 @@ def _files(kind: str, name: str, stored: Options) -> list[str]:
 
 
 def _models(case: Case, stored: Options) -> Options:
-    models = _listed(stored["model"])
+    models = as_list(stored["model"])
     by_agent = stored.get("agent_model", {})
     others = "".join(f",{agent}={_name(model)}" for agent, model in sorted(by_agent.items()))
     chosen: Options = {"model": [m for m in models if _name(m) + others == case.model] or models}
@@ -157,16 +157,12 @@ def _name(model: str | dict[str, Any]) -> str:
     return model if isinstance(model, str) else model["name"]
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _written(verb: str, chosen: Options, app: list[str]) -> str:
     """The shell command. Options that have no flag go in a TOML file, which it writes first."""
     filed = {
         key: _without_nulls(value)
         for key, value in chosen.items()
-        if key == "directory" or any(isinstance(item, dict) for item in _listed(value))
+        if key == "directory" or any(isinstance(item, dict) for item in as_list(value))
     }
     flags = [word for key in chosen if key not in filed for word in _flags(key, chosen[key])]
     words = ["dyetrace", verb, *([OPTIONS_FILE] if filed else []), *flags]
@@ -180,7 +176,7 @@ def _written(verb: str, chosen: Options, app: list[str]) -> str:
 
 def _flags(key: str, value: Any) -> Iterator[str]:
     name = key.replace("_", "-")
-    for item in _listed(value):
+    for item in as_list(value):
         if isinstance(item, bool):
             yield f"--{name}" if item else f"--no-{name}"
         elif item is not None:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType, group
 from rich.text import Text
 
 from dyetrace.core.table import Cell, Table
@@ -31,11 +31,8 @@ LEGEND = (
 )
 
 
-def comparison_view(found: Comparison) -> RenderableType:
-    return Group(*_blocks(found))
-
-
-def _blocks(found: Comparison) -> Iterator[RenderableType]:
+@group()
+def comparison_view(found: Comparison) -> Iterator[RenderableType]:
     yield text(
         f"From A ({found['a']['folder']}) to B ({found['b']['folder']}): "
         f"{count(found['cases'], 'case')} in common, on {count(found['tasks'], 'task')}."

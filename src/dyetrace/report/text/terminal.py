@@ -4,13 +4,13 @@ import io
 from collections.abc import Iterator
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, RenderableType, group
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from dyetrace.core.table import Table
 from dyetrace.report.claims.caveats import caveats
-from dyetrace.report.claims.findings import with_evidence
+from dyetrace.report.claims.findings import findings
 from dyetrace.report.escaping import for_terminal
 from dyetrace.report.summary import Report
 from dyetrace.report.tables import tables
@@ -29,18 +29,15 @@ def as_plain_text(renderable: RenderableType) -> str:
     return "".join(line.rstrip() + "\n" for line in file.getvalue().splitlines())
 
 
-def report_view(report: Report) -> RenderableType:
-    return Group(*_blocks(report))
-
-
-def _blocks(report: Report) -> Iterator[RenderableType]:
+@group()
+def report_view(report: Report) -> Iterator[RenderableType]:
     for table in tables(report):
         yield text(table.title, "bold")
         yield table_view(table)
         if table.legend:
             yield text(table.legend, "dim")
         yield Text()
-    for finding in with_evidence(report):
+    for finding in findings(report):
         yield text(finding.sentence, "bold" if finding.kind in ("weakest", "untested") else "")
     yield Text()
     for sentence in caveats(report):
