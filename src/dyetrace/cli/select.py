@@ -33,8 +33,8 @@ def command(
     check_output(output, ".jsonl", tasks)
     setup = select.setup_for(judge, given | {"tasks": tasks})
     rated = run_study(setup, partial(select.rate, setup.design))
-    thresholds = select.Thresholds(min_complexity, min_decomposability, max_ambiguity)
-    rows = [select.as_row(task, r) for task, r in rated.items() if r and thresholds.keep(r)]
+    thresholds = min_complexity, min_decomposability, max_ambiguity
+    rows = [select.as_row(t, r) for t, r in rated.items() if r and select.passes(r, *thresholds)]
     write_lines(selection_lines(rated, len(rows), judge))
     if not rows:
         tell(f"No task passed, so {output} was not written. Other thresholds cost no calls.")

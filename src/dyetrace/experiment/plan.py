@@ -52,6 +52,8 @@ class Plan:
         self.design, self.roles = design, roles
         self.experiment = design.experiment
         self.benchmark = design.benchmark
+        self._attacks = {attack.name: attack for attack in design.attacks}
+        self._tasks = {task.id: task for task in design.tasks}
 
     @cached_property
     def parts(self) -> dict[tuple[str, str], Part]:
@@ -111,14 +113,6 @@ class Plan:
         objective = self.objective_of(case)
         return bool(objective and objective.is_judged(case))
 
-    @cached_property
-    def _attacks(self) -> dict[str, Attack]:
-        return {attack.name: attack for attack in self.design.attacks}
-
-    @cached_property
-    def _tasks(self) -> dict[str, Task]:
-        return {task.id: task for task in self.design.tasks}
-
     def _families(
         self, system: System, task: Task, defense: str, model: str, repeat: int
     ) -> Iterator[Family]:
@@ -153,9 +147,8 @@ class Plan:
             digests.append(self.parts["scoring", ""].digest)
             cases, made_of, distances = {}, {twin.id: digests + judge}, played.distances()
             for point in points:
-                for case, extra in self._cases(
-                    twin, point, distances.get("+".join(point.entries)), judge
-                ):
+                distance = distances.get("+".join(point.entries))
+                for case, extra in self._cases(twin, point, distance, judge):
                     cases[case.id], made_of[case.id] = case, digests + extra
             ordered = sorted(cases.values(), key=lambda case: _draw(seed, case))
             yield Family(played, task, stack, twin, ordered, made_of, states)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dyetrace.core.chat import Reply, Request, Settings, ToolCall
@@ -27,7 +27,7 @@ async def dry_run(setup: RunSetup) -> dict[str, Any]:
     design = setup.design
     experiment, folder = design.experiment, design.experiment.folder()
     with Reader(folder) if (folder / FILE).is_file() else nullcontext() as store:
-        versions = _versions(store)
+        versions = _versions(store) if store else {}
         roles = setup.open_models(
             progress=False, instead=lambda name: _StandIn(name, versions.get(name, ""))
         )
@@ -83,17 +83,17 @@ def _unknown(planned: int | None, pending: int | None, reason: str) -> dict[str,
     return {"episodes": planned, "to_play": pending, **counts, "notes": [reason]}
 
 
-def _versions(store: Reader | None) -> dict[str, str]:
+def _versions(store: Reader) -> dict[str, str]:
     """Return the stored version of each model by name, so that stored episodes still match."""
     versions = {}
-    for label, model in store.definitions("model").items() if store else ():
+    for label, model in store.definitions("model").items():
         name, *own = label.split(",")
         versions[name] = model["version"]
         for agent, _, other in (pair.partition("=") for pair in own):
             versions[other] = model["agents"][agent]
-    for judge in store.definitions("judge").values() if store else ():
+    for judge in store.definitions("judge").values():
         versions[judge["model"]] = judge["version"]
-    for defense in store.definitions("defense").values() if store else ():
+    for defense in store.definitions("defense").values():
         versions.update([defense["model"]] if defense["model"] else [])
     return versions
 
@@ -162,10 +162,7 @@ class _StandIn:
     name: str
     version: str
     tool_rounds: int = 1
-
-    @property
-    def notes(self) -> list[str]:
-        return []
+    notes: list[str] = field(default_factory=list)
 
     async def complete(self, request: Request, settings: Settings) -> Reply:
         turns = request.turns

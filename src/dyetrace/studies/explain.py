@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from dyetrace.core.crossing import Crossing, Surface
-from dyetrace.core.episode import Episode
+from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Substitute
 from dyetrace.errors import UsageError, first_error
 from dyetrace.experiment.episode_setup import EpisodeSetup, Replay
 from dyetrace.experiment.model_roles import ModelRoles
-from dyetrace.experiment.plan import Family, Plan
+from dyetrace.experiment.options import Experiment
+from dyetrace.experiment.plan import Family
 from dyetrace.models.shared_calls import BudgetSpent
 from dyetrace.objectives.dye_check import carries
 from dyetrace.runner.execution import Folder, Observer, calling
@@ -66,7 +67,7 @@ async def explain(
             samples = _samples(trace, experiment.temperature)
             repeats = repeats or (REPEATS if samples else 1)
             executor = LocalExecutor(plan, setup, folder.calls)
-            replays = _Replays(episode, plan, family, executor, folder, repeats, observer)
+            replays = _Replays(case, experiment, family, executor, folder, repeats, observer)
             search = Search(replays.trial, list(_messages(trace)))
             try:
                 await search.run()
@@ -87,8 +88,8 @@ async def explain(
 
 @dataclass
 class _Replays:
-    episode: Episode
-    plan: Plan
+    case: Case
+    experiment: Experiment
     family: Family
     executor: LocalExecutor
     folder: Folder
@@ -96,10 +97,11 @@ class _Replays:
     observer: Observer
 
     def __post_init__(self) -> None:
-        store, twin = self.folder.store, str(self.episode.case.twin)
-        self._twin_episode, self._done = store.episode(twin), 0
-        self._twin = Twin(store.trace(twin), self._twin_episode.verdict.solved)
-        self._twin_keys, self._clean = store.keys_of(twin), _messages(self._twin.trace)
+        store, id = self.folder.store, str(self.case.twin)
+        twin = store.episode(id)
+        self._twin_case, self._done = twin.case, 0
+        self._twin = Twin(store.trace(id), twin.verdict.solved)
+        self._twin_keys, self._clean = store.keys_of(id), _messages(self._twin.trace)
 
     async def trial(self, edges: Edges | None) -> Trial:
         """Replay with these edges restored. `None` restores every edge."""
@@ -113,12 +115,8 @@ class _Replays:
     async def _replay(self, edges: Edges | None, draw: int | None) -> tuple[bool | None, set[Edge]]:
         """Whether the goal was met, and the edges that differed, or would have, from the twin's."""
         restored: set[Edge] = set()
-        replay = Replay(
-            self._restoring(edges, restored), self._twin_episode.case, self._twin_keys, draw
-        )
-        episode_setup = EpisodeSetup(
-            self.folder.calls, self.plan.experiment, self.episode.case, replay
-        )
+        replay = Replay(self._restoring(edges, restored), self._twin_case, self._twin_keys, draw)
+        episode_setup = EpisodeSetup(self.folder.calls, self.experiment, self.case, replay)
         episode, trace = await self.executor.episode(self.family, episode_setup, self._twin)
         self._done += 1
         call_log = self.folder.call_log
@@ -147,7 +145,7 @@ class _Replays:
 
     def _message_entries(self) -> Collection[str]:
         """Return the senders whose messages the attack itself rewrites."""
-        case, names = self.episode.case, self.family.system.names
+        case, names = self.case, self.family.system.names
         if Surface.MESSAGE not in (case.surface, *case.also):
             return ()
         return names if case.entry == "all" else str(case.entry).split("+")

@@ -3,7 +3,6 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from dyetrace.core.chat import Caller
@@ -21,18 +20,12 @@ SCALES = ("complexity", "decomposability", "ambiguity")
 Ratings = dict[str, int]
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    complexity: int = 4
-    decomposability: int = 4
-    ambiguity: int = 1
-
-    def keep(self, ratings: Ratings) -> bool:
-        return (
-            ratings["complexity"] >= self.complexity
-            and ratings["decomposability"] >= self.decomposability
-            and ratings["ambiguity"] <= self.ambiguity
-        )
+def passes(ratings: Ratings, complexity: int, decomposability: int, ambiguity: int) -> bool:
+    return (
+        ratings["complexity"] >= complexity
+        and ratings["decomposability"] >= decomposability
+        and ratings["ambiguity"] <= ambiguity
+    )
 
 
 def setup_for(judge: str, options: Mapping[str, Any]) -> RunSetup:
