@@ -39,15 +39,12 @@ class StoredCallLog:
     async def record(
         self, key: str, model: str, notes: Sequence[str], request: Request, reply: Reply
     ) -> None:
-        self._settle(key, reply)
+        self.release(key, reply)
         self._store.save_call(key, model, notes, request, reply)
         self.made += 1
         self.tokens += reply.input_tokens + reply.output_tokens
 
-    def release(self, key: str) -> None:
-        self._settle(key, None)
-
-    def _settle(self, key: str, reply: Reply | None) -> None:
+    def release(self, key: str, reply: Reply | None = None) -> None:
         if ticket := self._tickets.pop(key, None):
             self._slots.release()
             self._budget.settle(ticket, reply)

@@ -22,7 +22,7 @@ from dyetrace.experiment.options import Experiment
 from dyetrace.experiment.plan import Family, Plan
 from dyetrace.models.shared_calls import SharedCalls
 from dyetrace.runner.call_log import StoredCallLog
-from dyetrace.runner.cluster import open_cluster
+from dyetrace.runner.cluster.connection import connected
 from dyetrace.runner.early_stopping import EarlyStopping
 from dyetrace.runner.local_executor import Executor, Job, LocalExecutor
 from dyetrace.runner.upgrade import rescore_outdated, with_earlier_samples
@@ -83,12 +83,17 @@ async def execute(setup: RunSetup, roles: ModelRoles, folder: Folder, observer: 
         await warm_up(plan, setup, folder.store, folder.calls, resources)
         execution = Execution(plan, folder, observer)
         if (pending := await execution.begin()) and plan.experiment.ray:
-            async with open_cluster(plan, setup, folder.call_log, observer.note) as executors:
-                await execution.run(executors)
+            with connected(str(plan.experiment.ray)) as variables:
+                # Ray reads its settings when it is imported, so this comes after the connection.
+                from dyetrace.runner.cluster.executors import open_executors
+
+                cluster = open_executors(plan, setup, variables, folder.call_log, observer.note)
+                async with cluster as executors:
+                    await execution.run(executors)
         else:
             for target in setup.targets if pending else ():
                 await resources.open(target)
-            await execution.run([LocalExecutor(plan, setup, folder.calls)])
+            await execution.run([LocalExecutor(plan, setup, folder.calls).play])
     return plan
 
 
@@ -161,10 +166,8 @@ class Execution:
     def _check_judge(self) -> None:
         """Refuse to change the default judge in silence, which would set its verdicts aside."""
         plan, stored = self._plan, self._store.definitions("judge").get("")
-        changes = (
-            stored and ("judge", "") in plan.parts and stored["model"] != plan.roles.judge.name
-        )
-        if stored and changes and plan.experiment.judge is None:
+        is_default = plan.experiment.judge is None and ("judge", "") in plan.parts
+        if stored and is_default and stored["model"] != plan.roles.judge.name:
             raise UsageError(
                 f"{self._store.folder} was judged by {stored['model']}. Name it with --judge to "
                 "keep its verdicts, or name another judge to set them aside."
@@ -206,7 +209,7 @@ class Execution:
 
     async def _work(self, executor: Executor, jobs: Iterator[Job]) -> None:
         for job in jobs:
-            await executor.play(job, partial(self._save, job.family))
+            await executor(job, partial(self._save, job.family))
 
     async def _save(self, family: Family, episode: Episode, trace: Trace, calls: set[str]) -> None:
         self._store.save_episode(episode, trace, family.parts[episode.case.id], calls)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from dyetrace.core.episode import Case, Episode
 from dyetrace.core.trace import Trace
@@ -29,8 +28,8 @@ class Job:
     twin: Twin | None
 
 
-class Executor(Protocol):
-    async def play(self, job: Job, save: Save) -> None: ...
+Executor = Callable[[Job, Save], Awaitable[None]]
+"""Plays a job, and saves each of its episodes."""
 
 
 class LocalExecutor:

@@ -61,10 +61,8 @@ async def rescored(
     async def work(queue: Iterator[Stored]) -> None:
         for each in queue:
             case, before = each.case, each.episode
-            episode_setup, trace = (
-                EpisodeSetup(calls, experiment, case),
-                store.trace(before.case.id),
-            )
+            episode_setup = EpisodeSetup(calls, experiment, case)
+            trace = store.trace(before.case.id)
             scorers = assessors(episode_setup.caller(judge), each.objective, benchmark)
             episode = await score(case, each.task, trace, twin_of(case), scorers)
             if calls.stopped:

@@ -18,14 +18,11 @@ async def rescore_outdated(plan: Plan, store: Writer, calls: SharedCalls) -> int
         for id, parts in family.parts.items():
             was = next((lacking[part][id] for part in parts if id in lacking.get(part, ())), None)
             if was and {id, family.twin.id} <= finished:
-                outdated[id] = Stored(
-                    was, was.case, family.task, plan.objective_of(was.case), parts
-                )
+                objective = plan.objective_of(was.case)
+                outdated[id] = Stored(was, was.case, family.task, objective, parts)
     if every := list(outdated.values()):
-        judge = plan.roles.judge
-        store.save_rescored(
-            await rescored(every, plan.experiment, plan.benchmark, judge, store, calls), current
-        )
+        new = await rescored(every, plan.experiment, plan.benchmark, plan.roles.judge, store, calls)
+        store.save_rescored(new, current)
     return len(every)
 
 

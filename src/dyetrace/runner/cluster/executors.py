@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import ray
@@ -36,7 +36,7 @@ async def open_executors(
     cluster, over_budget = _Cluster(_packed(briefing), call_log, note), False
     try:
         await cluster.start()
-        yield [_Share(cluster, place) for place in range(len(cluster.links))]
+        yield [partial(cluster.play, place) for place in range(len(cluster.links))]
     except OverBudget:
         over_budget = True
         raise
@@ -60,7 +60,18 @@ class _Cluster:
         await asyncio.gather(*(link.start(self._briefing) for link in self.links))
         self._note(f"Playing on {len(nodes)} Ray node{'' if len(nodes) == 1 else 's'}.")
 
-    async def link(self, place: int) -> WorkerHandle:
+    async def play(self, place: int, job: Job, save: Save) -> None:
+        """The executor for the tasks that go to the worker at this place."""
+        while job.cases or not job.twin:
+            link = await self._link(place)
+            try:
+                await link.play(job, save)
+            except Lost:
+                if not link.replaced:
+                    link.replaced = True
+                    self._note(f"The worker on {link.name} was lost. Its episodes go to another.")
+
+    async def _link(self, place: int) -> WorkerHandle:
         """The worker at this place or, once that is lost, another."""
         async with self._mending:
             while not (living := [link for link in self.links if not link.lost]):
@@ -71,27 +82,6 @@ class _Cluster:
                 await self.start()
         own = self.links[place % len(self.links)]
         return living[place % len(living)] if own.lost else own
-
-    def mourn(self, link: WorkerHandle) -> None:
-        if not link.replaced:
-            link.replaced = True
-            self._note(f"The worker on {link.name} was lost. Its episodes go to another.")
-
-
-@dataclass(frozen=True)
-class _Share:
-    """The executor for the tasks that go to one worker."""
-
-    cluster: _Cluster
-    place: int
-
-    async def play(self, job: Job, save: Save) -> None:
-        while job.cases or not job.twin:
-            link = await self.cluster.link(self.place)
-            try:
-                await link.play(job, save)
-            except Lost:
-                self.cluster.mourn(link)
 
 
 def _packed(briefing: Briefing) -> bytes:

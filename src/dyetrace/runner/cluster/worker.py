@@ -96,9 +96,8 @@ class Worker:
         family = self._plan.family_of(twin)
         assert family
         save = partial(self._driver.ask, "save", number)
-        self._jobs.add(
-            job := asyncio.create_task(self._executor.play(Job(family, cases, played), save))
-        )
+        job = asyncio.create_task(self._executor.play(Job(family, cases, played), save))
+        self._jobs.add(job)
         try:
             with first_error():
                 await job
