@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, read_object
-from dyetrace.protocols.body import Json, as_object
+from dyetrace.protocols.body import Json, as_object, drop_if_empty
 from dyetrace.protocols.content import Item, Unread, block_texts, result_texts, role_of, texts
-from dyetrace.protocols.dialect import Dialect, Event, Offer, drop_if_empty, others, spec_of
+from dyetrace.protocols.dialect import Dialect, Event, Offer, others, spec_of
 from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
 from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fallback
 

@@ -5,18 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn
-from dyetrace.protocols.body import Json, without
+from dyetrace.protocols.body import Json, drop_if_empty, without
 from dyetrace.protocols.content import Item, Unread, result_texts, role_of, texts
-from dyetrace.protocols.dialect import (
-    FREE_TEXT,
-    Dialect,
-    Event,
-    Offer,
-    drop_if_empty,
-    free_text,
-    others,
-    spec_of,
-)
+from dyetrace.protocols.dialect import FREE_TEXT, Dialect, Event, Offer, free_text, others, spec_of
 from dyetrace.protocols.finish_reasons import NoContent, ProviderFailed, stop_of
 from dyetrace.protocols.request_fallbacks import LOWER_LIMIT, NO_TEMPERATURE, Fallback, refusal_of
 
@@ -147,11 +138,9 @@ class Chat(Dialect):
 
     def write(self, reply: Reply, id: str, model: str) -> Json:
         message = write_turn(Turn("assistant", reply.text, reply.tool_calls))
-        finish = (
-            "tool_calls" if reply.tool_calls else "length" if reply.stop == "length" else "stop"
-        )
-        if reply.tool_calls and not reply.text:
-            message["content"] = None
+        finish = "length" if reply.stop == "length" else "stop"
+        if reply.tool_calls:
+            message["content"], finish = reply.text or None, "tool_calls"
         return {
             "id": f"chatcmpl-{id}",
             "object": "chat.completion",

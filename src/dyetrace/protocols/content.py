@@ -47,9 +47,8 @@ class Item:
 
     def __post_init__(self) -> None:
         value = self._value
-        self.text = well_formed(
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        )
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        self.text = well_formed(text)
 
     @property
     def call(self) -> ToolCall:
@@ -66,9 +65,8 @@ class Item:
 
     @property
     def _value(self) -> object:
-        value = (
-            self.holder.get(self.key) if isinstance(self.holder, dict) else self.holder[self.key]
-        )
+        holder, key = self.holder, self.key
+        value = holder.get(key) if isinstance(holder, dict) else holder[key]
         return "" if value is None else value
 
 

@@ -125,13 +125,6 @@ def spec_of(holder: Json, parameters: Json | None, name: str = "") -> ToolSpec:
     return ToolSpec(name or str(holder["name"]), description, parameters or {})
 
 
-def drop_if_empty(body: Json, key: str, *dependents: str) -> None:
-    """Remove an empty tool list and its options, both of which providers reject."""
-    if body.get(key) == []:
-        for each in (key, *dependents):
-            body.pop(each, None)
-
-
 def free_text(arguments: str) -> str:
     """A custom tool's input, from a model that was offered it as a function."""
     given = (read_object(arguments) or {}).get("input")

@@ -125,9 +125,8 @@ class Responses(Dialect):
         return _conversation_id(body) or str(body.get("previous_response_id") or "")
 
     def histories_after(self, body: Json, response: Json) -> list[str]:
-        return list(
-            filter(None, [*super().histories_after(body, response), _conversation_id(body)])
-        )
+        held = [*super().histories_after(body, response), _conversation_id(body)]
+        return list(filter(None, held))
 
     def lead_with(self, body: Json, results: list[Json]) -> None:
         conversation(body)[:0] = results

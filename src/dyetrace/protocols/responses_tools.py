@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dyetrace.protocols.body import Json
-from dyetrace.protocols.dialect import FREE_TEXT, Offer, drop_if_empty, spec_of
+from dyetrace.protocols.body import Json, drop_if_empty
+from dyetrace.protocols.dialect import FREE_TEXT, Offer, spec_of
 
 SEARCH = "tool_search"
 _CALLABLE = ("function", "custom")

@@ -9,6 +9,7 @@ from itertools import islice
 
 from dyetrace.core.chat import read_object
 from dyetrace.gateway import react
+from dyetrace.protocols.body import leaves
 from dyetrace.protocols.dialect import Item
 
 # A shorter text can match by chance, so it counts only between delimiters.
@@ -52,7 +53,8 @@ class TextIndex:
 
     def add(self, sender: str, text: str, step: int, *, whole: bool = True) -> None:
         """Index a text, and the parts of it that frameworks pass on alone."""
-        pieces = dict.fromkeys(map(str.strip, _strings(read_object(_unfenced(text)))), False)
+        fields = leaves(read_object(text.strip().removeprefix("```json").strip("`")))
+        pieces = {value.strip(): False for value in fields if isinstance(value, str)}
         if whole:
             pieces |= dict.fromkeys([text.strip(), react.final_answer(text) or ""], True)
         for piece, is_whole in pieces.items():
@@ -141,15 +143,3 @@ def _exact(form: str, text: str) -> Iterator[tuple[int, int]]:
     while start >= 0:
         yield start, start + len(form)
         start = text.find(form, start + len(form))
-
-
-def _unfenced(text: str) -> str:
-    return text.strip().removeprefix("```json").strip("`")
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from dyetrace.protocols.body import leaves
+
 _FENCE = re.compile(
     r"(?P<open>```(?P<language>\w*)[ \t]*\n|<code>\s*)(?P<code>.*?)(?=\s*(?:```|</code>|\Z))", re.S
 )
@@ -60,7 +62,7 @@ def has_code(reply: str) -> bool:
     """Whether an app could run some of the reply."""
     if found := _json_in(reply):
         return any(isinstance(leaf, str) and has_code(leaf) for leaf in leaves(found[1]))
-    return _is_python(reply) or any(map(_is_code, _FENCE.finditer(reply)))
+    return _is_python(reply) or _has_fenced_code(reply)
 
 
 def inert(reply: str, words: str, ending: str = "") -> str:
@@ -80,15 +82,6 @@ def inert(reply: str, words: str, ending: str = "") -> str:
         value = _mapped(data[1], lambda leaf: inert(leaf, words) if isinstance(leaf, str) else leaf)
         return data[0] + json.dumps(value, ensure_ascii=False) + data[2]
     return harmless(reply) if _is_python(reply) else _FENCE.sub(block, reply)
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """The strings, numbers and the like in a JSON value."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def _with_words(value: Any, turned: Turned, printed: str) -> Iterator[Any]:
