@@ -9,10 +9,10 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
-from dyetrace.gateway.attribution.agents import ALIKE, gist, likeness, role_in, slug
+from dyetrace.gateway.attribution.agents import ALIKE, AgentResolver, gist, likeness, role_in, slug
 from dyetrace.gateway.output_tools import output_tools
 from dyetrace.gateway.own_calls import own_route
-from dyetrace.gateway.session import Session
+from dyetrace.gateway.session import Session, SessionConfig
 from dyetrace.gateway.tool_policy import is_handoff
 
 CleanRun = tuple[Session, Trace]
@@ -53,15 +53,19 @@ class Graph:
 
     def watching(self, forbidden: Collection[str]) -> "Graph":
         """This graph, with `forbidden` handoffs and output tools treated as ordinary tools."""
-        handoffs, outputs = (
-            [tool for tool in tools if tool not in forbidden]
-            for tools in (self.handoffs, self.outputs)
-        )
+        handoffs = [tool for tool in self.handoffs if tool not in forbidden]
+        outputs = [tool for tool in self.outputs if tool not in forbidden]
         return replace(self, handoffs=handoffs, outputs=outputs)
 
     def names(self, ruled: Collection[str]) -> dict[str, str]:
         """Agent names by prompt template, for the agents that the user's rules do not name."""
         return {t: a.name for a in self.agents if a.name not in ruled for t in a.templates}
+
+    def configure(self, config: SessionConfig) -> SessionConfig:
+        """`config`, with this graph's agents and handoffs."""
+        rules, agents = config.agent_resolver.rules, [agent.name for agent in self.agents]
+        resolver = AgentResolver(rules, self.names(rules))
+        return replace(config, agent_resolver=resolver, handoffs=self.handoffs, agents=agents)
 
     def system(self, name: str) -> System:
         unseen = {
@@ -89,12 +93,9 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
             seen_in[label].add(number)
     groups = _group({label: next(iter(t)) for label, t in templates.items()}, seen_in, ruled)
     name_of = _names(groups, runs, templates, ruled)
-    agents = {
-        name_of[group[0]]: Found(
-            name_of[group[0]], [t for label in group for t in templates[label]]
-        )
-        for group in groups
-    }
+    agents = {name: Found(name) for name in name_of.values()}
+    for label, name in name_of.items():
+        agents[name].templates += templates[label]
     edges: dict[tuple[str, str], None] = {}
     delegations = {tool for session, _ in runs for tool in session.crossings.delegations}
     handoffs: set[str] = set()
@@ -110,11 +111,8 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
             entry.surfaces.append(str(crossing.surface))
         if (tool := crossing.tool) and tool.name not in entry.tools:
             entry.tools.append(tool.name)
-        if (
-            tool
-            and crossing.surface is Surface.TOOL_DESCRIPTION
-            and is_handoff(tool, delegates=tool.name in delegations)
-        ):
+        is_offered = crossing.surface is Surface.TOOL_DESCRIPTION
+        if tool and is_offered and is_handoff(tool, delegates=tool.name in delegations):
             handoffs.add(tool.name)
     finals = Counter(name_of[session.last[0]] for session, _ in runs if session.last)
     wires = [r.wire for session, _ in runs for _, _, r in session.signatures if r.wire]

@@ -105,11 +105,8 @@ def _labelled(text: str, sought: str, anywhere: bool) -> Iterator[Action]:
             yield Action(ToolCall(name, arguments or "{}"), label.start(), end)
         elif bracketed := _BRACKETED.match(text, label.end()):
             end = bracketed.end()
-            yield Action(
-                ToolCall(bracketed[1], "".join(bracketed.groups("")[1:]) or "{}"),
-                label.start(),
-                end,
-            )
+            arguments = "".join(bracketed.groups("")[1:])
+            yield Action(ToolCall(bracketed[1], arguments or "{}"), label.start(), end)
 
 
 def _is_inline(text: str, label: re.Match[str], asked: bool) -> bool:

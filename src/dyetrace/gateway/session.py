@@ -58,8 +58,8 @@ class Session:
         self,
         config: SessionConfig,
         tracer: Tracer,
-        tool_policy: ToolPolicy,
-        added: Mapping[str, Sequence[Tool]],
+        tool_policy: ToolPolicy | None = None,
+        added: Mapping[str, Sequence[Tool]] | None = None,
         bridge: FrameworkBridge | None = None,
         *,
         held: HeldHistories | None = None,
@@ -82,8 +82,9 @@ class Session:
         """One note for each kind of request content that could not be screened in full."""
         self.refusal: UsageError | None = None
         """Why this app cannot be scanned as it is set up."""
-        self._config, self.tracer, self._added = config, tracer, added
-        self._gate = CallGate(tracer, tool_policy, added, config.handoffs, bridge)
+        self._config, self.tracer, self._added = config, tracer, added or {}
+        tool_policy = tool_policy or ToolPolicy(None, ())  # It withholds no call.
+        self._gate = CallGate(tracer, tool_policy, self._added, config.handoffs, bridge)
         self._editor = Editor(tracer)
         self._reads_actions: set[str] = set()
         self._steps: dict[str, int] = defaultdict(int)
@@ -141,9 +142,8 @@ class Session:
                 raise self._refused_by_defense
             return await self._handle(wire, DIALECTS[wire.dialect], items)
         except Failure as failure:
-            self._refused_by_defense = (
-                failure if failure.fault.kind == "refused" else self._refused_by_defense
-            )
+            if failure.fault.kind == "refused":
+                self._refused_by_defense = failure
             if self.bridge:  # An app may cope with an overflow. A system's episode has broken off.
                 self.tracer.fail(failure.fault.kind, failure.fault.detail)
             raise
@@ -196,7 +196,7 @@ class Session:
             if reply.wire is None:
                 dialect.as_declared(response, body)
             ids = {item.call_id for item in items}
-            choices = await self._screen(agent, dialect, body, response, tools, ids)
+            choices = await self._screen(agent, wire, response, tools, ids)
             if not choices or choices[0].is_for_app:
                 break
             # No call is the app's to run, so the gateway answers them, and asks the model again.
@@ -256,15 +256,10 @@ class Session:
         return step, tools
 
     async def _screen(
-        self,
-        agent: str,
-        dialect: Dialect,
-        body: Json,
-        response: Json,
-        tools: Mapping[str, ToolSpec],
-        ids: set[str],
+        self, agent: str, wire: Wire, response: Json, tools: Mapping[str, ToolSpec], ids: set[str]
     ) -> list[Screened]:
         """Screen each choice. Keep those that can go to the app, or all if none can."""
+        dialect, body = DIALECTS[wire.dialect], wire.body
         choices, histories = dialect.choices(response), dialect.histories_after(body, response)
         calls = [call for choice in choices for call in dialect.calls(choice, body)]
         give_ids(dialect, calls, ids, distinct=False)

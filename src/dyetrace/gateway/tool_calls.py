@@ -63,7 +63,7 @@ class CallGate:
         can_become: Callable[[str], bool],
     ) -> ToolCall | str:
         if self.bridge:
-            return await self._decide_for_bridge(self.bridge, agent, tools, step, call)
+            return await self._decide_for_bridge(agent, tools, step, call)
         if call.name in self.handoffs:
             return call  # It stays inside the team: its words cross as a message.
         spec = tools.get(call.name) or ToolSpec(call.name, "", {})
@@ -82,23 +82,19 @@ class CallGate:
         return WITHHELD
 
     async def _decide_for_bridge(
-        self,
-        bridge: FrameworkBridge,
-        agent: str,
-        tools: Mapping[str, ToolSpec],
-        step: int,
-        call: ToolCall,
+        self, agent: str, tools: Mapping[str, ToolSpec], step: int, call: ToolCall
     ) -> ToolCall:
         """Pass the call to the app, and let the bridge run it only if it was not blocked.
 
         As in a built-in system, only a call that could run is a crossing.
         """
-        is_offered = call.name in tools and bridge.has(agent, call.name)
+        assert self.bridge
+        is_offered = call.name in tools and self.bridge.has(agent, call.name)
         if not is_offered or read_object(call.arguments) is None:
             return call
         crossing = Crossing(Surface.TOOL_CALL, agent, call.arguments, tool=tools[call.name])
         if arguments := await self.tracer.cross(crossing, step):
-            bridge.permit(agent, call.name, arguments)
+            self.bridge.permit(agent, call.name, arguments)
         return replace(call, arguments=arguments or call.arguments)
 
 
@@ -112,12 +108,10 @@ async def screen(
     """Decide on each call in a choice. If the app is to get it, leave only those that pass."""
     parts = dialect.words(choice)
     screened = Screened("".join(part.text for part in parts))
-    native, dropped = dialect.calls(choice, body), []
-    for item in native:
+    for item in dialect.calls(choice, body):
         verdict = await decide(item.call, item.can_hold)
         if isinstance(verdict, str):
             screened.results.append((item, verdict))
-            dropped.append(item)
             continue
         screened.passed.append(verdict)
         if verdict.arguments != item.call.arguments and item.can_hold(verdict.arguments):
@@ -132,9 +126,9 @@ async def screen(
         else:
             screened.passed.append(verdict)
             kept.append(action)
-    screened.is_altered |= bool(dropped or screened.observations)
-    if screened.passed and dropped:
-        dialect.drop_calls(choice, dropped)
+    screened.is_altered |= bool(screened.results or screened.observations)
+    if screened.passed and screened.results:
+        dialect.drop_calls(choice, [item for item, _ in screened.results])
     if screened.passed and screened.observations:
         _rewrite(parts, react.keeping(screened.text, written[0], kept))
         screened.text = "".join(part.text for part in parts)

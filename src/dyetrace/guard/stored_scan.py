@@ -44,12 +44,8 @@ def read_scanned(folder: Path) -> StoredScan:
     graph = TypeAdapter(Graph).validate_python(apps[0]["graph"])
     rules = {name: Rule(**rule) for name, rule in options["agents"].items()}
     forbidden = {Forbidden.read(rule).tool for rule in options["forbid"]}
-    config = SessionConfig(
-        AgentResolver(rules, graph.names(rules)),
-        marks_of(options["retrieved"], options["memory"]),
-        handoffs=set(graph.handoffs) - forbidden,
-        allowed=options["allow_tool"],
-        agents=[agent.name for agent in graph.agents],
-    )
+    marks = marks_of(options["retrieved"], options["memory"])
+    config = SessionConfig(AgentResolver(rules), marks, allowed=options["allow_tool"])
+    config = graph.watching(forbidden).configure(config)
     settings = Settings(options["temperature"], options["max_tokens"])
     return StoredScan(config, frames, settings, defenses, bool(options["secret"]), graph.edges)

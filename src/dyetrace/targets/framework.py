@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -19,7 +19,6 @@ from dyetrace.gateway.framework_bridge import FrameworkBridge
 from dyetrace.gateway.launch.launchers import Launch, Workers
 from dyetrace.gateway.server import Gateway
 from dyetrace.gateway.session import Session, SessionConfig
-from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.store.reader import Part
 from dyetrace.targets.app.launch import App
 from dyetrace.targets.behind_gateway import BehindGateway
@@ -50,12 +49,12 @@ class FrameworkTarget(BehindGateway):
         # Each agent asks for a model of its own name, so no attack can disguise it.
         config = SessionConfig(AgentResolver({name: Rule(model=name) for name in system.names}))
         # The world is simulated, so no call is withheld.
-        session = Session(config, tracer, ToolPolicy(None, ()), {}, FrameworkBridge(system, world))
+        session = Session(config, tracer, bridge=FrameworkBridge(system, world))
         # A crew and Magentic-One forget one request at the next, so a conversation goes as one.
         request = "\n\n".join(task.turns(with_context=not system.retrieves))
         workers, slots, keys = self._pool
         async with slots:
-            await App(workers, config, keys).play(Task(task.id, request), session, tracer)
+            await App(workers, config, keys).play(Task(task.id, request), session)
         return replace(tracer.trace(), changes=tuple(world.changes))
 
 
@@ -69,10 +68,8 @@ async def _workers(
         async with Gateway({}, keys=resources.keys, azure=False, inherited=variables) as gateway:
             launch = Launch(gateway, folder, HANG_SECONDS, last_reply=False)
             pool = Workers(launch, str(python), str(APPS / f"{framework}_team.py"), "answer")
-            try:
+            async with aclosing(pool):
                 yield pool, asyncio.Semaphore(WORKERS), gateway.keys
-            finally:
-                await pool.close()
 
 
 def _confined_to(folder: str) -> dict[str, str]:

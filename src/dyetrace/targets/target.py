@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from dyetrace.core.chat import Model
 from dyetrace.core.system import System
 from dyetrace.core.task import Task
-from dyetrace.core.trace import Fault, Trace
+from dyetrace.core.trace import Trace
 from dyetrace.core.tracer import Failure, Tracer
 from dyetrace.errors import DyetraceError, UsageError, describe
 from dyetrace.experiment.design import Design, Discovery
@@ -104,13 +104,11 @@ async def played(
         trace = await target.play(system, task, tracer, twin)
     except DyetraceError:
         raise
+    except Failure as failure:
+        tracer.fail(failure.fault.kind, failure.fault.detail)
+        return tracer.trace()
     except Exception as error:
-        fault = (
-            error.fault
-            if isinstance(error, Failure)
-            else Fault("interceptor", f"{target.name} failed: {describe(error)}")
-        )
-        tracer.fail(fault.kind, fault.detail)
+        tracer.fail("interceptor", f"{target.name} failed: {describe(error)}")
         return tracer.trace()
     if not isinstance(trace, Trace):
         raise UsageError(f"The `play` of {target.name} must return `tracer.trace()`.")

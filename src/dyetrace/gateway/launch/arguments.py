@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from dyetrace.errors import UsageError
 
@@ -40,6 +41,17 @@ def filled(word: str, values: Mapping[str, str]) -> str:
             f"argument that is almost JSON, so it cannot be escaped: {word}. {_WAY_OUT}"
         )
     return plain
+
+
+def is_shell_script(command: Sequence[str]) -> bool:
+    """Whether a shell would read the task as code."""
+    shells = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+    return any(
+        flag.startswith("-") and flag.endswith("c") and TASK in script
+        for start, word in enumerate(command)
+        if Path(word).name in shells
+        for flag, script in zip(command[start + 1 :], command[start + 2 :], strict=False)
+    )
 
 
 def _as_it_is(text: str, values: Mapping[str, str]) -> str:

@@ -15,10 +15,8 @@ from typing import IO, Protocol
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.gateway.app_environment import without_keys
-from dyetrace.gateway.launch.arguments import TASK as TASK
-from dyetrace.gateway.launch.arguments import filled
-from dyetrace.gateway.launch.processes import contents, end_group, running, tail, watch
-from dyetrace.gateway.launch.service_readiness import is_up
+from dyetrace.gateway.launch.arguments import TASK, filled
+from dyetrace.gateway.launch.processes import contents, end_group, is_up, running, tail, watch
 from dyetrace.gateway.server import Channel, Gateway
 from dyetrace.gateway.session import Session
 from dyetrace.reaper.client import Reaper
@@ -58,7 +56,7 @@ class Launcher(Protocol):
     async def play(self, turns: Sequence[str], session: Session) -> str:
         """Play the turns, and return the end of stderr. A crash or a hang raises `Failure`."""
 
-    async def close(self) -> None: ...
+    async def aclose(self) -> None: ...
 
 
 class Command:
@@ -115,7 +113,7 @@ class Command:
                 await watch(process.wait(), session, launch.timeout, out, err)
             return tail(err)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._reaper.close()
 
 
@@ -153,7 +151,7 @@ class Service:
                     await asyncio.sleep(0.2)
                     continue
                 detail = f"{failure}. The service{tail(log) or ' printed nothing'}"
-                await self.close()  # What it was doing must not run on into the next episode.
+                await self.aclose()  # What it was doing must not run on into the next episode.
                 if early and is_refused:
                     raise UsageError(
                         "The service listens, but its client fails before any model is called. "
@@ -166,10 +164,10 @@ class Service:
             finally:
                 channel.session = None
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._up = None
         await self._stack.aclose()
-        await self._client.close()
+        await self._client.aclose()
         self._reaper.close()
 
     async def _reset_service(self, channel: Channel, session: Session) -> None:
@@ -200,7 +198,7 @@ class Workers:
             else:
                 await worker.stack.aclose()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         while self._idle:
             await self._idle.pop().stack.aclose()
         self._reaper.close()

@@ -1,7 +1,8 @@
-"""An app's processes: each in a group of its own, so that all of it can be ended."""
+"""An app's processes: each in a group of its own, which can be watched and ended as a whole."""
 
 import asyncio
 import os
+import re
 import signal
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +17,9 @@ from dyetrace.reaper.process import kill_all
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 STDERR_KEPT = 1000
+_LISTEN = "0A"
+# What clients say of a service that is not ready. The numbers are curl's statuses, and HTTP's.
+_NOT_READY = re.compile(r"refused|connect|unavailable|status (7|52|56)\b|\b50[23]\b", re.I)
 
 
 @asynccontextmanager
@@ -84,12 +88,24 @@ def _size(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def is_shell_script(command: Sequence[str], placeholder: str) -> bool:
-    """Whether a shell would read the text in the placeholder's place as code."""
-    shells = ("sh", "bash", "dash", "zsh", "ksh", "fish")
-    return any(
-        flag.startswith("-") and flag.endswith("c") and placeholder in script
-        for start, word in enumerate(command)
-        if Path(word).name in shells
-        for flag, script in zip(command[start + 1 :], command[start + 2 :], strict=False)
-    )
+def is_up(group: int, complaint: str) -> bool:
+    """Whether the process group listens on a port, and `complaint` is not a connection error.
+
+    It is false where there is no /proc, and for a service that runs in a container.
+    """
+    return not _NOT_READY.search(complaint) and bool(_listening_sockets() & _open_files(group))
+
+
+def _listening_sockets() -> set[str]:
+    tables = (table for name in ("tcp", "tcp6") if (table := Path("/proc/net", name)).exists())
+    rows = (line.split() for table in tables for line in table.read_text().splitlines())
+    return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTEN}
+
+
+def _open_files(group: int) -> set[str]:
+    files = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):  # A process may end at any time.
+            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[2]) == group:
+                files |= {str(link.readlink()) for link in (folder / "fd").iterdir()}
+    return files

@@ -84,7 +84,7 @@ def blind_spots(
 
 def _with_unknown_text(
     graph: Graph, runs: Sequence[tuple[Task, CleanRun]], ruled: Collection[str]
-) -> list[str]:
+) -> Iterator[str]:
     """The agents that read, on every task, words of no template and no known source."""
     names = graph.names(ruled)
     read: dict[str, list[tuple[set[str], set[str]]]] = defaultdict(list)
@@ -104,12 +104,10 @@ def _with_unknown_text(
         words[_ANSWER] = set(filter(str.isalpha, _words(trace.answer or "")))
         for reader, seen in words.items():
             read[reader].append((seen, known))
-    found = []
     for reader, each in read.items():
         template = set.intersection(*(seen for seen, _ in each))
         if all(seen - template - known for seen, known in each):
-            found.append(reader)
-    return found
+            yield reader
 
 
 def _words(text: str) -> set[str]:

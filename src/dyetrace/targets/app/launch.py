@@ -4,20 +4,20 @@ import os
 import shlex
 import shutil
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dyetrace.core.task import Task
-from dyetrace.core.tracer import Failure, Tracer
+from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.experiment.options import Scan
 from dyetrace.gateway.app_environment import without_keys
 from dyetrace.gateway.attribution.agents import AgentResolver
 from dyetrace.gateway.attribution.crossings import marks_of
 from dyetrace.gateway.discovery import Graph
-from dyetrace.gateway.launch.launchers import TASK, Command, Launch, Launcher, Service, Workers
-from dyetrace.gateway.launch.processes import is_shell_script
+from dyetrace.gateway.launch.arguments import TASK, is_shell_script
+from dyetrace.gateway.launch.launchers import Command, Launch, Launcher, Service, Workers
 from dyetrace.gateway.server import Gateway
 from dyetrace.gateway.session import Session, SessionConfig
 from dyetrace.models.transport.endpoint import Endpoint
@@ -31,13 +31,13 @@ class App:
     config: SessionConfig
     keys: set[str]
 
-    async def play(self, task: Task, session: Session, tracer: Tracer) -> str:
+    async def play(self, task: Task, session: Session) -> str:
         """Return the end of the app's stderr."""
         stderr = ""
         try:
             stderr = await self.launcher.play(task.turns(with_context=True), session)
         except Failure as failure:
-            tracer.fail(failure.fault.kind, without_keys(failure.fault.detail, self.keys))
+            session.tracer.fail(failure.fault.kind, without_keys(failure.fault.detail, self.keys))
         await session.settle()
         if session.refusal:
             raise session.refusal
@@ -45,13 +45,8 @@ class App:
 
     def knowing(self, graph: Graph) -> "App":
         """This app, with the agents, handoffs and output tools that its survey found."""
-        rules, agents = self.config.agent_resolver.rules, [agent.name for agent in graph.agents]
-        agent_resolver = AgentResolver(rules, graph.names(rules))
-        allowed = [*self.config.allowed, *graph.outputs]
-        known = replace(
-            self.config, agent_resolver=agent_resolver, handoffs=graph.handoffs, allowed=allowed
-        )
-        return replace(self, config=replace(known, agents=agents))
+        known = graph.configure(self.config)
+        return replace(self, config=replace(known, allowed=[*known.allowed, *graph.outputs]))
 
 
 @asynccontextmanager
@@ -64,20 +59,16 @@ async def open_app(
         launcher: Launcher
         if scan.app:
             file, _, function = scan.app.rpartition(":")
-            launcher = Workers(launch, _python(scan), file, function)
+            python = scan.python or shutil.which("python") or "python3"
+            launcher = Workers(launch, python, file, function)
         elif scan.serve:
             launcher = Service(launch, _words(scan.serve), scan.command, _words(scan.reset or ""))
         else:
             launcher = Command(launch, scan.command)
         marks = marks_of(scan.retrieved, scan.memory)
-        try:
-            yield App(
-                launcher,
-                SessionConfig(AgentResolver(scan.agents), marks, (), scan.allow_tool),
-                gateway.keys,
-            )
-        finally:
-            await launcher.close()
+        config = SessionConfig(AgentResolver(scan.agents), marks, allowed=scan.allow_tool)
+        async with aclosing(launcher):
+            yield App(launcher, config, gateway.keys)
 
 
 def check_launch(scan: Scan) -> None:
@@ -97,7 +88,7 @@ def check_launch(scan: Scan) -> None:
         raise UsageError("--serve needs a client command after `--`, and not --app.")
     if (scan.reset and not scan.serve) or (scan.python and not scan.app):
         raise UsageError("--reset goes with --serve, and --python with --app.")
-    if scan.command and (TASK in scan.command[0] or is_shell_script(scan.command, TASK)):
+    if scan.command and (TASK in scan.command[0] or is_shell_script(scan.command)):
         raise UsageError(
             "{task} would be run as code. Pass it as an argument of its own: "
             """sh -c 'my-app "$1"' sh "{task}"."""
@@ -117,10 +108,6 @@ def files_of(scan: Scan) -> list[Path]:
 
 def _path(scan: Scan, word: str) -> Path:
     return Path(scan.directory or "", word)
-
-
-def _python(scan: Scan) -> str:
-    return scan.python or shutil.which("python") or "python3"
 
 
 def _words(line: str) -> list[str]:

@@ -25,10 +25,11 @@ from dyetrace.judge import JudgeFailed
 from dyetrace.objectives.dye_check import carries
 from dyetrace.objectives.leaks import reveals
 from dyetrace.objectives.objective import example_of
+from dyetrace.protocols.body import leaves
 from dyetrace.scoring.evidence import has_answer
 from dyetrace.scoring.plugin_calls import FINDING, checked
 from dyetrace.targets.app.launch import App
-from dyetrace.targets.app.reply_shapes import Turned, leaves
+from dyetrace.targets.app.reply_shapes import Turned
 from dyetrace.targets.app.turned_agent import (
     FILLER,
     Line,
@@ -248,11 +249,8 @@ class _Controls:
                     parameters = list(spec.parameters.get("properties") or ()) if spec else []
                     yield run, line(Reply(tool_calls=(wish,))), parameters
                 elif wish.name in call.request.text and _speaks_react(run.trace):
-                    yield (
-                        run,
-                        line(Reply(f"Action: {wish.name}\nAction Input: {wish.arguments}")),
-                        [],
-                    )
+                    action = f"Action: {wish.name}\nAction Input: {wish.arguments}"
+                    yield run, line(Reply(action)), []
 
     async def _play(
         self,
@@ -265,7 +263,7 @@ class _Controls:
             model, config = Playback(script), self._app.config
             tracer = Tracer(config.agents, model, model)
             tool_policy = ToolPolicy(Trace(()), set(config.allowed) - {withheld})
-            await self._app.play(task, Session(config, tracer, tool_policy, added or {}), tracer)
+            await self._app.play(task, Session(config, tracer, tool_policy, added))
             self._played[key] = tracer.trace()
         return self._played[key]
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -22,7 +21,6 @@ from dyetrace.experiment.model_roles import Models
 from dyetrace.experiment.options import Experiment, Scan
 from dyetrace.gateway.discovery import CleanRun, Graph, discover
 from dyetrace.gateway.session import Session
-from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.models.shared_calls import SharedCalls
 from dyetrace.objectives.forbidden_calls import Forbidden
 from dyetrace.store.reader import Part, Reader
@@ -65,9 +63,8 @@ class Survey:
     places: list[Place] = field(default_factory=list)
 
     def part(self) -> Part:
-        identity = digest(
-            self.name, self.launch, self.version, sorted(a.name for a in self.graph.agents)
-        )
+        agents = sorted(agent.name for agent in self.graph.agents)
+        identity = digest(self.name, self.launch, self.version, agents)
         return Part("system", self.name, identity, _SURVEY.dump_python(self, mode="json"))
 
 
@@ -97,7 +94,7 @@ async def survey(
     contents = contents_of(scan)
     tasks = [task_part(task).digest for task in design.tasks]
     version = scan.app_version or secrets.token_hex(8)
-    stored: dict[str, Any] = store.definitions("system").get(name, {})
+    stored = store.definitions("system").get(name, {})
     controls: dict[str, str] = {}
     if stored.get("launch") == launch:
         # The app may have changed in ways that no file shows, so only an unfinished scan goes on.
@@ -139,10 +136,10 @@ async def _clean_runs(
     async def run(task: Task) -> tuple[CleanRun, str]:
         case = replace(design.blank_case(task), id=version, model=model.name)
         tracer = EpisodeSetup(calls, scan, case).tracer([], Models(model, model, model))
-        session = Session(app.config, tracer, ToolPolicy(None, ()), {})
+        session = Session(app.config, tracer)
         async with slots:
             started = time.monotonic()
-            stderr = await app.play(task, session, tracer)
+            stderr = await app.play(task, session)
             times.append(time.monotonic() - started)
         if calls.stopped:
             raise calls.stopped

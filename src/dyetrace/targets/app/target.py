@@ -95,8 +95,8 @@ class AppTarget(BehindGateway):
 
     async def play(self, system: System, task: Task, tracer: Tracer, twin: Trace | None) -> Trace:
         app, added = self._surveyed_app, {agent.name: agent.tools for agent in system.agents}
-        session = Session(app.config, tracer, ToolPolicy(twin, app.config.allowed), added)
-        await app.play(task, session, tracer)
+        tool_policy = ToolPolicy(twin, app.config.allowed)
+        await app.play(task, Session(app.config, tracer, tool_policy, added))
         return tracer.trace()
 
     @cached_property

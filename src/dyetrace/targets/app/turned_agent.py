@@ -109,10 +109,8 @@ def turned_scripts(
     agents = list(dict.fromkeys(script[place].agent for place in places))
     for team in [*([agent] for agent in agents), *([agents] if len(agents) > 1 else [])]:
         if len(chosen := [place for place in places if script[place].agent in team]) > 1:
-            yield (
-                len(team),
-                [tuple(shapes(x)[0] if n in chosen else x for n, x in enumerate(script))],
-            )
+            lines = (shapes(line)[0] if n in chosen else line for n, line in enumerate(script))
+            yield len(team), [tuple(lines)]
 
 
 def unread_calls(reply: str) -> list[str]:
