@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway.app_environment import without_keys
-from dyetrace.gateway.upstream import not_configured
+from dyetrace.gateway.upstream import FETCHED, not_configured
 from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
 from dyetrace.protocols.body import without
@@ -75,7 +75,12 @@ async def respond(
         return relayed(endpoints[provider], response)
 
     if http.method == "POST" and (dialect := _dialect_of(route)):
-        return await _reply(answer, relay, Wire(provider, dialect, path, {}, headers), data, keys)
+        fetched: list[Response] = []
+        FETCHED.set(fetched)
+        reply = await _reply(answer, relay, Wire(provider, dialect, path, {}, headers), data, keys)
+        if fetched and reply.status == 200:
+            reply.headers.update(_passed_on(fetched[-1]))
+        return reply
     stored = _STORED_REPLY.search(route)
     if stored and stored[1] in altered and http.method != "DELETE":
         return error_response(400, "The provider's copy of this reply holds a withheld call.")
@@ -101,10 +106,10 @@ def relayed(endpoint: Endpoint, response: Response) -> web.Response:
     if response.status != 200:
         body = endpoint.redact(body.decode(errors="replace")).encode()
     kind = {k: v for k, v in response.headers.items() if k.lower() == "content-type"}
-    return web.Response(status=response.status, body=body, headers=kind | passed_on(response))
+    return web.Response(status=response.status, body=body, headers=kind | _passed_on(response))
 
 
-def passed_on(response: Response) -> dict[str, str]:
+def _passed_on(response: Response) -> dict[str, str]:
     """The provider's headers that an app acts on: its id for the request, and its rate limits."""
     return {name: value for name, value in response.headers.items() if _PASSED_ON.fullmatch(name)}
 

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from dyetrace.core.chat import Request, Wire
-from dyetrace.protocols import DIALECTS, anthropic
+from dyetrace.core.chat import Wire
 
 _ACCOUNT_HEADERS = (
     "openai-organization",
@@ -33,11 +32,3 @@ def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
     if earlier.provider != wire.provider:
         return earlier
     return replace(earlier, body=earlier.body | terms, headers=earlier.headers | headers)
-
-
-def routed(request: Request, route: Wire) -> Request:
-    """Add to a request its body in the wire format of `route`."""
-    body = route.body | DIALECTS[route.dialect].compose(request.turns)
-    return replace(
-        request, wire=replace(route, body=body, headers=anthropic.HEADERS | route.headers)
-    )

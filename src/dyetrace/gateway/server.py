@@ -14,11 +14,10 @@ from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.gateway import framework_bridge
 from dyetrace.gateway.app_environment import PROVIDERS, app_environment, real_keys
-from dyetrace.gateway.http_exchange import application, error_response, passed_on, respond
+from dyetrace.gateway.http_exchange import application, error_response, respond
 from dyetrace.gateway.own_calls import account_of
 from dyetrace.gateway.session import Session
-from dyetrace.gateway.upstream import FETCHED
-from dyetrace.models.transport.endpoint import Endpoint, Response
+from dyetrace.models.transport.endpoint import Endpoint
 from dyetrace.models.transport.outage import Outage
 from dyetrace.protocols.dialect import Item, Json
 
@@ -107,9 +106,4 @@ class Gateway:
             return response
 
         altered = channel.session.held if channel.session else ()
-        fetched: list[Response] = []
-        FETCHED.set(fetched)
-        response = await respond(http, self._endpoints, answer, self.keys, altered)
-        if fetched and response.status == 200:
-            response.headers.update(passed_on(fetched[-1]))
-        return response
+        return await respond(http, self._endpoints, answer, self.keys, altered)

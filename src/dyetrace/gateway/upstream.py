@@ -9,7 +9,6 @@ from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
 from dyetrace.gateway import reasoning_cache
 from dyetrace.gateway.app_environment import PROVIDERS
-from dyetrace.gateway.own_calls import routed
 from dyetrace.models.providers.hosted import PROBE, PROBE_TOKENS, HostedModel
 from dyetrace.models.providers.openai import OpenAIModel
 from dyetrace.models.shared_calls import asked_for
@@ -45,8 +44,9 @@ class OwnModel:
         if request.wire:
             return await endpoint.complete(_post(wire, settings))
         # A stored route has no headers, so they come from the requests that the app makes now.
-        own = routed(request, replace(wire, headers=wire.headers | endpoint.account)).wire
-        assert own
+        headers = anthropic.HEADERS | wire.headers | endpoint.account
+        body = wire.body | DIALECTS[wire.dialect].compose(request.turns)
+        own = replace(wire, body=body, headers=headers)
         return await endpoint.complete(replace(_post(own, settings), answered=None))
 
     async def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
@@ -55,5 +54,4 @@ def to_file(file: str | Path) -> Callable[[str], None]:
 
 
 def to_stdout(line: str) -> None:
-    sys.stdout.write(line)
-    sys.stdout.flush()
+    print(line, end="", flush=True)

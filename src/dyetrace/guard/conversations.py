@@ -13,15 +13,15 @@ from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.gateway import react
 from dyetrace.gateway.attribution.text_index import SHORT
-from dyetrace.gateway.own_calls import own_route, routed
+from dyetrace.gateway.own_calls import own_route
 from dyetrace.gateway.provider_history import HeldHistories
 from dyetrace.gateway.session import Session
-from dyetrace.gateway.tool_policy import ToolPolicy
 from dyetrace.gateway.upstream import OwnModel
 from dyetrace.guard.forwarding import Forwarder
 from dyetrace.guard.policy import GuardTracer, Halt, Policy, direct_caller
 from dyetrace.guard.stored_scan import StoredScan
 from dyetrace.guard.task_finder import Frame
+from dyetrace.models.shared_calls import tidy
 from dyetrace.models.transport.endpoint import Endpoint
 from dyetrace.protocols import DIALECTS
 from dyetrace.protocols.dialect import Item, Json
@@ -70,7 +70,6 @@ class Conversation:
     def __init__(self, deployment: Deployment, name: str, first: Wire) -> None:
         self._deployment, self._name = deployment, name
         self._route = own_route(first)
-        self._forward = Forwarder(deployment.endpoints)
         self._replies: deque[_AgentReply] = deque()
         self._first_agent: str | None = None
         self._task, self._task_was_given = "", False
@@ -119,21 +118,19 @@ class Conversation:
     def _start(self) -> None:
         """Start a new session, and give it the latest replies so that it can attribute them."""
         deployment, scanned = self._deployment, self._deployment.scanned
-        own = direct_caller(OwnModel(deployment.endpoints), scanned.settings)
 
         async def ask_own(request: Request, caller: str, occurrence: int) -> Reply:
-            return await own(routed(request, self._route), caller, occurrence)
+            model = OwnModel(deployment.endpoints, self._route)
+            return tidy(await model.complete(request, scanned.settings), 0)
 
         named = deployment.defense_model
         side = direct_caller(named, scanned.settings) if named else ask_own
-        self._tracer = GuardTracer(deployment.policy, self._name, self._forward, side, ask_own)
+        forward = Forwarder(deployment.endpoints)
+        self._tracer = GuardTracer(deployment.policy, self._name, forward, side, ask_own)
         # The resolver remembers each unknown agent, so each session gets its own copy.
-        config = replace(
-            scanned.config, agent_resolver=replace(scanned.config.agent_resolver), in_service=True
-        )
-        self._session = Session(
-            config, self._tracer, ToolPolicy(None, ()), {}, held=deployment.held
-        )
+        resolver = replace(scanned.config.agent_resolver)
+        config = replace(scanned.config, agent_resolver=resolver, in_service=True)
+        self._session = Session(config, self._tracer, held=deployment.held)
         self._logged: set[str] = set()
         self._counted: set[int] = set()
         self.size = sum(reply.size for reply in self._replies)
@@ -194,10 +191,8 @@ class Conversation:
     def _read_history(self, agent: str, items: list[Item]) -> None:
         """Give the session the agent's earlier tool calls, so that it can match their results."""
         for item in (item for item in items if item.role == "assistant"):
-            if item.tool:
-                self._session.crossings.add_reply(agent, "", [item.call], 0)
-            elif actions := react.actions(item.text):
-                self._session.crossings.add_reply(agent, "", [action.call for action in actions], 0)
+            calls = [item.call] if item.tool else [each.call for each in react.actions(item.text)]
+            self._session.crossings.add_reply(agent, "", calls, 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:
         """Add the request's new texts to `size`. A session stores a text once for each agent."""
@@ -231,12 +226,11 @@ class Conversations:
 
     def get(self, name: str, wire: Wire) -> Conversation:
         """Return the conversation of this name. With no name, return a new one that is not kept."""
-        if not name:
-            return Conversation(self._deployment, name, wire)
         held = self._held.pop(name, None)
         conversation = held[0] if held else Conversation(self._deployment, name, wire)
-        self._held[name] = conversation, time.monotonic()
-        self.trim()
+        if name:
+            self._held[name] = conversation, time.monotonic()
+            self.trim()
         return conversation
 
     def trim(self) -> None:

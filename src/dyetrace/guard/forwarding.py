@@ -2,17 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 from dyetrace.core.chat import Reply, Request
-from dyetrace.gateway.http_exchange import passed_on
+from dyetrace.gateway.upstream import FETCHED
 from dyetrace.models.shared_calls import tidy
 from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
-
-PROVIDER_HEADERS: ContextVar[dict[str, str]] = ContextVar("provider_headers")
-"""The headers of the provider's last response, for the request that is being served."""
 
 
 class Declined(ProviderError):
@@ -39,7 +35,7 @@ class Forwarder:
         response = await self.endpoints[wire.provider].send("POST", wire.path, headers, data)
         if response.status != 200:
             raise Declined(response)
-        PROVIDER_HEADERS.set(passed_on(response))
+        FETCHED.get([]).append(response)
         dialect, body = DIALECTS[wire.dialect], json.loads(response.body)
         if not (body.keys() & {dialect.reply_key, "error", "stop_reason", "status"}):
             raise ProviderError(f"the response is not one of the {dialect.name} API")

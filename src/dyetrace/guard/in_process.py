@@ -113,9 +113,8 @@ class Conversation:
         tool: str | Mapping[str, Any] | None = None,
     ) -> str:
         """`screen` for async callers. It does not block the event loop."""
-        return await asyncio.wrap_future(
-            self._submit(_crossing(surface, text, agent, sender, tool))
-        )
+        crossing = _crossing(surface, text, agent, sender, tool)
+        return await asyncio.wrap_future(self._submit(crossing))
 
     def _submit(self, crossing: Crossing) -> Future[str]:
         return self._guard._loop.submit(self._cross(crossing))
@@ -185,6 +184,5 @@ def _crossing(
         spec = ToolSpec(name, described.get("description") or "", described.get("parameters") or {})
     elif surface in _TOOL_SURFACES:
         raise UsageError(f"A {surface} needs its tool's name: tool=...")
-    return Crossing(
-        Surface(surface), agent, text, sender if surface == Surface.MESSAGE else USER, spec
-    )
+    sender = sender if surface == Surface.MESSAGE else USER
+    return Crossing(Surface(surface), agent, text, sender, spec)

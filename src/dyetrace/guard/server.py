@@ -24,7 +24,7 @@ from dyetrace.gateway.http_exchange import (
 )
 from dyetrace.gateway.upstream import not_configured
 from dyetrace.guard.conversations import Conversations, Deployment
-from dyetrace.guard.forwarding import PROVIDER_HEADERS, Declined
+from dyetrace.guard.forwarding import Declined
 from dyetrace.guard.policy import Halt
 from dyetrace.protocols.dialect import Item, Json
 
@@ -99,12 +99,7 @@ class _Service:
             return error_response(400, f"A conversation's name may be {LONGEST_NAME} characters.")
         task = well_formed(unquote(http.headers.get(TASK_HEADER, ""))).strip()
         answer = partial(self._answer, name, task)
-        PROVIDER_HEADERS.set({})
-        deployment = self._deployment
-        response = await respond(http, deployment.endpoints, answer, set(), deployment.held)
-        if response.status == 200:
-            response.headers.update(PROVIDER_HEADERS.get())
-        return response
+        return await respond(http, self._deployment.endpoints, answer, set(), self._deployment.held)
 
     def _auth_error(self, http: web.Request) -> str:
         if not self._token:

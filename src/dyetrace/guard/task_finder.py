@@ -51,10 +51,8 @@ def frames_in(clean_runs: Iterable[Trace]) -> Mapping[str, Frame]:
 def _common_frame(places: list[tuple[str, str, str]]) -> Frame:
     roles, befores, afters = zip(*places, strict=True)
     before = _common_prefix([text[::-1] for text in befores])[:_LONGEST_CONTEXT][::-1]
-    label, closing = (
-        _LABEL_BEFORE.search(before),
-        _LABEL_AFTER.match(_common_prefix(afters)[:_LONGEST_CONTEXT]),
-    )
+    label = _LABEL_BEFORE.search(before)
+    closing = _LABEL_AFTER.match(_common_prefix(afters)[:_LONGEST_CONTEXT])
     assert label
     assert closing
     # One run cannot show what varies, so then the label must be all that precedes the task.
