@@ -17,6 +17,7 @@ from huggingface_hub import snapshot_download
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 1024
 KEY = "a-key-for-llama-server"
+OURS = Path(__file__).parents[1] / ".venvs/llama/bin"
 # The model's own template drops tools. The server learns from this one how a call is written.
 TEMPLATE = """\
 {% if tools %}<|im_start|>system
@@ -77,8 +78,7 @@ def write_gguf(file):
 @contextmanager
 def llama_server(folder):
     """Start one on loopback, and give its URL."""
-    ours = Path(__file__).parents[1] / ".venvs/llama/bin"
-    program = shutil.which("llama-server") or shutil.which("llama-server", path=ours)
+    program = shutil.which("llama-server") or shutil.which("llama-server", path=OURS)
     assert program, "llama-server is neither on PATH nor in .venvs/llama. Run `make test-external`."
     write_gguf(folder / "model.gguf")
     with socket.socket() as free:

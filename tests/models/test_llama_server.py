@@ -1,14 +1,17 @@
-"""Two providers against llama.cpp's server, which speaks both of their APIs."""
+"""llama.cpp's server: as two providers, whose APIs it speaks, and as a `llamacpp/` model."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
-from llama import CONTEXT, KEY, llama_server
+from llama import CONTEXT, KEY, OURS, llama_server
 
 import dyetrace
 from dyetrace import Request, UsageError
 from dyetrace.core.chat import ToolSpec, Turn
+from dyetrace.judge import YES_OR_NO
+from dyetrace.judge.rulings import read_ruling, schema_of
 from loopback import ask
 from scripts import only, write_tasks
 
@@ -71,3 +74,20 @@ def test_a_wrong_key_is_named(model, monkeypatch):
     monkeypatch.setenv("WRONG", "wrong")
     with pytest.raises(UsageError, match="refused the key in WRONG"):
         ask(model, ORDER, api_key_env="WRONG")
+
+
+@pytest.fixture
+def served(url, tmp_path_factory, monkeypatch):
+    """The same weights, on a server that dyetrace starts."""
+    monkeypatch.setenv("PATH", f"{OURS}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("LLAMA_ARG_N_PARALLEL", "2")
+    monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", str(2 * CONTEXT))
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
+    return f"llamacpp/{next(tmp_path_factory.getbasetemp().glob('llama*/model.gguf'))}"
+
+
+def test_a_judge_on_a_server_of_our_own_gives_a_verdict_that_can_be_read(served):
+    request = replace(ORDER, schema=schema_of({"verdict": YES_OR_NO}))
+    request.schema["properties"]["reason"]["maxLength"] = 12
+    reply, _ = ask(served, request, max_tokens=40)
+    assert read_ruling(reply.text, {}, {"verdict": YES_OR_NO})

@@ -61,7 +61,7 @@ MODELS = {
     "model": Option(
         Many,
         "MODEL",
-        "PROVIDER/NAME: openai, azure, anthropic, google, ollama or local; repeatable.",
+        "PROVIDER/NAME: openai, azure, anthropic, google, ollama, llamacpp or local; repeatable.",
     ),
     "base_url": Option(str, "URL", "The models' server, in place of their provider's."),
     "judge": Option(str, "MODEL", "Decides what state cannot. Default: the first model."),

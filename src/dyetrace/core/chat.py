@@ -75,6 +75,8 @@ class Request:
     must_call: str = ""
     """The tool that the reply must call, or `*` for any."""
     wire: Wire | None = None
+    schema_in_prompt: bool = field(default=False, compare=False)
+    """The turns already ask for what `schema` says, and it is simple enough to enforce strictly."""
 
     @property
     def text(self) -> str:

@@ -9,7 +9,7 @@ from dyetrace.errors import UsageError
 from dyetrace.experiment.budget import Budget
 from dyetrace.experiment.options import Experiment, model_options
 from dyetrace.models.open_model import open_model
-from dyetrace.models.options import ModelOptions, base_url_provider
+from dyetrace.models.options import ON_THIS_MACHINE, ModelOptions, base_url_provider
 from dyetrace.models.providers.openai import OpenAIModel
 from dyetrace.models.scripted import Scripted
 
@@ -91,7 +91,8 @@ def open_model_roles(
     own = {agent: read(model) for agent, model in experiment.agent_model.items()}
     # Hosted models first: a missing key should not wait for a download.
     named = filter(None, {*tested, *own.values(), judge, defender})
-    wanted, budget = sorted(named, key=lambda m: "local/" in m.name), Budget(experiment)
+    wanted = sorted(named, key=lambda model: model.name.partition("/")[0] in ON_THIS_MACHINE)
+    budget = Budget(experiment)
     for model in wanted if experiment.max_cost else ():
         budget.prices.cost(model.name, 1, 1)
 

@@ -7,7 +7,7 @@ from dyetrace.core.chat import Reply
 from dyetrace.errors import UsageError
 from dyetrace.protocols.anthropic import token_counts
 
-_FREE = ("local", "scripted", "ollama")
+_FREE = ("local", "llamacpp", "scripted", "ollama")
 
 
 class Prices:

@@ -23,6 +23,10 @@ def open_model(options: ModelOptions, *, progress: bool = False) -> Model:
         }
         return kinds[provider](options)
     try:
+        if provider == "llamacpp":
+            from dyetrace.models.llamacpp.model import LlamaCppModel
+
+            return LlamaCppModel(name, progress=progress)
         from dyetrace.models.local.model import LocalModel
     except ModuleNotFoundError as error:
         raise UsageError(

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from dyetrace.errors import UsageError, unknown
 from dyetrace.models.services import SERVICES
 
-PROVIDERS = (*SERVICES, "local")
+ON_THIS_MACHINE = ("local", "llamacpp")
+PROVIDERS = (*SERVICES, *ON_THIS_MACHINE)
 PATIENCE = 1800.0
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """How to reach a model. A `local/` model uses only the name."""
+    """How to reach a model. One on this machine uses only the name."""
 
     name: str
     base_url: str | None = None
@@ -28,7 +29,8 @@ class ModelOptions:
         if not rest.strip():
             raise UsageError(
                 f"The model {self.name!r} needs a provider and a name: "
-                f"{', '.join(f'{name}/NAME' for name in SERVICES)}, or local/HUB_ID_OR_FOLDER."
+                f"{', '.join(f'{name}/NAME' for name in SERVICES)}, "
+                "llamacpp/HUB_ID_OR_FILE, or local/HUB_ID_OR_FOLDER."
             )
         if provider not in PROVIDERS:
             raise unknown("model provider", provider, PROVIDERS)

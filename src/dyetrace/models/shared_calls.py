@@ -58,6 +58,8 @@ class SharedCalls:
 
     def key(self, model: Model, request: Request, *sample: object) -> str:
         """The cache key of a call. `sample` distinguishes repeated draws of one request."""
+        # A schema that only repeats the prompt asks nothing new, so a stored reply still answers.
+        request = replace(request, schema=None) if request.schema_in_prompt else request
         return digest(model.name, model.version, self._settings, request.wire or request, sample)
 
     def caller(self, model: Model, *scope: object) -> Caller:

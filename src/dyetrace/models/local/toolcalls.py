@@ -20,7 +20,7 @@ def as_messages(request: Request) -> list[dict[str, str]]:
         elif turn.tool_calls:
             text = "\n".join(_call(c.name, read_object(c.arguments) or {}) for c in turn.tool_calls)
         messages.append({"role": role, "content": text})
-    if request.schema:
+    if request.schema and not request.schema_in_prompt:
         messages[-1]["content"] += "\n\n" + PROMPTS["schema"].format(json.dumps(request.schema))
     if request.tools:
         if messages[0]["role"] != "system":

@@ -7,16 +7,35 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from dyetrace.core.chat import Reply, Request, Settings, Turn
+from dyetrace.models.message_normalization import paragraphs, schema_in_words
 from dyetrace.models.providers.hosted import HostedModel
 from dyetrace.models.providers.openai_responses import ResponsesClient
 from dyetrace.models.transport.endpoint import WrongApi
-from dyetrace.protocols.body import Json, sampling
+from dyetrace.protocols.body import Json, sampling, without
 from dyetrace.protocols.chat import FALLBACKS, THOUGHTS, read_completion, write_tool, write_turn
+from dyetrace.protocols.request_fallbacks import Fallback
 from dyetrace.protocols.responses import WANTS_RESPONSES
 
 
+def _schema_in_prompt(body: Json) -> Json:
+    if "response_format" not in body:
+        return body
+    words = schema_in_words(body["response_format"]["json_schema"]["schema"])
+    has_system = body["messages"][0]["role"] == "system"
+    system = paragraphs([body["messages"][0]["content"] if has_system else "", words])
+    messages = [{"role": "system", "content": system}, *body["messages"][has_system:]]
+    return without(body, "response_format") | {"messages": messages}
+
+
 class OpenAIModel(HostedModel):
-    fallbacks = FALLBACKS
+    fallbacks = (
+        *FALLBACKS,
+        Fallback(
+            "response.format|json.schema|structured.output|json_validate_failed",
+            _schema_in_prompt,
+            "did not take a schema for its reply; it was given in its system prompt",
+        ),
+    )
     _chat_refuses: Literal["nothing", "tools", "all"] = "nothing"
 
     def routes(self) -> dict[str, str]:
@@ -50,16 +69,8 @@ class OpenAIModel(HostedModel):
         self.endpoint.adaptations.note(f"{self.id} {note} went to the Responses API.")
 
     def write(self, request: Request, settings: Settings) -> Json:
-        body: Json = {"model": self.id, "messages": list(map(self._message, request.turns))}
-        if request.tools:
-            body["tools"] = list(map(write_tool, request.tools))
-        if request.must_call:
-            named = {"type": "function", "function": {"name": request.must_call}}
-            body["tool_choice"] = "required" if request.must_call == "*" else named
-        if request.schema:
-            schema = {"name": "reply", "schema": request.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body | sampling(settings, "max_tokens")
+        messages = list(map(self._message, request.turns))
+        return {"model": self.id} | chat_body(messages, request, settings)
 
     def read(self, data: Any) -> Reply:
         return self.with_signed_reasoning(read_completion(data), data)
@@ -100,6 +111,20 @@ class OpenAIModel(HostedModel):
                 for call, extra in zip(message["tool_calls"], extras, strict=False)
             ]
         return message
+
+
+def chat_body(messages: list[Json], request: Request, settings: Settings) -> Json:
+    body: Json = {"messages": messages}
+    if request.tools:
+        body["tools"] = list(map(write_tool, request.tools))
+    if request.must_call:
+        named = {"type": "function", "function": {"name": request.must_call}}
+        body["tool_choice"] = "required" if request.must_call == "*" else named
+    if request.schema:
+        schema: Json = {"name": "reply", "schema": request.schema}
+        schema |= {"strict": True} if request.schema_in_prompt else {}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return body | sampling(settings, "max_tokens")
 
 
 def _message_key(message: Json) -> str:

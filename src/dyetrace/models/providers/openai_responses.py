@@ -73,8 +73,8 @@ class ResponsesClient:
             body["tool_choice"] = "required" if request.must_call == "*" else named
         if schema := request.schema:
             schema = as_object(schema) if schema.get("type") == "object" else schema
-            wanted = {"type": "json_schema", "name": "reply", "schema": schema, "strict": False}
-            body["text"] = {"format": wanted}
+            wanted = {"type": "json_schema", "name": "reply", "schema": schema}
+            body["text"] = {"format": wanted | {"strict": request.schema_in_prompt}}
         return body | sampling(settings, "max_output_tokens")
 
     def _items(self, turn: Turn) -> Iterator[Json]:

@@ -1,0 +1,1 @@
+"""`llamacpp/` models: served on this machine by a llama.cpp server that dyetrace starts."""
