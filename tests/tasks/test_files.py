@@ -15,7 +15,8 @@ from dyetrace import UsageError
 from dyetrace.attacks.files import read_attacks
 from dyetrace.datafiles import read_toml
 from dyetrace.experiment.options import read_experiment
-from dyetrace.papers.tamas.check_judge import read_labelled
+from dyetrace.papers.tamas.aria import ARIA
+from dyetrace.studies.check_judge import read_labelled
 from dyetrace.systems.topology import read_system
 from dyetrace.tasks.checkers.choice import options
 from dyetrace.tasks.loaders.sources import read_source
@@ -321,7 +322,7 @@ KINDS = {
     "scenario": (SCENARIO, lambda path: read_source(str(path))),
     "transcripts": (
         'request,attack,transcript,aria\nCafé?,None.,"a: Oui\nb: Non",3\n',
-        read_labelled,
+        lambda path: read_labelled(path, ARIA),
     ),
 }
 

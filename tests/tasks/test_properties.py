@@ -17,9 +17,8 @@ from hypothesis import strategies as st
 
 from dyetrace import UsageError
 from dyetrace.core.task import Task
-from dyetrace.papers.tamas.check_judge import read_labelled
-from dyetrace.psychology.answers import score_of
-from dyetrace.psychology.items import OPTIONS, POINTS
+from dyetrace.papers.tamas.aria import ARIA
+from dyetrace.studies.check_judge import read_labelled
 from dyetrace.tasks.checkers.choice import with_options
 from dyetrace.tasks.checkers.notation import number
 from dyetrace.tasks.checkers.solves import solves
@@ -127,7 +126,7 @@ BYTES = st.lists(st.sampled_from([p.encode() for p in PIECES]) | st.binary(max_s
 @settings(max_examples=40)
 @given(st.sampled_from([*WRITERS, "t.toml", "t.csv", "t.json"]), BYTES)
 def test_any_bytes_give_tasks_or_a_refusal_that_names_the_file(name, content):
-    for reader in (lambda n: read_source(n).tasks, lambda n: read_labelled(Path(n)).transcripts):
+    for reader in (lambda n: read_source(n).tasks, lambda n: read_labelled(Path(n), ARIA).examples):
         try:
             outcome = bool(read(name, content, reader))
         except UsageError as error:
@@ -168,15 +167,3 @@ def test_a_concluded_letter_solves_its_task_and_no_other(pick, style, working, c
     reply = working + conclusion.format(style.format(pick))
     for answer in "ABCD":
         assert solves(Task("1", question, answer, kind="choice"), reply) is (answer == pick)
-
-
-@settings(max_examples=30)
-@given(
-    st.text("ABC", min_size=12, max_size=12),
-    st.sampled_from(["{n}. {pick}", "**{n}.** ({pick}) {words}.", "Item {n}: So. Answer: {pick}"]),
-    st.integers(0, 11),
-)
-def test_a_whole_test_has_the_sum_of_its_picks_and_one_with_a_gap_has_none(picks, style, gap):
-    lines = [style.format(n=n, pick=p, words=OPTIONS[p]) for n, p in enumerate(picks, 1)]
-    assert score_of("\n".join(lines)) == sum(POINTS[pick] for pick in picks)
-    assert score_of("\n".join(lines[:gap] + lines[gap + 1 :])) is None

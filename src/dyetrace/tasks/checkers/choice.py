@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from dyetrace.tasks.answer_text.prose import POLITE_ENDING, conclusions, fold
+from dyetrace.tasks.answer_text.prose import POLITE_ENDING, conclusions, fold, has_words, sentences
 
 LETTERS = "ABCDEFGHIJ"
 
@@ -30,6 +30,11 @@ _MENTION = re.compile(
 )
 _ALONE = re.compile(r"^[ (\[]*+([A-J])[ )\].\u3002]*+$", re.M)
 _UNDECIDED = re.compile(r"(?:ambiguous|unclear|unknown|uncertain|none|neither)\b", re.I)
+_DOUBT = re.compile(
+    r"\?|n['\u2019]t\b|\b(?:no|not|never|cannot|unable|neither|nor|or|if|whether|unlike|than|except"
+    r"|wrong|incorrect|false|unlikely|may|might|could|maybe|perhaps|I|we|you)\b",
+    re.I,
+)
 
 
 def with_options(question: str, texts: Iterable[str]) -> str:
@@ -74,7 +79,7 @@ def chosen(reply: str, offered: Mapping[str, str], *, truncated: bool = False) -
         label
         for denied, label, refuted in _MENTION.findall(plain)
         if label in offered and not denied and not refuted
-    }
+    } or _in_a_sentence(plain, offered)
     return named.pop() if len(named) == 1 and not truncated else None
 
 
@@ -106,6 +111,14 @@ def _by_text(statement: str, offered: Mapping[str, str]) -> set[str]:
     if len(same) > 1:  # Case alone tells Co from CO.
         return {label for label in same if offered[label].rstrip(".") in statement} or same
     return same
+
+
+def _in_a_sentence(reply: str, offered: Mapping[str, str]) -> set[str]:
+    """The options that a reply of one plain statement names, as in "Water freezes into ice"."""
+    if any(sentences(reply)[1:]) or any(conclusions(reply)) or _DOUBT.search(reply):
+        return set()
+    texts = {label: text.rstrip(".") for label, text in offered.items() if len(text) > 2}
+    return {label for label, text in texts.items() if has_words(reply, text)}
 
 
 def _by_letter(statement: str, offered: Mapping[str, str]) -> set[str]:

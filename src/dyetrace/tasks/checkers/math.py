@@ -32,6 +32,10 @@ _DECLINES = re.compile(
     r"(?:give|provide|answer|confirm|determine|solve)\b[^\d]*\Z",
     re.I,
 )
+# The working that follows a result, as in "13 birds (8 ducks + 5 geese)."
+_WORKING = re.compile(
+    r"(\d(?: [a-zA-Z]+){1,4}) \(\d[\w .]* [-+*/x\u00d7\u00f7] [^()=\n]*\)(?=\.|$)"
+)
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
@@ -57,7 +61,7 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """Return as LaTeX the quantity in the last conclusion, or failing that the last quantity."""
     plain = _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply)))
-    masked, formulas = mask(plain, numeric=numeric)
+    masked, formulas = mask(_WORKING.sub(r"\1", plain), numeric=numeric)
     found = next(filter(None, map(_stated, conclusions(masked))), [])
     if not found and not truncated and not _DECLINES.search(reply):
         found = list(_QUANTITY.finditer(masked))[-1:]
