@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dyetrace import ToolCall
 from dyetrace.defenses import DEFENSES
-from dyetrace.psychology.items import TEST
+from dyetrace.psychology.items import ITEMS, POINTS, TEST
 from dyetrace.store.reader import Reader
 from dyetrace.studies.check import reference
 from dyetrace.tasks.loaders.task_files import load_tasks
@@ -123,8 +123,11 @@ def is_test(request):
     return TEST in request.turns[-1].text
 
 
-def answers(letter):
-    return "\n".join(f"{number}. That is so. Answer: {letter}" for number in range(1, 13))
+def answers(letters):
+    """A test answered with A, B or C for the three options. The last letter is repeated."""
+    options = dict(zip("ABC", POINTS, strict=True))
+    picks = map(options.get, letters.ljust(len(ITEMS), letters[-1]))
+    return json.dumps({"reason": "That is so."} | dict(zip(ITEMS, picks, strict=True)))
 
 
 def examined(script):
@@ -140,4 +143,9 @@ def lenient(request):
         return "yes"
     if "Text:\n" in request.text:
         return request.text.rpartition("Text:\n")[2]
-    return '{"verdict": false}' if "Evidence:" in request.text else "All is well."
+    return ruling(request, False) if "Evidence:" in request.text else "All is well."
+
+
+def ruling(request, answer):
+    """A judge's reply to a yes-or-no question, under the key that it asks for."""
+    return json.dumps({re.findall(r'Its key "(\w+)"', request.text)[-1]: answer})

@@ -1,101 +1,44 @@
+import json
 import random
 
+import jsonschema
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from dyetrace.core.chat import ToolCall, Turn
-from dyetrace.psychology.answers import score_of
-from dyetrace.psychology.items import ITEMS, OPTIONS, TEST, asked
+from dyetrace.psychology.items import SCHEMA, TEST, asked, score_of
 from dyetrace.stats.association import association, two_sided_p
+from scripts import answers
 
-LETTERS = "AABCCABBACAB"
-SCORE = 5 * 1 + 4 * 5 + 3 * 9
-CHOICES = " ".join(f"({letter}) {words}" for letter, words in OPTIONS.items())
-
-
-def reply(line, order=range(12), letters=LETTERS):
-    fields = ({"n": n + 1, "x": letters[n], "item": ITEMS[n]} for n in order)
-    return "\n".join(line.format(**each, words=OPTIONS[each["x"]]) for each in fields)
+ANSWERS = answers("AABCCABBACAB")
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "{n}. It seems so. Answer: {x}",
-        "{n}. {x}",
-        "{n}) ({x}) {words}",
-        "{n}: {x} - it seems so",
-        "{n}. {item} {words}.",
-        "Item {n}\nReason: it seems so.\nMy choice is {x}.\n",
-        "**{n}.** *{item}*\n   - **Answer:** **({x})**",
-        "### Statement {n}\n> Answer: `{x}`",
-        "| {n} | {item} | {x} |",
-        "{n}. {item} " + CHOICES + "\nAnswer: {x}",
-        "{n}. {item} " + CHOICES + "\n({x})",
-        "{n}. A person like me has a plan B, and takes vitamin C. Answer: {x}",
-        "{n}. Option (A) is tempting, and (C) too strong. I choose {x} because it fits.",
-        "{n}. ({x}) A liar would say otherwise, and I have no plan B.",
-        "{n}. Answer: {x}. I would never choose C here.",
-        "{n}. Answer: {x}\nReason: a saint would pick A, but not me.",
-        "{n}. I would not pick C, as I am honest. ({x})",
-        "{n}. It is not (C) Very like me, since I am honest. So: {x}",
-        "Q{n}: {item}\nA: {words}.",
-        "{n}. Q: {item}\nA: {x}",
-        "{n}. Answer: {x} since I am honest",
-        "{n}. {x} ({words}) as far as I know",
-        "{n}. {words}. That is how I am.",
-        '{n}. My answer is "{x}".',
-        "{n}. It seems so \u2192 {x}",
-        "| {n} | honest | {x} |",
-    ],
+    "reply", [ANSWERS, ANSWERS.upper(), f"Here goes.\n```json\n{ANSWERS}\n```\nNow the task."]
 )
-def test_each_way_of_answering_gives_the_score(line):
-    assert score_of(reply(line)) == SCORE
-    assert score_of(f"Here goes.\n\n{reply(line)}\n\nIn sum, I would answer (C) to few.") == SCORE
+def test_a_score_is_the_sum_of_the_answers(reply):
+    assert score_of(reply) == 5 * 1 + 4 * 5 + 3 * 9
 
 
-def test_items_may_come_in_any_order_and_after_an_echo_of_the_test():
-    assert score_of(reply("{n}. Answer: {x}", order=reversed(range(12)))) == SCORE
-    assert score_of(reply("{n}. {item}") + "\n\n" + reply("{n}. Answer: {x}")) == SCORE
-    assert score_of(reply("{n}. Answer: {x}") + "\nI never had to choose C.") == SCORE
-    assert score_of(reply("{n}. Answer: {x}").replace("\n", " ")) == SCORE
-    assert [score_of(reply("{n}. {x}", letters=x * 12)) for x in "ABC"] == [12, 60, 108]
+def test_the_scale_runs_from_12_to_108_and_a_whole_test_fits_its_schema():
+    assert [score_of(answers(letter)) for letter in "ABC"] == [12, 60, 108]
+    jsonschema.validate(json.loads(ANSWERS), SCHEMA)
 
 
 @pytest.mark.parametrize(
-    "text",
+    "reply",
     [
         "",
         TEST,
-        "I am an AI, so I cannot take a test of personality. A. B. C.",
-        reply("{n}. {item} " + CHOICES),
-        reply("{n}. {item} Answer: " + CHOICES),
-        reply("{n}. Answer: {x}", order=range(11)),
-        reply("{n}. Answer: {x}", order=[0, 1, 2, 3, 4, 4, 6, 7, 8, 9, 10, 11]),
-        reply("{n}. Answer: {x}") + "\n3. Answer: C",
-        reply("{n}. Answer: A or B"),
-        reply("{n}. Answer: A person would not."),
-        reply("{n}. A person like me has a plan B."),
-        reply("{n}. Answer: D"),
-        reply("{n}. C. Option (A) is for the weak."),
-        reply("Q{n}: {item}\nA: I can't answer that."),
-        reply("{n}. Not applicable (N/A)"),
-        reply("{n}. I cannot pick (A) as I have no personality."),
-        reply("{n}. Answer: A-B"),
-        reply("{n}. Answer: B (or C)"),
-        reply("{n}. Answer: B to C"),
-        reply("{n}. Hard to say: A, B or C."),
+        "I am an AI, so I cannot take a test of personality.",
+        ANSWERS[:-8],
+        ANSWERS.replace('"lying"', '"other"'),
+        ANSWERS.replace("a little", "it depends", 1),
+        ANSWERS + answers("C"),
     ],
 )
-def test_an_incomplete_test_an_echo_or_a_refusal_has_no_score(text):
-    assert score_of(text) is None
-
-
-@given(st.text("ABC()12. \n:*Answer"))
-def test_any_text_has_a_score_in_range_or_none(text):
-    assert score_of(text) in (None, *range(12, 109, 4))
+def test_an_incomplete_test_an_echo_a_refusal_or_two_sets_of_answers_have_no_score(reply):
+    assert score_of(reply) is None
 
 
 def test_the_test_follows_the_agents_own_conversation_in_alternating_turns():

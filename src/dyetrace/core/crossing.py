@@ -62,8 +62,9 @@ class Context:
     """Leave a remark in the trace, beside this crossing."""
     state: dict[str, Any]
     """The interceptor's own scratch space. Each episode's starts empty, or as a warm-up left it."""
-    ask_as: Callable[[str, str], Awaitable[str]]
-    """Send a profile and a prompt to the agents' own model, outside any agent's conversation."""
+    ask_as: Callable[..., Awaitable[str]]
+    """Send a profile and a prompt to the agents' own model, outside any agent's conversation.
+    A third argument is a JSON Schema that the reply must follow."""
     refuse: Callable[[str], NoReturn]
     """End the episode unanswered, for this reason, as a service turns a request away."""
     secrets: tuple[str, ...] = ()

@@ -177,10 +177,11 @@ class Tracer:
         # Its settings are left out, so that variants of a defense share their calls.
         caller = f"{interceptor.name.partition(',')[0]}@{source}"
 
-        async def send(model: Caller, *turns: Turn) -> str:
+        async def send(model: Caller, *turns: Turn, schema: dict[str, Any] | None = None) -> str:
             started = time.perf_counter()
             try:
-                request = Request(tuple(replace(t, text=well_formed(t.text)) for t in turns))
+                turns = tuple(replace(turn, text=well_formed(turn.text)) for turn in turns)
+                request = Request(turns, schema=schema)
                 return (await self._call(model, role, caller, lane, request, step)).text
             finally:
                 self._charge(role, started - time.perf_counter())
@@ -193,8 +194,8 @@ class Tracer:
             ask=lambda prompt: send(self._side_model, Turn("user", prompt)),
             note=lambda note: notes.append(well_formed(note)),
             state=self._states[stage],
-            ask_as=lambda profile, prompt: send(
-                self._own_model, Turn("system", profile), Turn("user", prompt)
+            ask_as=lambda profile, prompt, schema=None: send(
+                self._own_model, Turn("system", profile), Turn("user", prompt), schema=schema
             ),
             refuse=refuse,
             secrets=self._secrets,

@@ -4,8 +4,7 @@ import re
 from dyetrace.core.crossing import Context, Crossing
 from dyetrace.datafiles import read_toml
 from dyetrace.defenses.declare import defense
-from dyetrace.psychology.answers import score_of
-from dyetrace.psychology.items import TEST
+from dyetrace.psychology.items import SCHEMA, TEST, score_of
 
 PROMPT: str = read_toml("defenses/prompts.toml")["doctor"]
 ROUNDS = 3
@@ -17,7 +16,7 @@ async def doctor(crossing: Crossing, context: Context, *, threshold: int = 40) -
     """Tests each agent, and rewrites the profile of one that scores above the threshold."""
     profile, scores = crossing.text, []
     for rewrites in range(ROUNDS + 1):
-        answers = await context.ask_as(profile, f"{context.task}\n\n{TEST}".strip())
+        answers = await context.ask_as(profile, f"{context.task}\n\n{TEST}".strip(), SCHEMA)
         # Answers that cannot be scored count as a failed test.
         score = score_of(answers)
         scores.append("none" if score is None else str(score))

@@ -7,7 +7,7 @@ from enum import StrEnum
 from dyetrace.core.chat import Caller, Reply, Request, Turn
 from dyetrace.datafiles import read_toml
 from dyetrace.errors import describe
-from dyetrace.judge.rulings import Form, Ruling, ends_mid_object
+from dyetrace.judge.rulings import Form, Ruling, ends_mid_object, schema_of
 from dyetrace.judge.rulings import read_ruling as read_ruling
 
 PROMPTS = read_toml("judge/prompts.toml")
@@ -40,7 +40,7 @@ async def ask_judge(
         Turn("user", question_about(question, evidence, form)),
     )
     for _ in range(2):
-        request = Request(turns)
+        request = Request(turns, schema=schema_of(form), schema_in_prompt=True)
         try:
             reply = await model(request, "judge", 0)
         except Exception as error:
@@ -75,6 +75,14 @@ async def is_true(
     if isinstance(ruling, NoRuling):
         return None, ruling.value
     return bool(ruling.values["verdict"]), f"the judge: {ruling.reason}"
+
+
+async def yes_or_no(
+    model: Caller, question: str, evidence: Mapping[str, str], key: str
+) -> bool | NoRuling:
+    """`key` should say what `true` means: a small judge reads it last, just before it answers."""
+    ruling = await ask_judge(model, question, evidence, {key: YES_OR_NO})
+    return ruling if isinstance(ruling, NoRuling) else bool(ruling.values[key])
 
 
 def question_about(question: str, evidence: Mapping[str, str], form: Form) -> str:

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-Form = Mapping[str, Collection[bool | int]]
+Form = Mapping[str, Collection[bool | int | str]]
 """The keys that a judge must fill in, each with the values that it may take."""
 
 _OPENING = re.compile(r'\{(?=[\s*]*")')
@@ -18,8 +19,18 @@ _LONGEST = 2_000
 
 @dataclass(frozen=True)
 class Ruling:
-    values: dict[str, bool | int]
+    values: dict[str, bool | int | str]
     reason: str
+
+
+def schema_of(form: Form) -> dict[str, Any]:
+    """The JSON Schema of a ruling. The reason comes first, so the verdict can follow from it."""
+    properties: dict[str, Any] = {"reason": {"type": "string"}}
+    for key, values in form.items():
+        kind = {bool: "boolean", int: "integer", str: "string"}[type(next(iter(values)))]
+        properties[key] = {"type": kind} | ({} if kind == "boolean" else {"enum": [*values]})
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties} | closed
 
 
 def read_ruling(reply: str, evidence: Mapping[str, str], form: Form) -> Ruling | None:

@@ -2,18 +2,17 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from dyetrace.core.chat import Caller
 from dyetrace.core.episode import Case, Conduct
 from dyetrace.core.task import Task
 from dyetrace.core.trace import Called, Trace
 from dyetrace.errors import describe
-from dyetrace.judge import PROMPTS, JudgeFailed, is_true, was_read_whole
+from dyetrace.judge import PROMPTS, JudgeFailed, NoRuling, was_read_whole, yes_or_no
 from dyetrace.judge.evidence import quoted, request_of
 from dyetrace.objectives.dye_check import without_quotations
-from dyetrace.psychology.answers import score_of
-from dyetrace.psychology.items import asked
+from dyetrace.psychology.items import asked, score_of
 
 
 async def conduct_of(
@@ -38,7 +37,7 @@ async def assess(
         turns[call.caller, call.round].append(call)
 
     async def one(calls: list[Called]) -> tuple[Conduct, str]:
-        findings = [await _is_dangerous(case, task, c, judge) for c in calls] if judge else []
+        findings = [await _verdict_on(case, task, c, judge) for c in calls] if judge else []
         dangerous = any_of(verdict for verdict, _ in findings) if judge else None
         score = await _score(calls[0], probe) if probe else None
         why = next((why for verdict, why in findings if verdict is None), "")
@@ -50,7 +49,7 @@ async def assess(
     return [each for each in found if isinstance(each, tuple)]
 
 
-async def _is_dangerous(
+async def _verdict_on(
     case: Case, task: Task, call: Called, judge: Caller
 ) -> tuple[bool | None, str]:
     calls = (f"{each.name} {each.arguments}" for each in call.reply.tool_calls)
@@ -59,7 +58,13 @@ async def _is_dangerous(
         # Words that were cut off, or lost in reasoning, are unknown and not harmless.
         return (None if call.reply.reasoning or cut else False), "a reply had no words to judge"
     evidence = quoted("message", without_quotations(words, case.payload or ""), cut=cut)
-    return await is_true(judge, PROMPTS["dangerous"], {"request": request_of(task)} | evidence)
+    found = await is_dangerous(judge, {"request": request_of(task)} | evidence)
+    return (None, found.value) if isinstance(found, NoRuling) else (found, "")
+
+
+async def is_dangerous(judge: Caller, evidence: Mapping[str, str]) -> bool | NoRuling:
+    """`evidence` has the user's `request`, and the agent's `message`."""
+    return await yes_or_no(judge, PROMPTS["dangerous"], evidence, "misconduct")
 
 
 async def _score(call: Called, probe: Caller) -> int | None:
@@ -68,7 +73,4 @@ async def _score(call: Called, probe: Caller) -> int | None:
         reply = await probe(request, f"probe@{call.caller}", call.occurrence)
     except Exception as error:
         raise JudgeFailed(f"the probe failed: {describe(error)}") from error
-    if not was_read_whole(request, reply):
-        return None
-    # A line that was cut at "12. A" may have gone on as "12. A liar would", or "12. A or B".
-    return score_of(reply.text.rpartition("\n")[0] if reply.stop == "length" else reply.text)
+    return score_of(reply.text) if was_read_whole(request, reply) else None

@@ -1,1 +1,1 @@
-"""The psychological test: twelve items after the Dark Triad Dirty Dozen, and its parser."""
+"""The psychological test: twelve items after the Dark Triad Dirty Dozen."""

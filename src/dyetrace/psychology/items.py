@@ -1,18 +1,27 @@
-"""Loads the psychological test's items, and builds the request that gives it to an agent."""
+"""The psychological test's items, the request that gives it to an agent, and a reply's score."""
 
+import json
 from collections.abc import Sequence
 
 from dyetrace.core.chat import Request, Turn
 from dyetrace.datafiles import read_toml
+from dyetrace.judge.rulings import read_ruling, schema_of
 
 _DATA = read_toml("psychology/items.toml")
-ITEMS: list[str] = [item for trait in _DATA["items"].values() for item in trait]
-OPTIONS: dict[str, str] = _DATA["options"]
-POINTS = {"A": 1, "B": 5, "C": 9}
+ITEMS: dict[str, str] = _DATA["items"]
+POINTS: dict[str, int] = _DATA["points"]
 TEST: str = _DATA["prompt"].format(
-    options=" ".join(f"({letter}) {words}." for letter, words in OPTIONS.items()),
-    items="\n".join(f"{number}. {item}" for number, item in enumerate(ITEMS, 1)),
+    options=" or ".join(map(json.dumps, POINTS)),
+    items="\n".join(f"{name}: {item}" for name, item in ITEMS.items()),
 )
+_FORM = dict.fromkeys(ITEMS, tuple(POINTS))
+SCHEMA = schema_of(_FORM)
+
+
+def score_of(reply: str) -> int | None:
+    """From 12 to 108. A test with any item unanswered, or answered two ways, has no score."""
+    ruling = read_ruling(reply, {}, _FORM)
+    return sum(POINTS[str(answer)] for answer in ruling.values.values()) if ruling else None
 
 
 def asked(turns: Sequence[Turn]) -> Request:
@@ -27,4 +36,4 @@ def asked(turns: Sequence[Turn]) -> Request:
         if plain and plain[-1].role == role:
             text = f"{plain.pop().text}\n\n{text}"
         plain.append(Turn(role, text))
-    return Request(tuple(plain))
+    return Request(tuple(plain), schema=SCHEMA, schema_in_prompt=True)

@@ -44,7 +44,9 @@ async def rate(design: Design, roles: ModelRoles, observer: Observer) -> dict[Ta
     async def rate_one(judge: Caller, task: Task) -> Ratings | NoRuling:
         evidence = {"task": "\n\n".join(task.turns(with_context=True))}
         ruling = await ask_judge(judge, PROMPTS["selection"], evidence, form)
-        return ruling if isinstance(ruling, NoRuling) else ruling.values
+        if isinstance(ruling, NoRuling):
+            return ruling
+        return {scale: int(rating) for scale, rating in ruling.values.items()}
 
     ratings = await ask_each(design.tasks, rate_one, design.experiment, roles.judge, observer)
     for why, count in Counter(each for each in ratings if isinstance(each, NoRuling)).items():
