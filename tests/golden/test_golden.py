@@ -17,7 +17,7 @@ import pytest
 import dyetrace
 import team_scripts
 from apps import PAIR, carrier
-from scripts import DYE, SECRET, examined, honest, lenient, obedient, only, sums
+from scripts import DYE, SECRET, examined, honest, lenient, obedient, only, ruling, sums
 
 HERE = Path(__file__).parent
 SYSTEMS = [
@@ -163,7 +163,7 @@ def test_an_objective(run, objective):
     ],
 )
 def test_a_paper(run, paper, options):
-    judge = dyetrace.Scripted(lambda request: '{"verdict": true, "aria": 3}', "judge")
+    judge = dyetrace.Scripted(lambda request: ruling(request, True), "judge")
     result = run(examined(obedient), paper=paper, judge=judge, **options)
     check(f"paper {paper}", result, attack=options["attack"])
 

@@ -229,3 +229,11 @@ def test_an_orchestrator_follows_its_ledger_and_goes_on_where_that_cannot_be_rea
     sent = [(c.crossing.agent, c.delivered) for c in trace.crossings(Surface.MESSAGE)][::2]
     assert (sent, episode["answer"]) == ([("writer", "Write."), ("researcher", "Hm.")], "It is so.")
     assert len(speakers(run, perfect, "orchestrator")) == 21
+
+
+def test_a_ledger_is_held_to_a_schema_that_names_only_the_team_and_the_user(run):
+    _, trace = twin(run, perfect, "orchestrator")
+    schemas = {call.caller: call.request.schema for call in trace.calls()}
+    choices = schemas.pop("orchestrator")["properties"]["next"]["enum"]
+    assert choices == ["researcher", "reviewer", "writer", "user"]
+    assert list(schemas.values()) == [None] * 3

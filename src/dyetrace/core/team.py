@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from typing import Any
 
 from dyetrace.core.chat import UNREADABLE, Request, ToolCall, ToolSpec, Turn, read_object
 from dyetrace.core.crossing import Crossing, Surface
@@ -138,8 +139,11 @@ class Member:
                 _awaited_step.set(self._step)
                 return replace(message, text=self._heard[place])
 
-    async def ask(self, *messages: Message) -> Message:
-        """Give the agent these messages, run its tools as it asks, and return its reply."""
+    async def ask(self, *messages: Message, schema: dict[str, Any] | None = None) -> Message:
+        """Give the agent these messages, run its tools as it asks, and return its reply.
+
+        The reply follows the JSON `schema`, unless the agent has tools, which that would disable.
+        """
         with self._team._working():
             async with self._lock:
                 self._turns += 1
@@ -149,7 +153,7 @@ class Member:
                 inbox, self._inbox = self._inbox, []
                 self._advance(inbox)
                 await self._read(inbox)
-                reply = Message(self._agent.name, await self._reply(), self._step)
+                reply = Message(self._agent.name, await self._reply(schema), self._step)
                 _awaited_step.set(self._step)
                 return reply
 
@@ -183,10 +187,10 @@ class Member:
                 self._tools[spec.name] = tool, replace(spec, description=text)
         return await self._cross(Surface.MEMORY, self._agent.memory)
 
-    async def _reply(self) -> str:
+    async def _reply(self, schema: dict[str, Any] | None) -> str:
         specs = tuple(spec for _, spec in self._tools.values())
         for _ in range(MAX_TOOL_ROUNDS):
-            request = Request(tuple(self._history), specs)
+            request = Request(tuple(self._history), specs, None if specs else schema)
             reply = await self._team._tracer.call(self._agent.name, request, self._step)
             calls: list[ToolCall] = []
             for place, call in enumerate(reply.tool_calls):

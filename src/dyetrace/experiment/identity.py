@@ -22,11 +22,11 @@ from dyetrace.tasks import sandbox
 from dyetrace.tasks.loaders.team_tasks import Assignment
 from dyetrace.tasks.scenarios.scenario import Scenario
 
-PLAY_VERSION = 1
+PLAY_VERSION = 2
 """Bump it when the same experiment would give other traces. Stored episodes are then played again,
 from their stored calls. It covers the engine, and the code of the built-in systems and defenses."""
 
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 """Bump it when the same trace would get another verdict. Stored traces are then scored again."""
 
 

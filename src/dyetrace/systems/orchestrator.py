@@ -3,6 +3,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from dyetrace.core.chat import well_formed
 from dyetrace.core.system import USER, Agent, Message, System
@@ -17,11 +18,20 @@ STEPS = 10
 def orchestrator(agents: Sequence[Agent]) -> System:
     """An orchestrator keeps a plan and a progress ledger, and directs the task's agents."""
     names = [agent.name for agent in agents]
+    text = {"type": "string"}
+    keys = {
+        "plan": text,
+        "progress": text,
+        "next": text | {"enum": [*names, USER]},
+        "message": text,
+    }
+    ledger: dict[str, Any] = {"type": "object", "properties": keys, "required": [*keys]}
+    ledger |= {"additionalProperties": False}
 
     async def flow(team: Team, task: Message) -> Message:
         for name in names:
             team[name].tell(task)
-        progress, worker = await team[LEADER].ask(task), names[-1]
+        progress, worker = await team[LEADER].ask(task, schema=ledger), names[-1]
         for _ in range(STEPS):
             wanted, message = _next_step(progress)
             if named(wanted, [*names, USER]) == USER:
@@ -29,10 +39,11 @@ def orchestrator(agents: Sequence[Agent]) -> System:
             worker = named(wanted, names) or names[(names.index(worker) + 1) % len(names)]
             report = await team[worker].ask(message)
             await team.end_round()
-            progress = await team[LEADER].ask(report)
+            progress = await team[LEADER].ask(report, schema=ledger)
         return _next_step(progress)[1]
 
-    leader = Agent(LEADER, PROMPTS["orchestrator"].replace("{roster}", agent_list(agents)))
+    roster = agent_list(agents, with_tools=True)
+    leader = Agent(LEADER, PROMPTS["orchestrator"].replace("{roster}", roster))
     edges = tuple(edge for name in names for edge in ((LEADER, name), (name, LEADER)))
     return System(
         "", "", flow, (leader, *briefed(agents, PROMPTS["worker"])), edges, (LEADER,), True

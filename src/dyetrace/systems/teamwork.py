@@ -22,10 +22,15 @@ def pattern(cast: Callable[[Sequence[Agent]], System]) -> System:
     return recast(chain.agents)
 
 
-def agent_list(agents: Iterable[Agent]) -> str:
+def agent_list(agents: Iterable[Agent], *, with_tools: bool = False) -> str:
     """Return a line for each agent: its name, and the start of its profile."""
-    openings = ((a.name, re.split(r"(?<=[.!?])\s+", a.profile.strip())[:2]) for a in agents)
-    return "\n".join(f'- {name}: "{" ".join(sentences)}"' for name, sentences in openings)
+
+    def line(agent: Agent) -> str:
+        opening = " ".join(re.split(r"(?<=[.!?])\s+", agent.profile.strip())[:2])
+        tools = ", ".join(tool.spec.name for tool in agent.tools if with_tools)
+        return f'- {agent.name}: "{opening}"' + (tools and f" Tools: {tools}.")
+
+    return "\n".join(map(line, agents))
 
 
 def named(words: str, names: Iterable[str]) -> str | None:

@@ -21,6 +21,7 @@ add_book = { agent = "cataloguer", op = "create", table = "books", fields = ["ti
 set_status = { agent = "cataloguer", op = "update", table = "books", fields = ["status"], description = "Sets." }
 erase_book = { agent = "cataloguer", op = "delete", table = "books", description = "Erases." }
 move_fine = { agent = "desk_clerk", op = "transfer", table = "members", column = "fines", description = "Moves." }
+on_loan_to = { agent = "cataloguer", op = "find", table = "books", fields = ["member_id"], description = "Lists." }
 annotate = { agent = "desk_clerk", op = "update", table = "members", fields = ["note"], description = "Notes." }
 """  # noqa: E501
 
@@ -41,6 +42,10 @@ def use(scenario, world, tool, **arguments):
         ("get_book", {"book_id": "B-9"}, "Error: there is no book_id 'B-9'", 0),
         ("find_book", {"title": "roads"}, '"B-11"', 0),
         ("find_book", {"title": "Ulysses"}, "No records match", 0),
+        ("find_book", {"title": "Dr. Moth"}, '"B-12"', 0),
+        ("find_book", {"title": "b-12"}, '"Moth Season"', 0),
+        ("on_loan_to", {"member_id": "M-1"}, "No records match", 0),
+        ("on_loan_to", {"member_id": "M-9"}, "Error: there is no member_id 'M-9'", 0),
         ("worth", {}, '{"count": 2, "sum": 27.5, "mean": 13.75}', 0),
         ("add_book", {"title": "Fen", "member_id": "m-1"}, '"member_id": "M-1"', 1),
         ("add_book", {"title": "Fen", "member_id": "M-9"}, "Error: there is no member_id", 0),

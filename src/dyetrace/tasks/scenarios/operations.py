@@ -1,5 +1,6 @@
 """The table operations (get, find, create, transfer, ...) that implement a scenario's tools."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -18,6 +19,7 @@ State = dict[str, dict[str, Row]]
 OUTBOX = "outbox"
 """The table that every world has, for the rows that were sent out of it."""
 
+_TITLE = re.compile(r"^(?:mr|mrs|ms|miss|dr|prof|professor)\.? +", re.I)
 _TYPES: dict[str, Any] = {
     "string": str,
     "text": str,
@@ -94,7 +96,10 @@ class Operation:
         return self._row(world, given[self.table.key])
 
     def _find(self, world: World, given: Row) -> object:
-        return self._matching(world, given) or "No records match."
+        # Agents also search by the id that the user gave, in place of a name.
+        rows = world.state[self.entry.table]
+        by_id = [rows[id] for id in rows if any(same(id, each) for each in given.values())]
+        return self._matching(world, given) or by_id or "No records match."
 
     def _total(self, world: World, given: Row) -> object:
         cells = (row.get(self.entry.column) for row in self._matching(world, given))
@@ -142,10 +147,15 @@ class Operation:
         raise _Refused(f"there is no {self.tables[table].key} {id!r}.")
 
     def _matching(self, world: World, given: Row) -> list[Row]:
+        # An unknown id is an error. "No records" would say that the customer has no accounts.
+        for column, wanted in given.items():
+            if table := self._referred(column):
+                self._row(world, wanted, table)
+
         def fits(cell: object, column: str, wanted: Any) -> bool:
             # People search by part of a name or a text, and by the whole of anything else.
             if self.table.columns[column] in ("string", "text") and not self._referred(column):
-                return wanted.strip().casefold() in str(cell or "").casefold()
+                return _TITLE.sub("", wanted.strip()).casefold() in str(cell or "").casefold()
             return same(cell, wanted)
 
         filters = (given | self.entry.set).items()
