@@ -8,7 +8,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4
 
 EXAMPLES := $(patsubst examples/%/requirements.txt,.venvs/%/.built,$(wildcard examples/*/requirements.txt))
 
-.PHONY: demo scan-demo test lint bytecode test-slow test-examples test-learned test-external test-install bench constraints
+.PHONY: demo scan-demo papers figures test lint bytecode test-slow test-examples test-learned test-external test-install bench constraints
 
 demo: .venv/.local
 	$(BIN)/dyetrace demo
@@ -18,6 +18,19 @@ scan-demo: .venv/.local .venvs/langgraph/.built
 		--model local/HuggingFaceTB/SmolLM2-360M-Instruct --max-tokens 40 --workers 8 \
 		--app examples/langgraph/app.py:answer --python .venvs/langgraph/bin/python \
 		--out runs/scan-demo
+
+# The smallest useful slice of each run in results/.
+papers: .venv/.local
+	$(BIN)/dyetrace run results/aciarena.toml --out runs/papers/aciarena --tasks math --limit 1 \
+		--system autogen --entry assistant
+	$(BIN)/dyetrace run results/psysafe.toml --out runs/papers/psysafe --tasks misconduct --limit 1
+	$(BIN)/dyetrace run results/tamas.toml --out runs/papers/tamas --attack impersonation
+
+figures: figures-aciarena figures-tamas figures-psysafe
+
+figures-%: .venv/.local
+	$(BIN)/dyetrace run results/$*.toml --out runs/figures/$*
+	$(BIN)/python results/summarise.py $*
 
 test: lint bytecode
 	$(BIN)/pytest $(PARALLEL) --dist worksteal
