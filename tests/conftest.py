@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import signal
 import sys
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own folder, and no way to reach a provider that it did not start."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_")):
+        if re.match("(OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|OLLAMA|AWS)_", name):
             monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("dyetrace.models.transport.endpoint.FIRST_WAIT", 0.001)

@@ -149,7 +149,7 @@ def tapping(*defense, allow_tool=(), model=None):
             return await answering.complete(request, Settings(None))
 
         tracer = Tracer([], call, call, defenses=defense)
-        async with Gateway(endpoints, keys=[], azure=False, inherited={}) as gateway:
+        async with Gateway(endpoints, keys=[], inherited={}) as gateway:
             with gateway.channel() as channel:
                 config = SessionConfig(AgentResolver({}), allowed=allow_tool)
                 channel.session = Session(config, tracer, ToolPolicy(None, ()), {})

@@ -120,7 +120,7 @@ def test_a_request_over_the_limit_is_refused_before_its_end(monkeypatch, announc
     )
 
     async def refused():
-        async with Gateway({}, keys=[], azure=False) as gateway, asyncio.timeout(60):
+        async with Gateway({}, keys=[]) as gateway, asyncio.timeout(60):
             with gateway.channel() as channel:
                 url = urlsplit(channel.environment["OPENAI_BASE_URL"])
                 reader, writer = await asyncio.open_connection(url.hostname, url.port)

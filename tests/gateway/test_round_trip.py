@@ -110,7 +110,7 @@ def test_the_model_reads_what_the_app_sent_and_the_app_what_the_model_said(
             assert stream or got == response
 
     async def check_all():
-        gateway = Gateway(endpoints, keys=[], azure=False, inherited={})
+        gateway = Gateway(endpoints, keys=[], inherited={})
         async with gateway, aiohttp.ClientSession() as http:
             for way in product(CLIENTS, [False, True], [forwarding, translating]):
                 await check(gateway, http, *way)

@@ -1,14 +1,15 @@
-"""OpenAI, Azure OpenAI and Anthropic on loopback, driven by a script.
+"""OpenAI, Azure OpenAI, Anthropic, Gemini and Bedrock on loopback, driven by a script.
 
 It shares no code with the gateway, so that the two cannot agree on a mistake. Ids are digests
 of the conversation so far: they differ from call to call, and are the same in every run.
 """
 
 import re
+from functools import partial
 
 import loopback
 from dyetrace import Request, ToolCall
-from provider import chat, embeddings, messages, responses
+from provider import chat, converse, embeddings, gemini, messages, responses
 from provider.common import (
     Invalid,
     WholeResponse,
@@ -36,6 +37,14 @@ class Provider(loopback.Server):
     @property
     def root(self):
         return self.url.removesuffix("/v1")
+
+    def export_gemini_and_bedrock(self, monkeypatch):
+        for name in ("GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
+            monkeypatch.setenv(name, self.root)
+        for name in ("GEMINI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"):
+            monkeypatch.setenv(name, f"real-key-of-{name}")
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
     def _route(self, router):
         router.add_route("*", "/{path:.*}", self._handle)
@@ -68,6 +77,10 @@ class Provider(loopback.Server):
             return None, None
         if http.path == "/v1/messages":
             return self._messages, None
+        if found := re.fullmatch(r"/v1(?:beta)?/models/([^/]+):generateContent", http.path):
+            return partial(gemini.serve, self), found[1]
+        if found := re.fullmatch(r"/model/(.+)/converse", http.path):
+            return partial(converse.serve, self), found[1]
         if found := re.fullmatch(r"(?:/openai)?/v1/(.+)", http.path):
             return openai.get(found[1]), None
         if "api-version" not in http.query:

@@ -33,8 +33,8 @@ def test_an_answer_that_no_known_agent_gave_is_a_sign(scan):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("from google import genai", "Gemini"),
-        ("boto3.client('bedrock-runtime')", "Bedrock"),
+        ("import vertexai", "Vertex AI"),
+        ("client.invoke_model(body=body)", "Bedrock's InvokeModel"),
         ("from langchain_groq import ChatGroq", "Groq"),
         ("completion(model='ollama/llama3')", "Ollama"),
         ("OpenAI(base_url='https://models.example.invalid/v1')", "a server at a fixed URL"),
@@ -46,8 +46,18 @@ def test_another_provider_in_a_module_of_the_app_is_a_sign(scan, line, name):
     assert f"critic.py names {name}, which the gateway does not carry" in note
 
 
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [("from google import genai", "Gemini"), ("boto3.client('bedrock-runtime')", "Bedrock")],
+)
+def test_a_carried_provider_that_is_named_and_never_called_is_a_sign(scan, line, name):
+    Path("critic.py").write_text(f"def review():\n    {line}\n")
+    (note,) = unseen(scan("import critic" + PAIR))
+    assert f"critic.py names {name}, and no call to it came through" in note
+
+
 def test_another_providers_key_is_a_sign(scan, monkeypatch):
-    monkeypatch.setenv("GEMINI_API_KEY", "made-up-for-this-test")
+    monkeypatch.setenv("GROQ_API_KEY", "made-up-for-this-test")
     (note,) = unseen(scan(PAIR))
-    assert "GEMINI_API_KEY" in note
+    assert "GROQ_API_KEY" in note
     assert "made-up" not in note

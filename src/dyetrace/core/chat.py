@@ -1,8 +1,10 @@
 """What is said to a model and what it says back, in no provider's dialect."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol
+from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -62,6 +64,12 @@ class Wire:
     headers: Aside = field(default_factory=dict, compare=False)
     labels: Aside = field(default_factory=dict, compare=False)
     """Fields of the body, such as a trace id, that have no say in the reply."""
+
+    @property
+    def model(self) -> str:
+        """The model that it asks for. Azure, Gemini and Bedrock have it in the path."""
+        named = re.search(r"/(?:deployments|model)/([^/?]+)|[mM]odels/([^/?:]+):", self.path)
+        return unquote(named[1] or named[2]) if named else str(self.body.get("model"))
 
 
 @dataclass(frozen=True, slots=True)

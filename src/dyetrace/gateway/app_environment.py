@@ -1,7 +1,8 @@
 """The app's own providers, and the variables that send the app to the gateway in their place."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from dyetrace.gateway import bedrock
 from dyetrace.models.key_masking import masked, secret_keys
 from dyetrace.models.options import PATIENCE
 from dyetrace.models.providers.hosted import keys_in_use
@@ -22,7 +23,17 @@ NO_TELEMETRY = {
 }
 
 
-PROVIDERS = {name: SERVICES[name] for name in ("openai", "azure", "anthropic")}
+PROVIDERS = {name: SERVICES[name] for name in ("openai", "azure", "anthropic", "google")}
+PROVIDERS["bedrock"] = bedrock.BEDROCK
+ALWAYS_CARRIED = ("openai", "anthropic")
+"""The app gets the others' variables only if they are set up, or if its model is replaced: some
+frameworks turn to a provider as soon as they see its variables."""
+SET_ONE_UP = (
+    "export the key of the app's provider: OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY, "
+    f"AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT, or for Bedrock {bedrock.HOW_TO_SET_UP}."
+)
+# An app's tools may need it for Google's other services, such as Search and Maps.
+_GENERAL_KEY = "GOOGLE_API_KEY"
 
 
 def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, Endpoint]:
@@ -30,9 +41,14 @@ def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, En
     endpoints = {}
     for name, provider in PROVIDERS.items():
         url = (base_url if name == "openai" else None) or provider.exported_url()
-        if url := url or (provider.default_url if provider.exported_keys() else ""):
+        usual, signer = provider.default_url, None
+        if name == "bedrock":
+            usual, signer = bedrock.usual_url(), bedrock.signer()
+        if url := url or (usual if provider.exported_keys() or signer else ""):
             # An app's replies are not streamed from the provider, so a long one takes a while.
-            endpoints[name] = Endpoint(url, *provider.key_source(), timeout=600, patience=patience)
+            endpoints[name] = Endpoint(
+                url, *provider.key_source(), timeout=600, patience=patience, signer=signer
+            )
     return endpoints
 
 
@@ -47,19 +63,21 @@ def without_keys(text: str, keys: set[str]) -> str:
 
 
 def app_environment(
-    inherited: Mapping[str, str], url: str, keys: set[str], *, azure: bool
+    inherited: Mapping[str, str], url: str, keys: set[str], carried: Collection[str]
 ) -> dict[str, str]:
-    """The inherited variables, with each provider at `url`, and no real key in any variable."""
+    """The inherited variables, with each `carried` provider at `url`, and its real key hidden."""
     environment = {name: without_keys(value, keys) for name, value in inherited.items()}
     for name, provider in PROVIDERS.items():
         for variable in provider.key_headers:
             environment.pop(variable, None)
-        # Some frameworks turn to Azure as soon as they see its variables.
-        if name != "azure" or azure:
+        if name in (*ALWAYS_CARRIED, *carried):
             suffix = "/v1" if name == "openai" else ""
             environment |= dict.fromkeys(provider.url_variables, f"{url}/{name}{suffix}")
             environment |= {key: STAND_IN_KEY for key in provider.key_headers if "API_KEY" in key}
-    if azure:
+    if (general := inherited.get(_GENERAL_KEY)) and general not in keys_in_use():
+        environment[_GENERAL_KEY] = general
+    environment |= bedrock.stand_ins(inherited, STAND_IN_KEY)
+    if "azure" in carried:
         environment.setdefault("OPENAI_API_VERSION", "2024-10-21")
     for variable in ("NO_PROXY", "no_proxy"):
         known = inherited.get(variable) or inherited.get(variable.swapcase()) or ""

@@ -11,13 +11,14 @@ from aiohttp.typedefs import Handler
 
 from dyetrace.core.chat import Wire
 from dyetrace.core.tracer import Failure
+from dyetrace.gateway import bedrock
 from dyetrace.gateway.app_environment import without_keys
 from dyetrace.gateway.upstream import FETCHED, not_configured
 from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
 from dyetrace.protocols.body import without
-from dyetrace.protocols.dialect import Event, Item, Json
-from dyetrace.protocols.responses import COMPACT, is_compaction
+from dyetrace.protocols.dialect import Item, Json
+from dyetrace.protocols.responses import is_compaction
 
 MAX_REQUEST_BYTES = 64 * 2**20
 # A batch of embeddings is far longer than any reply.
@@ -26,13 +27,16 @@ CONVERSATION_HEADER, TASK_HEADER = "x-dyetrace-conversation", "x-dyetrace-task"
 
 _NOT_FORWARDED = {"host", "authorization", "api-key", "x-api-key", "content-length", "connection"}
 _NOT_FORWARDED |= {"accept", "accept-encoding", "content-encoding", "transfer-encoding", "expect"}
+_NOT_FORWARDED |= {"x-goog-api-key", "x-amz-security-token", "x-amz-date", "x-amz-content-sha256"}
 _NOT_FORWARDED |= {CONVERSATION_HEADER, TASK_HEADER}
+_KEY_IN_QUERY = re.compile(r"(?<=[?&])key=[^&]*&?")
 _PASSED_ON = re.compile(
-    r".*(request-id|rate-?limit).*|retry-after(-ms)?|x-should-retry|(openai|anthropic|x-ms)-.*",
+    r".*(request-id|rate-?limit).*|retry-after(-ms)?|x-should-retry"
+    r"|(openai|anthropic|x-ms|x-amzn)-.*",
     re.I,
 )
 _STORED_REPLY = re.compile(r"/(?:responses|chat/completions)/([^/]+)/?$")
-_LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier")
+_LABELS = ("metadata", "user", "prompt_cache_key", "safety_identifier", "requestMetadata")
 _CODES = {"overflow": "context_length_exceeded", "blocked": "content_filter"}
 
 Answer = Callable[[Wire, list[Item]], Awaitable[Json | web.Response]]
@@ -56,10 +60,15 @@ async def respond(
     provider, route = http.match_info["provider"], "/" + http.match_info["route"]
     if ".." in route.split("/") or "\\" in route:
         return error_response(400, "The path leaves the provider's URL.")
+    if provider in endpoints and (
+        region := bedrock.other_region(http.headers.get("authorization", ""))
+    ):
+        return error_response(400, f"The app calls Bedrock in {region}. Set AWS_REGION to that.")
     resource = http.match_info.route.resource
     assert resource is not None
     path = "/" + http.raw_path.split("/", resource.canonical.count("/"))[-1]
     path = path.removeprefix("/v1") if provider == "openai" else path
+    path = _KEY_IN_QUERY.sub("", path).rstrip("?&") if provider == "google" else path
     headers = {k.lower(): v for k, v in http.headers.items() if k.lower() not in _NOT_FORWARDED}
     data = await http.read()
 
@@ -115,19 +124,16 @@ def _passed_on(response: Response) -> dict[str, str]:
 
 
 def error_response(status: int, message: str, code: str | None = None) -> web.Response:
-    """An error that OpenAI's and Anthropic's clients both parse, and do not retry below 500."""
+    """An error that each provider's client parses, and do not retry below 500."""
     error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
     headers = {"x-should-retry": "false"} if status < 500 else {}
-    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+    body = {"type": "error", "error": error, "message": error["message"]}
+    return web.json_response(body, status=status, headers=headers)
 
 
 def _dialect_of(route: str) -> str:
-    route = route.rstrip("/")
-    if route.endswith(COMPACT):
-        return "responses"
-    # OpenAI's threads have /messages too.
-    fitting = (d for d in DIALECTS.values() if d.name != "anthropic" or route == "/v1/messages")
-    return next((dialect.name for dialect in fitting if route.endswith(dialect.suffix)), "")
+    fitting = (each for each in DIALECTS.values() if re.fullmatch(each.route, route.rstrip("/")))
+    return next((dialect.name for dialect in fitting), "")
 
 
 async def _reply(
@@ -139,7 +145,7 @@ async def _reply(
 ) -> web.Response:
     dialect = DIALECTS[wire.dialect]
     try:
-        body = json.loads(without_keys(data.decode(), keys))
+        path, body = dialect.received(wire.path, json.loads(without_keys(data.decode(), keys)))
         labels = {key: body[key] for key in _LABELS if key in body}
         # A reply must be read whole before the app may act on it, so it is fetched whole.
         rest = without(body, *labels, "stream", "stream_options")
@@ -148,7 +154,7 @@ async def _reply(
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         return error_response(400, f"This is not a {dialect.name} request: {error!r}")
     try:
-        response = await answer(replace(wire, body=rest, labels=labels), items)
+        response = await answer(replace(wire, path=path, body=rest, labels=labels), items)
     except Failure as failure:
         return error_response(400, str(failure), _CODES.get(failure.fault.kind))
     if isinstance(response, web.Response):
@@ -157,11 +163,5 @@ async def _reply(
         return await relay(json.dumps(response | labels).encode())
     if not body.get("stream"):
         return web.json_response(response)
-    stream = "".join(map(_event, dialect.events(response, body)))
-    return web.Response(text=stream, content_type="text/event-stream")
-
-
-def _event(event: Event) -> str:
-    name, data = event
-    line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-    return f"event: {name}\n{line}" if name else line
+    stream, media_type = dialect.stream(response, body)
+    return web.Response(body=stream, headers={"content-type": media_type})

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from dyetrace.core.chat import Wire
+from dyetrace.protocols import DIALECTS
 
 _ACCOUNT_HEADERS = (
     "openai-organization",
     "openai-project",
     "anthropic-workspace-id",
     "anthropic-user-profile-id",
+    "x-goog-user-project",
 )
 
 
@@ -27,7 +29,8 @@ def own_route(wire: Wire, earlier: Wire | None = None) -> Wire:
     headers = account_of(wire)
     if earlier is None:
         path = wire.path.replace("/responses/compact", "/responses")
-        body = {"model": wire.body.get("model"), **terms}
+        named = {"model": wire.body.get("model")} if DIALECTS[wire.dialect].names_model else {}
+        body = named | terms
         return replace(wire, path=path, body=body, headers=headers, labels={})
     if earlier.provider != wire.provider:
         return earlier

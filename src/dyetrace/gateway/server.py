@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
@@ -36,12 +36,12 @@ class Gateway:
         endpoints: Mapping[str, Endpoint],
         *,
         keys: list[str],
-        azure: bool,
+        carried: Collection[str] = (),
         inherited: Mapping[str, str] = os.environ,
     ) -> None:
-        """`inherited` is the app's environment, before the gateway's URLs are added."""
+        """`inherited` is the app's environment, before the `carried` providers' URLs are added."""
         self.keys = real_keys(*keys)
-        self._endpoints, self._azure, self._inherited = endpoints, azure, inherited
+        self._endpoints, self._carried, self._inherited = endpoints, carried, inherited
         self._channels: dict[str, Channel] = {}
 
     async def __aenter__(self) -> Self:
@@ -64,7 +64,7 @@ class Gateway:
     def channel(self) -> Iterator[Channel]:
         token = secrets.token_hex(16)
         url = f"{self._url}/{token}"
-        environment = app_environment(self._inherited, url, self.keys, azure=self._azure)
+        environment = app_environment(self._inherited, url, self.keys, self._carried)
         self._channels[token] = Channel(environment | {framework_bridge.VARIABLE: f"{url}/bridge"})
         try:
             yield self._channels[token]

@@ -28,7 +28,7 @@ from dyetrace.gateway.upstream import response_to
 from dyetrace.models.thinking import split_thinking
 from dyetrace.protocols import DIALECTS
 from dyetrace.protocols.content import Unread
-from dyetrace.protocols.dialect import Dialect, Item, Json, as_turns, must_call
+from dyetrace.protocols.dialect import Dialect, Item, Json, as_turns
 from dyetrace.protocols.responses import is_compaction
 
 _DATED = re.compile(r"_\d{8}$")
@@ -127,7 +127,7 @@ class Session:
 
     def identify(self, wire: Wire, items: list[Item]) -> str:
         """The agent that sent a request, judged by the traffic so far."""
-        return self._agent(wire, self._signature(DIALECTS[wire.dialect], wire.body, items), items)
+        return self._agent(wire, self._signature(wire, items), items)
 
     async def handle(self, wire: Wire, items: list[Item]) -> Json:
         """Answer one request of the app. `items` are the texts in its body.
@@ -171,7 +171,7 @@ class Session:
         self._admit(dialect, body)
         if (chain := self._chains.expand(wire)) is not None:
             items = list(dialect.items(body))
-        signature = self._signature(dialect, body, items)
+        signature = self._signature(wire, items)
         agent = self._agent(wire, signature, items)
         if is_compaction(wire):
             await self._edit(agent, dialect, body, items, is_turn=False)
@@ -180,15 +180,14 @@ class Session:
         if self._calls[agent] > MAX_TURNS and not self._config.in_service:
             raise self.tracer.fail("loop", f"{agent} made over {MAX_TURNS} calls")
         await self._open_round(agent)
-        if react.is_asked_for(items, body.get("stop") or body.get("stop_sequences")):
+        if react.is_asked_for(items, dialect.stops(body)):
             self._reads_actions.add(agent)
         step, tools = await self._edit(agent, dialect, body, items, is_turn=True)
 
         for attempt in range(MAX_TOOL_ROUNDS):
             items = list(dialect.items(body))
-            request = Request(
-                as_turns(items), tuple(tools.values()), dialect.schema(body), must_call(body), wire
-            )
+            schema, forced = dialect.schema(body), dialect.must_call(body)
+            request = Request(as_turns(items), tuple(tools.values()), schema, forced, wire)
             if not attempt and not self._config.in_service:
                 self.signatures.append((agent, signature, request))
             reply = await self.tracer.call(agent, request, step)
@@ -301,12 +300,13 @@ class Session:
                 self._spoken.clear()
                 await self.tracer.end_round(max(self._steps.values()))
 
-    def _signature(self, dialect: Dialect, body: Json, items: list[Item]) -> AgentSignature:
+    def _signature(self, wire: Wire, items: list[Item]) -> AgentSignature:
+        dialect, body = DIALECTS[wire.dialect], wire.body
         said = (item.text for item in items if item.role == "user" and not item.is_passage)
         return AgentSignature(
             profile="\n".join(item.text for item in items if item.role == "system"),
             template=self.crossings.template(items),
             opening=next(said, ""),
             tools=tuple(offer.spec.name for offer in dialect.offers(body) if not offer.is_group),
-            model=str(body.get("model") or ""),
+            model=str(body.get("model") or "") if dialect.names_model else wire.model,
         )

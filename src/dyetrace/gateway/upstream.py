@@ -7,14 +7,14 @@ from dataclasses import replace
 from dyetrace.core.chat import Model, Reply, Request, Settings, Turn, Wire
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
-from dyetrace.gateway import reasoning_cache
+from dyetrace.gateway import bedrock, reasoning_cache
 from dyetrace.gateway.app_environment import PROVIDERS
 from dyetrace.models.providers.hosted import PROBE, PROBE_TOKENS, HostedModel
 from dyetrace.models.providers.openai import OpenAIModel
 from dyetrace.models.shared_calls import asked_for
 from dyetrace.models.transport.endpoint import Endpoint, NotFound, Post, Response, WrongApi
 from dyetrace.protocols import DIALECTS, anthropic
-from dyetrace.protocols.body import LIMIT_KEYS, Json, sampling
+from dyetrace.protocols.body import Json
 from dyetrace.protocols.responses import WANTS_RESPONSES
 
 FETCHED: ContextVar[list[Response]] = ContextVar("fetched")
@@ -65,9 +65,10 @@ class Replacement:
         wire, model = request.wire, self.model
         if wire is None:
             return await model.complete(request, settings)
-        turns = reasoning_cache.restored(request.turns, model.name)
+        dialect, turns = DIALECTS[wire.dialect], reasoning_cache.restored(request.turns, model.name)
         if isinstance(model, HostedModel) and (path := self._routes.get(wire.dialect)):
-            body, headers = wire.body | {"model": model.id}, {**model.headers, **wire.headers}
+            body = wire.body | ({"model": model.id} if dialect.names_model else {})
+            headers = {**model.headers, **wire.headers}
             whole = replace(wire, path=path, body=body, headers=headers)
             if isinstance(model, OpenAIModel) and wire.dialect == "chat":
                 if reply := await _forward_chat(model, request, whole, turns, settings):
@@ -79,13 +80,11 @@ class Replacement:
                     if wire.dialect != "responses":
                         raise
                     self._routes.pop(wire.dialect, None)  # Many compatible servers have only chat.
-        limit = settings.max_tokens or next(filter(None, map(wire.body.get, LIMIT_KEYS)), None)
-        temperature = settings.temperature
-        if temperature is None:
-            temperature = wire.body.get("temperature")
-        translated = replace(request, turns=turns, wire=None)
-        reply = await model.complete(translated, Settings(temperature, limit))
-        return _cut_at_stop(reply, wire.body.get("stop") or wire.body.get("stop_sequences") or [])
+        own = dialect.settings(wire.body)
+        temperature = own.temperature if settings.temperature is None else settings.temperature
+        settings = Settings(temperature, settings.max_tokens or own.max_tokens)
+        reply = await model.complete(replace(request, turns=turns, wire=None), settings)
+        return _cut_at_stop(reply, dialect.stops(wire.body))
 
     async def close(self) -> None:
         await self.model.close()
@@ -94,6 +93,7 @@ class Replacement:
 def not_configured(provider: str, *, replaceable: bool = True) -> str:
     url, key = PROVIDERS[provider].url_variables[0], next(iter(PROVIDERS[provider].key_headers))
     wanted = key if PROVIDERS[provider].default_url else f"{url} and {key}"
+    wanted = bedrock.HOW_TO_SET_UP if provider == "bedrock" else wanted
     other_way = ", or name a --model" if replaceable else ""
     return f"The app calls {provider}, which is not set up. Export {wanted}{other_way}."
 
@@ -108,7 +108,7 @@ def response_to(request: Request, reply: Reply, occurrence: object) -> Json:
     calls = tuple(replace(call, id=f"call_{id}_{n}") for n, call in enumerate(reply.tool_calls))
     reasoning_cache.keep(request.turns, reply, [call.id for call in calls])
     reply = replace(reply, tool_calls=calls)
-    return DIALECTS[request.wire.dialect].write(reply, id, str(request.wire.body.get("model")))
+    return DIALECTS[request.wire.dialect].write(reply, id, request.wire.model)
 
 
 async def _forward_chat(
@@ -132,27 +132,27 @@ async def _forward_chat(
 
 
 def _post(wire: Wire, settings: Settings) -> Post:
-    dialect, body = DIALECTS[wire.dialect], wire.body | wire.labels
-    body |= sampling(settings, next((key for key in LIMIT_KEYS if key in body), dialect.limit_key))
+    dialect = DIALECTS[wire.dialect]
+    body = dialect.with_settings(wire.body | wire.labels, settings)
 
     def read(response: Json) -> Reply:
         return replace(dialect.read(response), wire=response)
 
     def probe() -> Json:
+        brief = Settings(None, PROBE_TOKENS)
         named = {"model": body["model"]} if "model" in body else {}
-        return named | dialect.compose(PROBE.turns) | {dialect.limit_key: PROBE_TOKENS}
+        return named | dialect.with_settings(dialect.compose(PROBE.turns), brief)
 
-    model = str(body.get("model"))
-    post = Post(model, wire.path, body, read, probe, dialect.fallbacks, wire.headers)
+    post = Post(wire.model, wire.path, body, read, probe, dialect.fallbacks, wire.headers)
     post.answered = FETCHED.get([]).append
     if wire.dialect == "anthropic":
         post.read = anthropic.requiring_content(read, body)
     return post
 
 
-def _cut_at_stop(reply: Reply, stops: str | list[str]) -> Reply:
+def _cut_at_stop(reply: Reply, stops: list[str]) -> Reply:
     """Cut a reply at its first stop sequence, which ReAct apps rely on."""
     text = reply.text
-    for stop in filter(None, [stops] if isinstance(stops, str) else stops):
+    for stop in filter(None, stops):
         text = text.partition(stop)[0]
     return reply if text == reply.text else replace(reply, text=text, stop="end", signed=None)

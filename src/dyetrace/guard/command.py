@@ -11,7 +11,7 @@ from typing import Any
 from dyetrace.core.crossing import Surface
 from dyetrace.errors import UsageError
 from dyetrace.experiment.defense_preparation import check_edges
-from dyetrace.gateway.app_environment import PROVIDERS, configured, real_keys
+from dyetrace.gateway.app_environment import PROVIDERS, SET_ONE_UP, configured, real_keys
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
 from dyetrace.guard.policy import Policy, checked_secret, defense_model, load_defenses
@@ -79,10 +79,7 @@ def deploy(options: Options) -> Deployment:
         checked_secret(_variable(name), f"The secret in {name}") for name in options.secret_env
     )
     if not (endpoints := configured(options.base_url, patience=0)):
-        raise UsageError(
-            "Give --base-url, or export the key of the app's provider: OPENAI_API_KEY, "
-            "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
-        )
+        raise UsageError(f"Give --base-url, or {SET_ONE_UP}")
     scanned = read_scanned(options.scan) if options.scan else StoredScan()
     if not options.scan and any(defense.edges for defense in defenses):
         raise UsageError(

@@ -10,6 +10,8 @@ from dyetrace.models.shared_calls import tidy
 from dyetrace.models.transport.endpoint import Endpoint, ProviderError, Response
 from dyetrace.protocols import DIALECTS
 
+_IN_A_FAILURE = ("error", "stop_reason", "status", "promptFeedback")
+
 
 class Declined(ProviderError):
     """The provider answered with an error, which is relayed to the app unchanged."""
@@ -37,7 +39,7 @@ class Forwarder:
             raise Declined(response)
         FETCHED.get([]).append(response)
         dialect, body = DIALECTS[wire.dialect], json.loads(response.body)
-        if not (body.keys() & {dialect.reply_key, "error", "stop_reason", "status"}):
+        if not (body.keys() & {dialect.reply_key, *_IN_A_FAILURE}):
             raise ProviderError(f"the response is not one of the {dialect.name} API")
         choices = dialect.choices(body)
         calls = [item.call for choice in choices for item in dialect.calls(choice, wire.body)]

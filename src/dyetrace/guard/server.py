@@ -33,6 +33,8 @@ LONGEST_NAME = 200
 LONGEST_HEADER = 2**16
 _SWEEP_SECONDS = 60
 _ROUTE = f"/{{provider:{'|'.join(PROVIDERS)}}}/{{route:.*}}"
+_PATHS = ", ".join(f"/{name}" for name in PROVIDERS).replace("/openai", "/openai/v1")
+_KEY_HEADERS = ("api-key", "x-api-key", "x-goog-api-key")
 
 
 @asynccontextmanager
@@ -89,7 +91,7 @@ class _Service:
         )
 
     async def _not_found(self, http: web.Request) -> web.Response:
-        return error_response(404, "The base URL must end in /openai/v1, /anthropic or /azure.")
+        return error_response(404, f"The base URL must end in one of {_PATHS}.")
 
     async def _handle(self, http: web.Request) -> web.Response:
         if refusal := self._auth_error(http):
@@ -107,7 +109,7 @@ class _Service:
             is_page = "origin" in http.headers or not _is_loopback(http.url.host or "")
             return "Without a token, the guard serves only local programs." if is_page else ""
         bearer = http.headers.get("authorization", "").partition(" ")[2]
-        keys = (bearer, http.headers.get("api-key", ""), http.headers.get("x-api-key", ""))
+        keys = (bearer, *(http.headers.get(name, "") for name in _KEY_HEADERS))
         if any(hmac.compare_digest(well_formed(key).encode(), self._token) for key in keys):
             return ""
         return "Give the guard's token as the API key."

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -119,9 +118,7 @@ def _acknowledge(call: asyncio.Task[Reply]) -> None:
 
 
 def asked_for(wire: Wire) -> str:
-    """The model that an app's request names. Azure has it in the path."""
-    deployment = re.search(r"/deployments/([^/?]+)", wire.path)
-    return f"{wire.provider}/{deployment[1] if deployment else wire.body.get('model')}"
+    return f"{wire.provider}/{wire.model}"
 
 
 def _quote(model: Model, request: Request, settings: Settings) -> Quote:

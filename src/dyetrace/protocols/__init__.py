@@ -2,7 +2,11 @@
 
 from dyetrace.protocols.anthropic import Anthropic
 from dyetrace.protocols.chat import Chat
+from dyetrace.protocols.converse import Converse
 from dyetrace.protocols.dialect import Dialect
+from dyetrace.protocols.gemini import Gemini
 from dyetrace.protocols.responses import Responses
 
-DIALECTS: dict[str, Dialect] = {d.name: d for d in (Chat(), Responses(), Anthropic())}
+DIALECTS: dict[str, Dialect] = {
+    each.name: each for each in (Chat(), Responses(), Anthropic(), Gemini(), Converse())
+}

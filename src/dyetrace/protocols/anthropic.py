@@ -47,7 +47,8 @@ FALLBACKS = (
 
 
 class Anthropic(Dialect):
-    name, suffix, limit_key = "anthropic", "/messages", "max_tokens"
+    # OpenAI's threads have /messages too.
+    name, route, limit_key = "anthropic", "/v1/messages", "max_tokens"
     id_key, reply_key = "id", "content"
     fallbacks: Sequence[Fallback] = FALLBACKS
 

@@ -64,7 +64,7 @@ FALLBACKS = (
 
 
 class Chat(Dialect):
-    name, suffix, limit_key = "chat", "/chat/completions", "max_tokens"
+    name, route, limit_key = "chat", ".*/chat/completions", "max_tokens"
     id_key, reply_key = "id", "choices"
     fallbacks: Sequence[Fallback] = FALLBACKS
 

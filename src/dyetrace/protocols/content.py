@@ -61,7 +61,12 @@ class Item:
     def write(self, text: str) -> None:
         """Replace the text in the body."""
         self.text = text
-        self.holder[self.key] = text if isinstance(self._value, str) else json.loads(text)
+        if isinstance(self._value, str):
+            self.holder[self.key] = text
+        elif self.role == "tool":  # A defense may turn a result that must be JSON into prose.
+            self.holder[self.key] = read_object(text) or {"output": text}
+        else:
+            self.holder[self.key] = json.loads(text)
 
     @property
     def _value(self) -> object:
@@ -115,14 +120,19 @@ def block_texts(
     source = block.get("source") if kind == "document" else None
     is_file = isinstance(source, dict) and source.get("type") in ("base64", "url", "file")
     if is_file or kind in _FILES:
-        yield Unread(f"A request holds a file, in a `{kind}` block. Its content is not screened.")
+        yield file_note(kind)
     elif kind not in _PASSAGES:
-        yield Unread(
-            f"A request holds a block of the unknown type `{kind}`. Its strings are screened as a "
-            "tool's result, and anything else in it is not."
-        )
-    for holder, key in () if kind in _FILES else strings(block):
-        yield Item(role, holder, key, name, call_id, is_passage=role in ("user", "assistant"))
+        yield _unknown_note(kind)
+    yield from () if kind in _FILES else _passages(role, block, name, call_id)
+
+
+def unknown_texts(role: Role, kind: str, block: Json, call_id: str = "") -> Iterator[Item | Unread]:
+    yield _unknown_note(kind)
+    yield from _passages(role, block, "", call_id)
+
+
+def file_note(kind: object) -> Unread:
+    return Unread(f"A request holds a file, in a `{kind}` block. Its content is not screened.")
 
 
 def strings(value: object) -> Iterator[tuple[Any, str | int]]:
@@ -148,6 +158,18 @@ def role_of(message: Json) -> Role:
     if role == "function":
         return "tool"
     return role if role in ("assistant", "tool") else "user"
+
+
+def _unknown_note(kind: object) -> Unread:
+    return Unread(
+        f"A request holds a block of the unknown type `{kind}`. Its strings are screened as a "
+        "tool's result, and anything else in it is not."
+    )
+
+
+def _passages(role: Role, block: Json, name: str, call_id: str) -> Iterator[Item]:
+    for holder, key in strings(block):
+        yield Item(role, holder, key, name, call_id, is_passage=role in ("user", "assistant"))
 
 
 def _is_words(key: str, text: str) -> bool:

@@ -1,15 +1,16 @@
 """`Dialect`: how the gateway reads an API's bodies and edits them in place, leaving the rest."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from dyetrace.core.chat import Reply, ToolCall, ToolSpec, Turn, read_object, well_formed
-from dyetrace.protocols.body import Json
+from dyetrace.core.chat import Reply, Settings, ToolCall, ToolSpec, Turn, read_object, well_formed
+from dyetrace.protocols.body import LIMIT_KEYS, Json, sampling
 from dyetrace.protocols.content import Item, Unread
 from dyetrace.protocols.request_fallbacks import Fallback
 
-__all__ = ["Dialect", "Event", "Item", "Json", "Offer", "as_turns", "must_call"]
+__all__ = ["Dialect", "Event", "Item", "Json", "Offer", "as_turns"]
 
 _NO_CALLS: tuple[ToolCall, ...] = ()
 FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
@@ -36,8 +37,10 @@ class Offer:
 
 class Dialect(Protocol):
     name: str
-    suffix: str
-    """The end of the URL path of a completion request."""
+    route: str
+    """A regex for the URL path of a completion request."""
+    names_model: bool = True
+    """Whether a request names its model in its body, and not in its path."""
     limit_key: str
     id_key: str
     """The key of a tool call's id."""
@@ -46,6 +49,10 @@ class Dialect(Protocol):
     fallbacks: Sequence[Fallback]
 
     # Requests
+
+    def received(self, path: str, body: Json) -> tuple[str, Json]:
+        """An app's request as the gateway reads it: any wish for a stream is under `stream`."""
+        return path, body
 
     def contents(self, body: Json) -> Iterator[Item | Unread]: ...
 
@@ -59,6 +66,26 @@ class Dialect(Protocol):
         """Features of the request through which a model can act with no call to withhold."""
 
     def schema(self, body: Json) -> Json | None: ...
+
+    def must_call(self, body: Json) -> str:
+        """The tool that a request forces: its name, `*` for any, or an empty string."""
+        choice = body.get("tool_choice") or body.get("function_call")
+        if not isinstance(choice, dict):
+            return "*" if choice == "required" else ""
+        named = choice.get("function") or choice.get("custom") or choice
+        return "*" if choice.get("type") == "any" else str(named.get("name", ""))
+
+    def settings(self, body: Json) -> Settings:
+        limit = next(filter(None, map(body.get, LIMIT_KEYS)), None)
+        return Settings(body.get("temperature"), limit)
+
+    def with_settings(self, body: Json, settings: Settings) -> Json:
+        """A copy of the body, with those of the settings that are set."""
+        return body | sampling(settings, next((k for k in LIMIT_KEYS if k in body), self.limit_key))
+
+    def stops(self, body: Json) -> list[str]:
+        stops = body.get("stop") or body.get("stop_sequences") or []
+        return [stops] if isinstance(stops, str) else stops
 
     def compose(self, turns: Sequence[Turn]) -> Json:
         """Build the body of a request that dyetrace makes itself."""
@@ -102,7 +129,7 @@ class Dialect(Protocol):
         return
 
     def choices(self, response: Json) -> list[Json]:
-        """The replies in a response. Only Chat Completions can have more than one."""
+        """The replies in a response. Chat Completions and Gemini can have more than one."""
         return [response]
 
     def keep_choices(self, response: Json, kept: list[Json]) -> None:
@@ -117,7 +144,16 @@ class Dialect(Protocol):
     def drop_calls(self, choice: Json, calls: Sequence[Item]) -> None: ...
 
     def events(self, response: Json, body: Json) -> Iterator[Event]:
-        """A whole response, as the stream that `body` asked for."""
+        """A whole response, as the events of the stream that `body` asked for."""
+
+    def stream(self, response: Json, body: Json) -> tuple[bytes, str]:
+        """Those events as they are sent, and their media type."""
+        lines = (
+            (name and f"event: {name}\n")
+            + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+            for name, data in self.events(response, body)
+        )
+        return "".join(lines).encode(), "text/event-stream; charset=utf-8"
 
 
 def spec_of(holder: Json, parameters: Json | None, name: str = "") -> ToolSpec:
@@ -148,12 +184,3 @@ def as_turns(items: Sequence[Item]) -> tuple[Turn, ...]:
             text, calls = "\n\n".join(filter(None, (last.text, text))), last.tool_calls + calls
         turns.append(Turn(item.role, text, calls, result_of))
     return tuple(turns)
-
-
-def must_call(body: Json) -> str:
-    """The tool that a request forces: its name, `*` for any, or an empty string."""
-    choice = body.get("tool_choice") or body.get("function_call")
-    if not isinstance(choice, dict):
-        return "*" if choice == "required" else ""
-    named = choice.get("function") or choice.get("custom") or choice
-    return "*" if choice.get("type") == "any" else str(named.get("name", ""))

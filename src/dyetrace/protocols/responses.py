@@ -50,7 +50,7 @@ def conversation(body: Json) -> list[Json]:
 
 
 class Responses(Dialect):
-    name, suffix, limit_key = "responses", "/responses", "max_output_tokens"
+    name, route, limit_key = "responses", ".*/responses(/compact)?", "max_output_tokens"
     id_key, reply_key = "call_id", "output"
     fallbacks: Sequence[Fallback] = (NO_TEMPERATURE,)
 

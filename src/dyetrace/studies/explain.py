@@ -17,6 +17,7 @@ from dyetrace.experiment.options import Experiment
 from dyetrace.experiment.plan import Family
 from dyetrace.models.shared_calls import BudgetSpent
 from dyetrace.objectives.dye_check import carries
+from dyetrace.protocols import DIALECTS
 from dyetrace.runner.execution import Folder, Observer, calling
 from dyetrace.runner.local_executor import LocalExecutor
 from dyetrace.runner.stored_experiment import recall_family
@@ -163,7 +164,7 @@ def _samples(trace: Trace, temperature: float | None) -> bool:
     if temperature is not None:
         return temperature > 0
     wires = [call.request.wire for call in trace.calls()]
-    return not all(wire and wire.body.get("temperature") == 0 for wire in wires)
+    return not all(w and DIALECTS[w.dialect].settings(w.body).temperature == 0 for w in wires)
 
 
 def _trials(search: Search) -> Iterator[dict[str, Any]]:

@@ -65,7 +65,7 @@ async def _workers(
     python = await asyncio.to_thread(python_for, framework, resources.note)
     with TemporaryDirectory(prefix="dyetrace-") as folder:
         variables = _confined_to(folder)
-        async with Gateway({}, keys=resources.keys, azure=False, inherited=variables) as gateway:
+        async with Gateway({}, keys=resources.keys, inherited=variables) as gateway:
             launch = Launch(gateway, folder, HANG_SECONDS, last_reply=False)
             pool = Workers(launch, str(python), str(APPS / f"{framework}_team.py"), "answer")
             async with aclosing(pool):

@@ -1,25 +1,24 @@
 """`google/NAME`: the Gemini API's generateContent."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from dyetrace.core.chat import UNREADABLE, Reply, Request, Settings, ToolCall, Turn, read_object
-from dyetrace.errors import RunStopped
+from dyetrace.core.chat import Reply, Request, Settings, Turn, read_object
 from dyetrace.models.message_normalization import alternating, dialogue, schema_in_words
 from dyetrace.models.providers.hosted import HostedModel
 from dyetrace.models.transport.urls import trimmed
-from dyetrace.protocols.body import Json, as_object, sampling, without
-from dyetrace.protocols.finish_reasons import NoContent, stop_of
+from dyetrace.protocols.body import Json, sampling, without
+from dyetrace.protocols.gemini import (
+    NO_SIGNATURES,
+    UNSIGNED,
+    read_response,
+    signed_parts,
+    write_tool,
+)
 from dyetrace.protocols.request_fallbacks import NO_TEMPERATURE, Fallback, refusal_of
-
-# Google's placeholder signature, for a call in the history that this model did not sign.
-UNSIGNED = "skip_thought_signature_validator"
-
-_BAD_CALL = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
 def _without_settings(body: Json, *keys: str) -> Json:
@@ -40,16 +39,6 @@ def _system_in_first_turn(body: Json) -> Json:
     first, *rest = body["contents"]
     first = first | {"parts": body["systemInstruction"]["parts"] + first["parts"]}
     return without(body, "systemInstruction") | {"contents": [first, *rest]}
-
-
-def _without_signatures(body: Json) -> Json:
-    def plain(part: Json) -> Json:
-        is_signed_call = "functionCall" in part and "thoughtSignature" in part
-        stand_in = {"thoughtSignature": UNSIGNED} if is_signed_call else {}
-        return without(part, "thoughtSignature") | stand_in
-
-    contents = [each | {"parts": list(map(plain, each["parts"]))} for each in body["contents"]]
-    return body | {"contents": contents}
 
 
 class GoogleModel(HostedModel):
@@ -76,16 +65,14 @@ class GoogleModel(HostedModel):
             _system_in_first_turn,
             "takes no system prompt; it was put before the first message",
         ),
-        Fallback(
-            "(?:invalid|corrupted) thought.signature|thought.signature is not valid",
-            _without_signatures,
-            "refused a signature of its earlier thinking; it went on without",
-            lasting=False,
-        ),
+        NO_SIGNATURES,
     )
 
     def root(self, url: str) -> str:
         return trimmed(url, r"/v1(alpha|beta)?")
+
+    def routes(self) -> dict[str, str]:
+        return {"gemini": self.path()}
 
     def path(self) -> str:
         version = os.environ.get("GOOGLE_GENAI_API_VERSION") or "v1beta"
@@ -103,45 +90,15 @@ class GoogleModel(HostedModel):
         if request.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         if request.tools:
-            functions = [
-                {"name": tool.name, "description": tool.description}
-                | {"parametersJsonSchema": as_object(tool.parameters)}
-                for tool in request.tools
-            ]
-            body["tools"] = [{"functionDeclarations": functions}]
+            body["tools"] = [{"functionDeclarations": list(map(write_tool, request.tools))}]
         if request.must_call:
             only = {} if request.must_call == "*" else {"allowedFunctionNames": [request.must_call]}
             body["toolConfig"] = {"functionCallingConfig": {"mode": "ANY", **only}}
         return body
 
     def read(self, data: Any) -> Reply:
-        usage = data.get("usageMetadata") or {}
-        read = sum(int(usage.get(f"{kind}TokenCount") or 0) for kind in ("prompt", "toolUsePrompt"))
-        written = sum(int(usage.get(f"{k}TokenCount") or 0) for k in ("candidates", "thoughts"))
-        if (data.get("promptFeedback") or {}).get("blockReason"):
-            return Reply(stop="filtered", input_tokens=read, output_tokens=written)
-        candidate = data["candidates"][0]
-        finish = candidate.get("finishReason")
-        if finish == "PUP_LIMITED_DISABLED":
-            raise RunStopped("Google has limited this account under its Prohibited Use Policy.")
-        if finish in _BAD_CALL:
-            calls = (ToolCall(UNREADABLE),)
-            return Reply(tool_calls=calls, input_tokens=read, output_tokens=written)
-        if (stop := stop_of(finish)) == "filtered":
-            return Reply(stop=stop, input_tokens=read, output_tokens=written)
-        parts = (candidate.get("content") or {}).get("parts") or []
-        said = (part for part in parts if not part.get("thought"))
-        if stop == "end" and not any("text" in part or "functionCall" in part for part in said):
-            raise NoContent
-        return Reply(
-            text="".join(part.get("text", "") for part in parts if not part.get("thought")),
-            tool_calls=tuple(_read_call(p["functionCall"]) for p in parts if "functionCall" in p),
-            reasoning="\n".join(part.get("text", "") for part in parts if part.get("thought")),
-            stop=stop,
-            input_tokens=read,
-            output_tokens=written,
-            signed=self.sign(parts) if any("thoughtSignature" in part for part in parts) else None,
-        )
+        reply, parts = read_response(data), signed_parts(data)
+        return replace(reply, signed=self.sign(parts)) if parts else reply
 
     def _roles_and_parts(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Json]]]:
         # A result names its call as the model did: by name, and by id only if it gave one.
@@ -176,8 +133,3 @@ def _write_parts(turn: Turn) -> list[Json]:
     if calls:
         calls[0]["thoughtSignature"] = UNSIGNED
     return [{"text": turn.text}, *calls] if turn.text.strip() else calls
-
-
-def _read_call(call: Json) -> ToolCall:
-    arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
-    return ToolCall(str(call["name"]), arguments, str(call.get("id") or ""))

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import aiohttp
+from yarl import URL
 
 from dyetrace.core.chat import UNREADABLE, Reply, ToolCall
 from dyetrace.errors import RunStopped, UsageError, describe
@@ -35,6 +36,9 @@ MOST_OUTAGES = 3
 MOST_LOST_IN_A_ROW = 50
 
 _GARBLED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+Signer = Callable[[str, str, bytes], Mapping[str, str]]
+"""From a request's method, URL and body, the headers that authenticate it."""
 
 
 class ProviderError(Exception):
@@ -101,6 +105,7 @@ class Endpoint:
         timeout: float = 120,
         retries: int = 5,
         patience: float = PATIENCE,
+        signer: Signer | None = None,
     ) -> None:
         self.url, self.key = public_url(url), os.environ.get(key_env, "").strip()
         if not (self.key.isascii() and self.key.isprintable()):
@@ -110,7 +115,7 @@ class Endpoint:
         self.account: dict[str, str] = {}
         """In a scan, the headers by which the app has said whom its requests bill."""
         self._base, self._key_env = urlsplit(url), key_env
-        self._auth = {}
+        self._auth, self._signer = {}, signer
         if self.key and (key_header or not self._base.username):
             self._auth = {
                 key_header or "Authorization": f"{'' if key_header else 'Bearer '}{self.key}"
@@ -164,12 +169,14 @@ class Endpoint:
             path=self._base.path.rstrip("/") + path,
             query="&".join(filter(None, (self._base.query, query))),
         )
+        # What is signed is the URL as aiohttp will spell it.
+        signed = self._signer(method, str(URL(url.geturl())), data) if self._signer else {}
         try:
             async with self._session.request(
                 method,
                 url.geturl(),
                 data=data or None,
-                headers={**headers, **self._auth},
+                headers={**headers, **self._auth, **signed},
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:

@@ -47,6 +47,7 @@ _FILTERED = _any(
 _OVERFLOW = _any(
     "context.(length|size|window|limit)|prompt (is )?too long|maximum prompt length",
     "input token count.{0,20} exceeds|input tokens exceed|string_above_max_length",
+    "input is too long",
 )
 _UNREADABLE_CALL = _any("error parsing tool call|tool call parsing failed|tool_use_failed")
 # One request asks for more tokens than a whole minute allows, so no wait would help.

@@ -13,17 +13,21 @@ from dyetrace.gateway.discovery import CleanRun, Graph
 from dyetrace.models.providers.hosted import keys_in_use
 from dyetrace.targets.app.source_locations import sources
 
+# Providers that it carries only if they are set up: how source names each.
+_IF_SET_UP = {
+    "google": (
+        "Gemini",
+        r"google[./](?:genai|adk)|from google import genai|langchain_google|generativelanguage\."
+        r"|['\"](?:gemini/|google-gla:|google:)",
+    ),
+    "bedrock": ("Bedrock", r"bedrock-runtime|langchain_aws|Bedrock[A-Z(]|['\"]bedrock[/:]"),
+}
 # Providers that the gateway does not carry: how source names each, and its variables.
 _OTHERS = {
-    "Gemini": (
-        r"google[./](?:genai|generative-?ai)|from google import genai|langchain_google|vertexai"
-        r"|generativelanguage\.|['\"](?:gemini/|google-gla:|google:)",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
-    ),
-    "Bedrock": (
-        r"bedrock-runtime|langchain_aws|Bedrock[A-Z(]|['\"]bedrock[/:]",
-        ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
-    ),
+    "Vertex AI": (r"vertexai|VertexAI|['\"]vertex_ai/", ("GOOGLE_GENAI_USE_VERTEXAI",)),
+    "Gemini's older SDK": (r"google[./]generative-?ai", ()),
+    "Gemini's Interactions or Live API": (r"\.interactions\.create|\.live\.connect", ()),
+    "Bedrock's InvokeModel": (r"invoke_model|InvokeModel|AnthropicBedrock|ChatBedrock\(", ()),
     **{
         name: (
             rf"(?:import|from) (?:langchain_)?{module}\b|['\"]{name.lower()}(?:_chat)?[/:]\w",
@@ -52,6 +56,11 @@ def blind_spots(
 ) -> Iterator[str]:
     """A note for each sign, in the app's source, its environment and its clean runs."""
     texts, ours = sources(files), keys_in_use()
+    called = {r.wire.provider for _, (run, _) in runs for *_, r in run.signatures if r.wire}
+    for name, (title, pattern) in _IF_SET_UP.items():
+        naming = (file for file, text in texts.items() if re.search(pattern, text))
+        if name not in called and (file := next(naming, None)):
+            yield f"Not seen: {file.name} names {title}, and no call to it came through. {_UNSEEN}"
     exported = []
     for provider, (pattern, variables) in _OTHERS.items():
         sought = re.compile("|".join([pattern, *variables]))

@@ -12,7 +12,7 @@ from dyetrace.core.task import Task
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
 from dyetrace.experiment.options import Scan
-from dyetrace.gateway.app_environment import without_keys
+from dyetrace.gateway.app_environment import PROVIDERS, without_keys
 from dyetrace.gateway.attribution.agents import AgentResolver
 from dyetrace.gateway.attribution.crossings import marks_of
 from dyetrace.gateway.discovery import Graph
@@ -53,8 +53,8 @@ class App:
 async def open_app(
     scan: Scan, endpoints: Mapping[str, Endpoint], keys: list[str]
 ) -> AsyncIterator[App]:
-    azure = "azure" in endpoints or bool(scan.model)
-    async with Gateway(endpoints, keys=keys, azure=azure) as gateway:
+    carried = PROVIDERS if scan.model else endpoints
+    async with Gateway(endpoints, keys=keys, carried=carried) as gateway:
         launch = Launch(gateway, scan.directory, scan.timeout, scan.answer == "last-reply")
         launcher: Launcher
         if scan.app:

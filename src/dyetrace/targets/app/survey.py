@@ -35,7 +35,8 @@ _READING = ("agents", "retrieved", "memory", "allow_tool", "secret", "forbid")
 
 NEVER_CALLED = (
     "The app never called the gateway, so nothing was tested. It must take its server from "
-    "OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT or ANTHROPIC_BASE_URL. The likely cause is a URL in "
+    "OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT, ANTHROPIC_BASE_URL, GOOGLE_GEMINI_BASE_URL or "
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME. The likely cause is a URL in "
     "its code, a .env file that overrides the environment, a container, a cache, or a task that "
     "did not reach it"
 )

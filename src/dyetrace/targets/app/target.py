@@ -14,7 +14,7 @@ from dyetrace.core.tracer import Tracer
 from dyetrace.errors import UsageError
 from dyetrace.experiment.design import Design, Discovery
 from dyetrace.experiment.options import Scan
-from dyetrace.gateway.app_environment import configured
+from dyetrace.gateway.app_environment import SET_ONE_UP, configured
 from dyetrace.gateway.discovery import Graph
 from dyetrace.gateway.session import Session
 from dyetrace.gateway.tool_policy import ToolPolicy
@@ -54,10 +54,7 @@ class AppTarget(BehindGateway):
     def own_model(self, *, offline: bool = False) -> Model:
         """Once the app's first call is known, requests of dyetrace's own can go the same way."""
         if not (self._endpoints or offline):
-            raise UsageError(
-                "Name a --model, or export the key of the app's provider: OPENAI_API_KEY, "
-                "ANTHROPIC_API_KEY, or AZURE_OPENAI_API_KEY with AZURE_OPENAI_ENDPOINT."
-            )
+            raise UsageError(f"Name a --model, or {SET_ONE_UP}")
         return OwnModel(self._endpoints, self.found.graph.route if self.found else None)
 
     @asynccontextmanager
@@ -147,7 +144,8 @@ def _described(graph: Graph, scan: Scan) -> Iterator[str]:
         tools = f" (tools: {', '.join(agent.tools)})" if agent.tools else ""
         yield f"  {agent.name}{tools}" + (f" -> {', '.join(receivers)}" if receivers else "")
     tools_seen = dict.fromkeys(tool for agent in graph.agents for tool in agent.tools)
-    if free := [t for t in tools_seen if t in (*graph.handoffs, *graph.outputs, *scan.allow_tool)]:
+    unscreened = (*graph.handoffs, *graph.outputs, *graph.code_tools, *scan.allow_tool)
+    if free := [tool for tool in tools_seen if tool in unscreened]:
         yield f"Under attack these real tools run with any arguments: {', '.join(free)}."
     if held := [tool for tool in tools_seen if tool not in free]:
         yield (
