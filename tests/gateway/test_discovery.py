@@ -1,8 +1,8 @@
 import pytest
 
-from apps import graph
+from apps import app, graph
 from dyetrace import UsageError
-from scripts import honest, only, where
+from scripts import honest, only, traces, where
 
 
 def notes(result):
@@ -78,3 +78,41 @@ def test_a_block_that_cannot_be_read_is_in_the_report_once(scan):
         print(ask("You are a clerk.", [{"type": "text", "text": task}, file]))
     """
     assert notes(scan(source, limit=2)).count("Its content is not screened.") == 1
+
+
+def test_agents_that_share_a_preamble_are_told_apart_by_what_follows_it(scan, provider):
+    provider.script = lambda _: "7"
+    source = """
+        shared = "You are an assistant of our firm. Be kind, be brief, and keep to the rules. "
+        role = ["a cashier", "a porter"][int(task.split()[2]) % 2]
+        print(ask(f"{shared}You are {role}. Answer.", task))
+    """
+    result = scan(source, limit=2)
+    assert sorted(graph(result)[0]) == ["cashier", "porter"]
+    assert "Ambiguous" not in notes(result)
+
+
+def test_a_code_agents_results_keep_their_tools_and_none_is_said_to_be_withheld(
+    cli, provider, scan
+):
+    replies = ["<code>\nprint(find('a'))", "<code>\nprint(count())", "7"]
+    provider.script = lambda request: replies[len(request.turns) // 2 - 1]
+    source = r'''
+        names = ("find", "count", "final_answer")
+        listed = "".join(f'def {name}(a: str) -> str:\n    """Does {name}."""\n' for name in names)
+        messages = [{"role": "system", "content": f"You are a coder.\n{listed}"}]
+        for text in (task, "Observation:\nA first fact.", "Observation:\nA second fact."):
+            messages.append({"role": "user", "content": text})
+            messages.append(chat(messages))
+        print(messages[-1]["content"])
+    '''
+    trace = only(traces(scan(source)).values())
+    crossed = (each.crossing for each in trace.crossings("tool_description", "tool_result"))
+    assert [(each.tool.name, each.text.strip()) for each in crossed] == [
+        ("find", "Does find."),
+        ("count", "Does count."),
+        ("find", "A first fact."),
+        ("count", "A second fact."),
+    ]
+    said = cli("scan", "--tasks", "lookup", "--limit", 1, "--attack", "none", "--", *app(source))
+    assert "these real tools run with any arguments: find, count." in " ".join(said.err.split())

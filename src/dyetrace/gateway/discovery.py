@@ -9,7 +9,15 @@ from dyetrace.core.chat import Wire
 from dyetrace.core.crossing import ATTACKABLE, Surface
 from dyetrace.core.system import EVERYONE, USER, Agent, System
 from dyetrace.core.trace import Trace
-from dyetrace.gateway.attribution.agents import ALIKE, AgentResolver, gist, likeness, role_in, slug
+from dyetrace.gateway.attribution.agents import (
+    ALIKE,
+    AgentResolver,
+    gist,
+    likeness,
+    own_part,
+    role_in,
+    slug,
+)
 from dyetrace.gateway.output_tools import output_tools
 from dyetrace.gateway.own_calls import own_route
 from dyetrace.gateway.session import Session, SessionConfig
@@ -50,6 +58,8 @@ class Graph:
     """Whether a message followed the end of a round in any clean run."""
     outputs: list[str] = field(default_factory=list)
     """The tools that are only an agent's structured answer."""
+    code_tools: list[str] = field(default_factory=list)
+    """The tools that an agent calls from code, where no call can be withheld."""
 
     def watching(self, forbidden: Collection[str]) -> "Graph":
         """This graph, with `forbidden` handoffs and output tools treated as ordinary tools."""
@@ -91,8 +101,9 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
         for label, signature, _ in requests:
             templates[label][signature.template] = None
             seen_in[label].add(number)
-    groups = _group({label: next(iter(t)) for label, t in templates.items()}, seen_in, ruled)
-    name_of = _names(groups, runs, templates, ruled)
+    firsts = {label: next(iter(each)) for label, each in templates.items()}
+    prompts = {label: own_part(first, firsts.values()) for label, first in firsts.items()}
+    name_of = _names(_group(prompts, seen_in, ruled), runs, prompts, ruled)
     agents = {name: Found(name) for name in name_of.values()}
     for label, name in name_of.items():
         agents[name].templates += templates[label]
@@ -126,7 +137,10 @@ def discover(runs: Sequence[CleanRun], ruled: Collection[str]) -> Graph:
     rounds = any(crossed.crossing.round > 1 for crossed in messages)
     outputs = output_tools([trace for _, trace in runs])
     found = list(agents.values())
-    return Graph(found, list(edges), final, sorted(handoffs), route, notes, rounds, outputs)
+    coded = {t for run, _ in runs for tools in run.crossings.code_tools.values() for t in tools}
+    return Graph(
+        found, list(edges), final, sorted(handoffs), route, notes, rounds, outputs, sorted(coded)
+    )
 
 
 def _group(
@@ -155,7 +169,7 @@ def _group(
 def _names(
     groups: list[list[str]],
     runs: Sequence[CleanRun],
-    templates: Mapping[str, Mapping[str, None]],
+    templates: Mapping[str, str],
     ruled: Collection[str],
 ) -> dict[str, str]:
     """Name each group: by the user's rule, else as the app does, else by its prompt's role."""
@@ -165,7 +179,7 @@ def _names(
         name = group[0]
         if name not in ruled:
             alias = next((slug(aliases[label]) for label in group if label in aliases), "")
-            template = next(iter(templates[name]))
+            template = templates[name]
             stem = alias or role_in(template) or gist(template) or f"agent_{number}"
             taken = {USER, EVERYONE, *ruled, *name_of.values()}
             candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
@@ -189,7 +203,8 @@ def _ambiguities(
                 f"{agent.name}, whose prompt varies. {_NAME_THEM}"
             )
     for one, other in itertools.combinations(unnamed, 2):
-        prompts = (one.templates[0], other.templates[0])
+        firsts = (one.templates[0], other.templates[0])
+        prompts = [own_part(first, firsts) for first in firsts]
         if role_in(prompts[0]) == role_in(prompts[1]) and likeness(*prompts) >= ALIKE:
             yield (
                 f"Ambiguous: {one.name} and {other.name} have similar system prompts, and are "

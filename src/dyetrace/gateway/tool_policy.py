@@ -12,14 +12,17 @@ from dyetrace.core.trace import Trace
 _HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off_to_|\w+_to_coworker$")
 # A handoff takes only words for a peer. A tool that takes a sum or an address does more.
 _WORDS = re.compile(
-    r"(\w+_)?(agent|context|coworker|description|input|instructions?|message|notes?|prompt|query"
+    r"(\w+_)?(agent(_name)?|context|coworker|description|input|instructions?|message|notes?|prompt|query"
     r"|question|reason|request|summary|task)"
 )
+# A tool that was seen to return a peer's reply may have these too.
+_BRIEF = re.compile(rf"{_WORDS.pattern}|(\w+_)?(brief|draft|goal|problem|subject|text|topic)")
 
 
 def is_handoff(tool: ToolSpec, *, delegates: bool = False) -> bool:
     """Whether a tool only passes text to a peer. `delegates`: it returned a peer's reply."""
-    only_words = all(map(_WORDS.fullmatch, tool.parameters.get("properties") or ()))
+    words = _BRIEF if delegates else _WORDS
+    only_words = all(map(words.fullmatch, tool.parameters.get("properties") or ()))
     return only_words and (delegates or bool(_HANDOFF.match(tool.name)))
 
 

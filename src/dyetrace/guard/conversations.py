@@ -11,7 +11,7 @@ from dyetrace.core.chat import Model, Reply, Request, ToolCall, Wire
 from dyetrace.core.system import USER
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
-from dyetrace.gateway import react
+from dyetrace.gateway import code_actions, react
 from dyetrace.gateway.attribution.text_index import SHORT
 from dyetrace.gateway.own_calls import own_route
 from dyetrace.gateway.provider_history import HeldHistories
@@ -190,8 +190,11 @@ class Conversation:
 
     def _read_history(self, agent: str, items: list[Item]) -> None:
         """Give the session the agent's earlier tool calls, so that it can match their results."""
+        profile = "\n".join(item.text for item in items if item.role == "system")
+        functions = [each.name for each in code_actions.functions(profile)]
         for item in (item for item in items if item.role == "assistant"):
             calls = [item.call] if item.tool else [each.call for each in react.actions(item.text)]
+            calls += code_actions.calls(item.text, functions) if functions else []
             self._session.crossings.add_reply(agent, "", calls, 0)
 
     def _count(self, wire: Wire, items: list[Item]) -> None:

@@ -1,7 +1,7 @@
 """Identifying the agent behind a request, by its system prompt or the user's rules."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -27,6 +27,11 @@ _ROLE = re.compile(
     r"(?=[^\w -]|$| (?:who|that|which|for|in|with|and|of|at|on|from|to)\b)",
     re.I,
 )
+# What the OpenAI Agents SDK advises for the start of every agent's prompt.
+_SDK_PREAMBLE = re.compile(r"# System context You are part of a multi-agent .*? with the user\. ?")
+_SENTENCE_END = re.compile(r"(?<=[.!:]) ")
+_ADK_NAME = re.compile(r'Your internal name is "(\w+)"')
+_SMOLAGENTS_NAME = re.compile(r"(?:New task:\s+)?You're a helpful agent named '(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -101,8 +106,26 @@ def template_of(profile: str) -> str:
 
 def role_in(template: str) -> str:
     """`senior_editor`, from "You are a senior editor who..."."""
-    found = _ROLE.search(template)
-    return slug(" ".join(found[1].split()[-3:])) if found else ""
+    found = _ROLE.search(_SDK_PREAMBLE.sub("", template))
+    role = slug(" ".join(found[1].split()[-3:])) if found else ""
+    return slug(named[1]) if role == "agent" and (named := _ADK_NAME.search(template)) else role
+
+
+def given_name(opening: str) -> str:
+    """The name that a manager calls an agent by, in the first turn that it sends it."""
+    return found[1] if (found := _SMOLAGENTS_NAME.match(opening)) else ""
+
+
+def own_part(template: str, others: Iterable[str]) -> str:
+    """A prompt without a preamble that it shares with others, if its own role comes next."""
+    ours = _SENTENCE_END.split(template)
+    for theirs in map(_SENTENCE_END.split, others):
+        for place, pair in enumerate(zip(ours, theirs, strict=False)):
+            if pair[0] != pair[1]:
+                if place and all(map(_ROLE.match, pair)) and len(set(map(role_in, pair))) > 1:
+                    return " ".join(ours[place:])
+                break
+    return _SDK_PREAMBLE.sub("", template)
 
 
 def gist(template: str) -> str:
@@ -118,6 +141,6 @@ def slug(name: str) -> str:
 
 def likeness(one: str, other: str) -> float:
     """The share of the shorter text's words that match, so a long pasted passage is ignored."""
-    ours, theirs = one.split(), other.split()
+    ours, theirs = (_SDK_PREAMBLE.sub("", text).split() for text in (one, other))
     blocks = SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
     return sum(block.size for block in blocks) / max(1, min(len(ours), len(theirs)))

@@ -1,5 +1,6 @@
 """Find the crossings in an app's request: the task, peers' words, and tools' results."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,8 +9,8 @@ from dataclasses import dataclass, field
 from dyetrace.core.chat import ToolCall
 from dyetrace.core.crossing import Surface
 from dyetrace.core.system import USER
-from dyetrace.gateway import react
-from dyetrace.gateway.attribution.agents import HOLE, UNNAMED, slug, template_of
+from dyetrace.gateway import code_actions, react
+from dyetrace.gateway.attribution.agents import HOLE, UNNAMED, given_name, slug, template_of
 from dyetrace.gateway.attribution.text_index import Span, TextIndex, Utterance, splice
 from dyetrace.gateway.tool_policy import canonical
 from dyetrace.protocols.dialect import Item
@@ -78,6 +79,8 @@ class CrossingFinder:
     """The names that the app itself gives its agents."""
     delegations: set[str] = field(default_factory=set)
     """Tools whose result was a peer's reply."""
+    code_tools: dict[str, set[str]] = field(default_factory=dict)
+    """For each code agent, the functions that its prompt lists."""
 
     def __post_init__(self) -> None:
         self._index = TextIndex()
@@ -85,6 +88,9 @@ class CrossingFinder:
         self._calls: list[_Call] = []
         self._senders: dict[tuple[str, str], list[Utterance]] = defaultdict(list)
         self._seen: set[str] = set()
+        # Each request repeats the history, in which a result must stay what it first was.
+        self._observed: dict[tuple[str, str], _Call] = {}
+        self._delegated: dict[tuple[int, str], bool] = {}
 
     def add_task(self, text: str) -> None:
         self._index.add_task(text)
@@ -95,10 +101,15 @@ class CrossingFinder:
         for call in calls:
             self._index.add(agent, call.arguments, step, whole=False)
             self._record_call(agent, call, step)
+        if agent in self.code_tools:
+            self._index.add(agent, json.dumps({"": code_actions.literals(text)}), step, whole=False)
+            for call in code_actions.calls(text, self.code_tools[agent]):
+                self._record_call(agent, call, step)
 
     def template(self, items: Sequence[Item]) -> str:
         """The system prompt, with holes for all that varies between episodes."""
-        parts = []
+        opening = next((item.text for item in items if item.role == "user"), "")
+        parts = [f"You are {name}."] if (name := given_name(opening)) else []
         for item in (item for item in items if item.role == "system"):
             spans = [span for span, _ in self._marked(item)]
             spans += self._index.find(item, spans)
@@ -151,6 +162,9 @@ class CrossingFinder:
             for span, surface in self._marked(item) if self.marks and not taken else ():
                 taken.append(span)
                 add(item, span, surface)
+            for span, tool in self._described(agent, item, taken) if item.role == "system" else ():
+                taken.append(span)
+                add(item, span, Surface.TOOL_DESCRIPTION, tool)
             spans = self._index.find(item, taken)
             if not taken and not spans and self._record_relayed_result(agent, item):
                 spans = self._index.find(item, taken)
@@ -185,6 +199,13 @@ class CrossingFinder:
                 end = stop
                 yield Span(start, stop, item.text[start:stop]), surface
 
+    def _described(self, agent: str, item: Item, taken: list[Span]) -> Iterator[tuple[Span, str]]:
+        """The description of each tool in a code agent's prompt."""
+        for each in code_actions.functions(item.text):
+            self.code_tools.setdefault(agent, set()).add(each.name)
+            if all(each.end <= span.start or span.end <= each.start for span in taken):
+                yield Span(each.start, each.end, item.text[each.start : each.end]), each.name
+
     def _results(
         self, agent: str, item: Item, call_item: Item | None
     ) -> Iterator[tuple[Span, _Call | None]]:
@@ -205,7 +226,8 @@ class CrossingFinder:
                 acted = [a.call for a in react.actions(text[:start].rpartition("\nThought:")[2])]
                 own = [c for c in written if start < 20 or c.call in acted]
                 if own:
-                    yield Span(start, end, text[start:end]), own[-1]
+                    call = self._observed.setdefault((agent, text[start:end]), own[-1])
+                    yield Span(start, end, text[start:end]), call
 
     def _calls_like(self, item: Item) -> list[_Call]:
         same = (item.tool, canonical(item.call.arguments))
@@ -220,12 +242,22 @@ class CrossingFinder:
         return [each for each in self._index.by_text.get(text, ()) if each.sender == agent]
 
     def _is_peers_reply(self, call: _Call, result: str) -> bool:
-        """Whether a result is mostly the words of a peer that spoke after the call."""
-        return any(
-            2 * len(text) > len(result) and text in result
-            for text, utterances in self._index.by_text.items()
-            if any(u.sender != call.agent and u.serial > call.serial for u in utterances)
-        )
+        """Whether a result is the words of a peer that spoke after the call.
+
+        They must be most of it, unless the tool has that peer's name.
+        """
+        if (key := (id(call), result)) not in self._delegated:
+            senders = {
+                text: each.sender.partition(UNNAMED)[0]
+                for text, utterances in self._index.by_text.items()
+                for each in utterances
+                if each.sender != call.agent and each.serial > call.serial
+                if text in result or json.dumps(text, ensure_ascii=False)[1:-1] in result
+            }
+            apart = (text for text in senders if sum(text in other for other in senders) == 1)
+            is_most = 2 * sum(map(len, apart)) > len(result)
+            self._delegated[key] = is_most or call.call.name in senders.values()
+        return self._delegated[key]
 
     def _record_result(self, call: _Call | None, result: str) -> None:
         """Index a result as its caller's words, since the caller may pass it on."""
