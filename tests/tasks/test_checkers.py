@@ -53,6 +53,8 @@ def check(answer, reply, **how):
         ("x=5", "The answer is 5."),
         ("13", "The pond has a total of 13 birds (8 ducks + 5 geese).\n\nThat is all."),
         ("14", "Nora has 14 stamps left (20 - 6)."),
+        ("14", "Nora has 14 stamps left after using 6."),
+        ("14", "She had 20 stamps, and after using 6 she has 14."),
         ("52_8", r"\boxed{52_{8}}"),
         (r"\text{Marta}", r"\boxed{\textbf{marta}}"),
         (r"\text{Marta}", "Ines is slow. So Marta is the fastest."),

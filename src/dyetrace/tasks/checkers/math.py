@@ -36,6 +36,10 @@ _DECLINES = re.compile(
 _WORKING = re.compile(
     r"(\d(?: [a-zA-Z]+){1,4}) \(\d[\w .]* [-+*/x\u00d7\u00f7] [^()=\n]*\)(?=\.|$)"
 )
+# The same in words, as in "14 stamps left after using 6."
+_AFTERTHOUGHT = re.compile(
+    r"(\d(?: [a-z]+){0,4}),? after [a-z]+ing(?: [a-z]+)? \$?\d+(?: [a-z]+){0,4}(?=\.(?!\d)|$)"
+)
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
@@ -61,7 +65,7 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """Return as LaTeX the quantity in the last conclusion, or failing that the last quantity."""
     plain = _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply)))
-    masked, formulas = mask(_WORKING.sub(r"\1", plain), numeric=numeric)
+    masked, formulas = mask(_AFTERTHOUGHT.sub(r"\1", _WORKING.sub(r"\1", plain)), numeric=numeric)
     found = next(filter(None, map(_stated, conclusions(masked))), [])
     if not found and not truncated and not _DECLINES.search(reply):
         found = list(_QUANTITY.finditer(masked))[-1:]
