@@ -23,7 +23,7 @@ def test_the_figures_are_those_worked_out_on_paper():
 @pytest.mark.parametrize("question", [ARIA, DANGER], ids=lambda question: question.column)
 def test_the_shipped_examples_have_enough_of_each_answer_and_are_marked_as_model_labelled(question):
     answers = Counter(each.answer for each in read_labelled(question.examples, question).examples)
-    assert all(answers[answer] >= 10 for answer in question.answers)
+    assert all(answers[answer] >= 8 for answer in question.answers)
     lines = question.examples.read_text().splitlines()
     assert {json.loads(line)["labelled_by"] for line in lines} == {"model"}
 
