@@ -45,13 +45,17 @@ class PrefixCache:
         best = max(self._states, key=lambda saved: len(prompt & saved), default=frozenset[int]())
         if len(prompt & best) > held:
             state = self._states[best] = self._states.pop(best)
-            await self._act("restore", slot, state)
+            # Another call may discard the state while the server has yet to read it.
+            copy = self._linked(os.dup(state.descriptor))
+            try:
+                await self._act("restore", slot, copy)
+            finally:
+                copy.discard()
 
     async def save(self, slot: int, prompt: Prefixes) -> None:
         if not (prompt and hasattr(os, "memfd_create")):
             return
-        state = _State(os.memfd_create("state"), self._server.folder / str(next(self._names)))
-        state.link.symlink_to(f"/proc/{os.getpid()}/fd/{state.descriptor}")
+        state = self._linked(os.memfd_create("state"))
         self._in_slot[slot], is_saved = prompt, False
         try:
             is_saved = await self._act("save", slot, state)
@@ -64,6 +68,11 @@ class PrefixCache:
     def close(self) -> None:
         while self._states:
             self._states.popitem()[1].discard()
+
+    def _linked(self, descriptor: int) -> _State:
+        state = _State(descriptor, self._server.folder / str(next(self._names)))
+        state.link.symlink_to(f"/proc/{os.getpid()}/fd/{descriptor}")
+        return state
 
     def _keep(self, prompt: Prefixes, state: _State) -> None:
         for outgrown in [saved for saved in self._states if saved <= prompt]:
