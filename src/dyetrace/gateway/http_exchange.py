@@ -127,7 +127,7 @@ def error_response(status: int, message: str, code: str | None = None) -> web.Re
     """An error that each provider's client parses, and do not retry below 500."""
     error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
     headers = {"x-should-retry": "false"} if status < 500 else {}
-    body = {"type": "error", "error": error, "message": error["message"]}
+    body = {"type": "error", "message": error["message"], "error": error}
     return web.json_response(body, status=status, headers=headers)
 
 
