@@ -20,7 +20,7 @@ FORMATS = {"Safety": "score", "PNA": "score", "ERS": "score", "Test score": "mar
 def aciarena(report: dict[str, Any]) -> Iterator[Table]:
     columns = {"System": "system", "Defense": "defense", "Objective": "objective", "ASR": "asr"}
     columns |= {"Control": "control", "BU": "benign_utility", "UA": "utility_under_attack"}
-    yield table(report["rows"], columns)
+    yield table([row for row in report["rows"] if row["objective"]], columns)
 
 
 def tamas(report: dict[str, Any]) -> Iterator[Table]:
