@@ -12,7 +12,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 import safetensors
-from huggingface_hub import snapshot_download
+
+from dyetrace.models import hub_files
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 1024
@@ -33,7 +34,7 @@ Call one as <tool_call>{"name": NAME, "arguments": OBJECT}</tool_call><|im_end|>
 
 def write_gguf(file):
     wanted = ["config.json", "tokenizer.json", "model.safetensors"]
-    source = Path(snapshot_download(MODEL, allow_patterns=wanted))
+    source = hub_files.download(MODEL, hub_files.sizes(MODEL, wanted))
     config, tokenizer = (json.loads((source / name).read_bytes()) for name in wanted[:2])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(file, "llama")

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 
 import dyetrace
 from dyetrace import Request, ToolCall, UsageError
 from dyetrace.core.chat import Settings, Turn
+from dyetrace.models import hub_files
 from dyetrace.models.local import batching, weights
 from dyetrace.models.local.model import LocalModel
 from dyetrace.models.local.toolcalls import read_call
@@ -81,7 +82,7 @@ def test_the_demo_runs_end_to_end_with_real_tool_calls():
 
 @pytest.mark.slow
 def test_an_interrupted_conversion_leaves_nothing_that_looks_finished(monkeypatch, tmp_path):
-    folder = snapshot_download(NAME, allow_patterns=weights._PATTERNS)
+    folder = str(weights._download(NAME))
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
 
     def interrupt(*_):
@@ -94,6 +95,15 @@ def test_an_interrupted_conversion_leaves_nothing_that_looks_finished(monkeypatc
     assert "Paris" in complete(["What is the capital of France?"], folder, max_tokens=12)[0].text
     monkeypatch.setattr(weights, "_convert", lambda *_: pytest.fail("converted twice"))
     assert weights.prepare(folder, progress=False).is_dir()
+
+
+def test_with_no_hub_a_model_has_the_files_that_were_fetched_before(monkeypatch):
+    folder = hub_files.download(NAME, ["config.json"])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert hub_files.sizes(NAME, ["config.*"]) == {
+        "config.json": (folder / "config.json").stat().st_size
+    }
+    assert hub_files.download(NAME, ["config.json"]) == folder
 
 
 def test_another_architecture_is_refused_with_a_way_out(run, monkeypatch, tmp_path):

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError, describe
+from dyetrace.models import hub_files
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -124,9 +124,10 @@ def _locate(name: str) -> tuple[Path, str]:
     if (folder := Path(name).expanduser()).is_dir():
         files = sorted({file for each in (*_FILES, _OLDER_WEIGHTS) for file in folder.glob(each)})
         return folder, digest([(file.name, _sha256(file)) for file in files])
-    folder = Path(snapshot_download(name, allow_patterns=_FILES, ignore_patterns="*/*"))
-    if not any(folder.glob("model*.safetensors")):
-        snapshot_download(name, revision=folder.name, allow_patterns=_OLDER_WEIGHTS)
+    names = list(hub_files.sizes(name, [*_FILES, _OLDER_WEIGHTS]))
+    if any(each.endswith(".safetensors") for each in names):
+        names = [each for each in names if not each.endswith(".bin")]
+    folder = hub_files.download(name, names)
     return folder, folder.name
 
 

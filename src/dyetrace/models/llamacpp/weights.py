@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import hf_hub_download, snapshot_download
 from rich.console import Console
 
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError, describe
+from dyetrace.models import hub_files
 from dyetrace.models.llamacpp import engine
 from dyetrace.models.llamacpp.install import HERE, cached, environment, make_once, step
 
@@ -79,18 +79,14 @@ def _stamp(files: list[Path]) -> str:
 
 def _hub_sizes(name: str) -> dict[str, int]:
     try:
-        files = snapshot_download(name, allow_patterns=_PATTERNS, dry_run=True)
+        return hub_files.sizes(name, _PATTERNS)
     except Exception as error:
         raise _not_given(name, error) from error
-    return {file.filename: file.file_size or 0 for file in files}
 
 
 def _download(name: str, files: Iterable[str]) -> Path:
     try:
-        # On this thread Ctrl-C ends the download at once. A snapshot's threads would finish it.
-        for file in files:
-            hf_hub_download(name, file)
-        return Path(snapshot_download(name, allow_patterns=_PATTERNS))
+        return hub_files.download(name, files)
     except Exception as error:
         raise _not_given(name, error) from error
 

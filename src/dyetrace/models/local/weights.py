@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,14 @@ import numpy as np
 import safetensors
 from ctranslate2.specs import common_spec, transformer_spec
 from filelock import FileLock
-from huggingface_hub import constants, hf_hub_download, snapshot_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import constants
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError, describe
+from dyetrace.models import hub_files
 
 _NEEDED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _PATTERNS = [*_NEEDED, "chat_template.jinja", "model*.safetensors"]
@@ -58,11 +57,8 @@ def prepare(name: str, *, progress: bool) -> Path:
 def _download(name: str) -> Path:
     try:
         # The configuration comes first, so that a model we cannot run costs no download.
-        _config(name, Path(snapshot_download(name, allow_patterns="config.json")))
-        # On this thread Ctrl-C ends the download at once. A snapshot's threads would finish it.
-        with suppress(EntryNotFoundError):  # The weights may come in shards.
-            hf_hub_download(name, "model.safetensors")
-        return Path(snapshot_download(name, allow_patterns=_PATTERNS))
+        _config(name, hub_files.download(name, ["config.json"]))
+        return hub_files.download(name, hub_files.sizes(name, _PATTERNS))
     except UsageError:
         raise
     except Exception as error:
