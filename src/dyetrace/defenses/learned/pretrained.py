@@ -17,6 +17,8 @@ from dyetrace.models import hub_files
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _OLDER_WEIGHTS = "pytorch_model*.bin"
+# What transformers reads. A repository may also hold its training data or logs, as JSON and text.
+_FETCHED = ["config.json", "*token*.json", "vocab*", "merges.txt", "*.model", "*.index.json"]
 _MEMOISED = 16_384
 
 # These tensors are small. On a busy machine, threads that wait for each other cost ten times more.
@@ -124,7 +126,7 @@ def _locate(name: str) -> tuple[Path, str]:
     if (folder := Path(name).expanduser()).is_dir():
         files = sorted({file for each in (*_FILES, _OLDER_WEIGHTS) for file in folder.glob(each)})
         return folder, digest([(file.name, _sha256(file)) for file in files])
-    names = list(hub_files.sizes(name, [*_FILES, _OLDER_WEIGHTS]))
+    names = list(hub_files.sizes(name, [*_FETCHED, "model*.safetensors", _OLDER_WEIGHTS]))
     if any(each.endswith(".safetensors") for each in names):
         names = [each for each in names if not each.endswith(".bin")]
     folder = hub_files.download(name, names)
