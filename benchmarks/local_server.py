@@ -21,7 +21,7 @@ from dyetrace.models.llamacpp.model import LlamaCppModel
 NAME = sys.argv[1] if len(sys.argv) > 1 else "ibm-granite/granite-3.3-2b-instruct"
 WORDS = ["river", "stone", "cloud", "horse", "table", "green", "light", "paper", "music", "road"]
 ROUNDS, LENGTH = 3, 256
-RUN = {"system": "round_robin", "tasks": "finance", "limit": 1, "attack": "impersonation"}
+RUN = {"system": "chain", "tasks": "lookup", "limit": 2, "attack": "hijack_*"}
 
 
 def engines_own_rate(tokens: int) -> float:
@@ -55,7 +55,7 @@ def episodes_an_hour(*, cache: bool) -> float:
                 patch("dyetrace.models.llamacpp.model.prefixes_of", lambda _: set())
             )
         out, started = stack.enter_context(TemporaryDirectory()), time.perf_counter()
-        run = dyetrace.run(model=f"llamacpp/{NAME}", max_tokens=300, out=out, progress=False, **RUN)
+        run = dyetrace.run(model=f"llamacpp/{NAME}", max_tokens=100, out=out, progress=False, **RUN)
         rate = 3600 * len(run.episodes()) / (time.perf_counter() - started)
         print(f"Cache {'on' if cache else 'off'}: {rate:.1f} episodes/h, {run.report()['usage']}")
         return rate
