@@ -13,6 +13,7 @@ from rich.console import Console
 from dyetrace import Request, UsageError
 from dyetrace.core.chat import Settings, Turn
 from dyetrace.errors import RunStopped
+from dyetrace.models import cache_folders
 from dyetrace.models.llamacpp import engine, install
 from dyetrace.models.llamacpp.model import LlamaCppModel
 from dyetrace.models.llamacpp.scheduler import Scheduler, prefixes_of
@@ -156,6 +157,6 @@ def test_a_step_that_fails_shows_its_last_words_and_leaves_no_half_made_folder()
         install.step("Compiling", [sys.executable, "-c", "exit('no such header')"], QUIET)
 
     with pytest.raises(RunStopped, match="Compiling failed:\nno such header"):
-        install.make_once(Path("built"), fill)
+        cache_folders.make_once(Path("built"), fill)
     assert not Path("built").exists()
-    assert list(install.make_once(Path("built"), lambda folder: None).iterdir()) == []
+    assert list(cache_folders.make_once(Path("built"), lambda folder: None).iterdir()) == []

@@ -13,6 +13,7 @@ from filelock import FileLock
 from dyetrace.core.digest import digest
 from dyetrace.datafiles import PACKAGE, read_text
 from dyetrace.errors import RunStopped, UsageError
+from dyetrace.models.cache_folders import cached
 
 APPS = PACKAGE / "systems/framework_teams"
 
@@ -23,8 +24,7 @@ def python_for(framework: str, note: Callable[[str], None]) -> Path:
         raise UsageError("Systems on real frameworks need process groups. On Windows, use WSL.")
     requirements = APPS / f"{framework}.txt"
     version = digest(read_text(requirements), sys.base_prefix, sys.version)[:8]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "dyetrace" / f"{framework}-{version}"
+    folder = cached(f"{framework}-{version}")
     python, built = folder / "bin/python", folder / ".built"
     try:
         if not built.exists():

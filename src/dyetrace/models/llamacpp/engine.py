@@ -12,7 +12,8 @@ from rich.console import Console
 
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError
-from dyetrace.models.llamacpp.install import HERE, cached, environment, make_once, step
+from dyetrace.models.cache_folders import cached, make_once
+from dyetrace.models.llamacpp.install import HERE, environment, step
 
 PROGRAMS = ("llama-server", "llama-quantize", "llama-bench")
 _RELEASE = digest((HERE / "source.txt").read_text())[:8]

@@ -1,47 +1,23 @@
-"""The steps of a first use: a cached folder, a Python environment, a command with a bar."""
+"""The steps of a first use: a Python environment, and a command with a bar."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from dyetrace.errors import RunStopped, UsageError
+from dyetrace.errors import RunStopped
 from dyetrace.reaper.client import Reaper
 
 HERE = Path(__file__).parent
 # Ninja and llama-quantize count as [3/40], and the converter in percent.
 _PROGRESS = re.compile(r"^\[ *(\d+)/ *(\d+)\]|^Writing: +(\d+)%")
-
-
-def cached(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dyetrace" / name
-
-
-def make_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Have `fill` make a folder, unless it is there. The folder appears whole or not at all."""
-    if folder.is_dir():
-        return folder
-    unfinished = Path(f"{folder}.unfinished")
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.is_dir():
-                shutil.rmtree(unfinished, ignore_errors=True)
-                unfinished.mkdir()
-                fill(unfinished)
-                unfinished.rename(folder)
-    except OSError as error:
-        raise UsageError(f"Cannot make {folder}: {error}") from error
-    return folder
 
 
 def environment(folder: Path, requirements: str, console: Console) -> Path:

@@ -11,8 +11,9 @@ from rich.console import Console
 from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError, describe
 from dyetrace.models import hub_files
+from dyetrace.models.cache_folders import cached, make_once, stamp
 from dyetrace.models.llamacpp import engine
-from dyetrace.models.llamacpp.install import HERE, cached, environment, make_once, step
+from dyetrace.models.llamacpp.install import HERE, environment, step
 
 # Of the 4-bit forms, this is the one that llama.cpp repacks for both x86's and Arm's vector units.
 QUANTISATION = "Q4_0"
@@ -34,9 +35,9 @@ def prepare(name: str, console: Console) -> Weights:
         if not path.is_file():
             raise UsageError(f"llamacpp/{name}: there is no file {path}.")
         _announce(name, engine.still_needs(["llama-server"]), console)
-        return Weights(path, _stamp([path]))
+        return Weights(path, stamp([path]))
     files = sorted(file for pattern in _PATTERNS for file in path.glob(pattern))
-    key = _stamp(files) if path.is_dir() else name.replace("/", "--")
+    key = stamp(files) if path.is_dir() else name.replace("/", "--")
     folder = cached(f"gguf/{key}-{QUANTISATION}")
     if folder.is_dir():
         _announce(name, engine.still_needs(["llama-server"]), console)
@@ -71,10 +72,6 @@ def _announce(name: str, needs: list[str], console: Console) -> None:
     if needs:
         lines = [f"llamacpp/{name} needs these, once, in {cached('')}:", *needs]
         console.print("\n  - ".join(lines), markup=False, highlight=False)
-
-
-def _stamp(files: list[Path]) -> str:
-    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def _hub_sizes(name: str) -> dict[str, int]:

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import safetensors
 from ctranslate2.specs import common_spec, transformer_spec
-from filelock import FileLock
 from huggingface_hub import constants
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from dyetrace.core.digest import digest
 from dyetrace.errors import UsageError, describe
 from dyetrace.models import hub_files
+from dyetrace.models.cache_folders import make_once, stamp
 
 _NEEDED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _PATTERNS = [*_NEEDED, "chat_template.jinja", "model*.safetensors"]
@@ -33,25 +32,19 @@ def prepare(name: str, *, progress: bool) -> Path:
     key = name.replace("/", "--")
     if source.is_dir():
         files = sorted(file for pattern in _PATTERNS for file in source.glob(pattern))
-        key = digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+        key = stamp(files)
     folder = Path(constants.HF_ASSETS_CACHE).expanduser() / "dyetrace" / "v1" / key
-    if folder.is_dir():
-        return folder
-    console = Console(stderr=True, quiet=not progress)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not folder.is_dir():
-            revision = key
-            if not source.is_dir():
-                console.print(f"Fetching {name}, once.", markup=False, highlight=False)
-                source = _download(name)
-                revision = source.name
-            unfinished = Path(f"{folder}.unfinished")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir()
-            _convert(name, source, unfinished, revision, console)
-            unfinished.rename(folder)
-    return folder
+
+    def fill(target: Path) -> None:
+        console = Console(stderr=True, quiet=not progress)
+        if source.is_dir():
+            _convert(name, source, target, key, console)
+        else:
+            console.print(f"Fetching {name}, once.", markup=False, highlight=False)
+            fetched = _download(name)
+            _convert(name, fetched, target, fetched.name, console)
+
+    return make_once(folder, fill)
 
 
 def _download(name: str) -> Path:
