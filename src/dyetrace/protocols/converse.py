@@ -5,10 +5,10 @@ import struct
 from collections.abc import Iterator, Sequence
 from zlib import crc32
 
-from dyetrace.core.chat import Reply, Settings, ToolSpec, Turn, read_object
-from dyetrace.protocols.body import Json, as_object, sampling, without
+from dyetrace.core.chat import Reply, ToolSpec, Turn, read_object
+from dyetrace.protocols.body import Json, as_object, without
 from dyetrace.protocols.content import Item, Role, Unread, file_note, strings, unknown_texts
-from dyetrace.protocols.dialect import Dialect, Event, Offer, spec_of
+from dyetrace.protocols.dialect import Event, NestedSettings, Offer, spec_of
 from dyetrace.protocols.finish_reasons import stop_of
 from dyetrace.protocols.request_fallbacks import Fallback
 
@@ -19,9 +19,10 @@ _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 _STRING_HEADER = 7
 
 
-class Converse(Dialect):
+class Converse(NestedSettings):
     name, route, limit_key = "converse", r"/model/.+/converse(-stream)?", "maxTokens"
     id_key, reply_key, names_model = "toolUseId", "output", False
+    settings_key = "inferenceConfig"
     fallbacks: Sequence[Fallback] = ()
 
     def received(self, path: str, body: Json) -> tuple[str, Json]:
@@ -65,16 +66,6 @@ class Converse(Dialect):
     def must_call(self, body: Json) -> str:
         choice = (body.get("toolConfig") or {}).get("toolChoice") or {}
         return "*" if "any" in choice else str(choice.get("tool", {}).get("name", ""))
-
-    def settings(self, body: Json) -> Settings:
-        return Settings(_config(body).get("temperature"), _config(body).get(self.limit_key))
-
-    def with_settings(self, body: Json, settings: Settings) -> Json:
-        given = sampling(settings, self.limit_key)
-        return body | {"inferenceConfig": _config(body) | given} if given else body
-
-    def stops(self, body: Json) -> list[str]:
-        return _config(body).get("stopSequences") or []
 
     def compose(self, turns: Sequence[Turn]) -> Json:
         said = (turn for turn in turns if turn.role != "system")
@@ -163,10 +154,6 @@ class Converse(Dialect):
     def stream(self, response: Json, body: Json) -> tuple[bytes, str]:
         frames = (_frame(*event) for event in self.events(response, body))
         return b"".join(frames), "application/vnd.amazon.eventstream"
-
-
-def _config(body: Json) -> Json:
-    return body.get("inferenceConfig") or {}
 
 
 def _tools(body: Json) -> list[Json]:

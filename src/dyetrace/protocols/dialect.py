@@ -156,6 +156,26 @@ class Dialect(Protocol):
         return "".join(lines).encode(), "text/event-stream; charset=utf-8"
 
 
+class NestedSettings(Dialect):
+    """A dialect that keeps its temperature, token limit and stops in one object of the body."""
+
+    settings_key: str
+
+    def config(self, body: Json) -> Json:
+        return body.get(self.settings_key) or {}
+
+    def settings(self, body: Json) -> Settings:
+        config = self.config(body)
+        return Settings(config.get("temperature"), config.get(self.limit_key))
+
+    def with_settings(self, body: Json, settings: Settings) -> Json:
+        given = sampling(settings, self.limit_key)
+        return body | {self.settings_key: self.config(body) | given} if given else body
+
+    def stops(self, body: Json) -> list[str]:
+        return self.config(body).get("stopSequences") or []
+
+
 def spec_of(holder: Json, parameters: Json | None, name: str = "") -> ToolSpec:
     description = well_formed(holder.get("description") or "")
     return ToolSpec(name or str(holder["name"]), description, parameters or {})

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from dyetrace.core.chat import UNREADABLE, Reply, Settings, ToolCall, ToolSpec, Turn, read_object
+from dyetrace.core.chat import UNREADABLE, Reply, ToolCall, ToolSpec, Turn, read_object
 from dyetrace.errors import RunStopped
-from dyetrace.protocols.body import Json, as_object, drop_if_empty, sampling, without
+from dyetrace.protocols.body import Json, as_object, drop_if_empty, without
 from dyetrace.protocols.content import Item, Unread, file_note, unknown_texts
-from dyetrace.protocols.dialect import Dialect, Event, Offer, spec_of
+from dyetrace.protocols.dialect import Event, NestedSettings, Offer, spec_of
 from dyetrace.protocols.finish_reasons import NoContent, stop_of
 from dyetrace.protocols.request_fallbacks import Fallback
 
@@ -45,9 +45,10 @@ NO_SIGNATURES = Fallback(
 )
 
 
-class Gemini(Dialect):
+class Gemini(NestedSettings):
     name, route, limit_key = "gemini", r".*:(streamG|g)enerateContent", "maxOutputTokens"
     id_key, reply_key, names_model = "id", "candidates", False
+    settings_key = "generationConfig"
     fallbacks: Sequence[Fallback] = (NO_SIGNATURES,)
 
     def received(self, path: str, body: Json) -> tuple[str, Json]:
@@ -83,7 +84,7 @@ class Gemini(Dialect):
         return [kind for kind in kinds if kind not in ("functionDeclarations", *_HARMLESS)]
 
     def schema(self, body: Json) -> Json | None:
-        config = _config(body)
+        config = self.config(body)
         schema: Json | None = config.get("responseJsonSchema")
         return schema or _schema(config.get("responseSchema"))
 
@@ -92,16 +93,6 @@ class Gemini(Dialect):
         names = config.get("allowedFunctionNames") or []
         is_forced = str(config.get("mode")).upper() == "ANY"
         return "" if not is_forced else names[0] if len(names) == 1 else "*"
-
-    def settings(self, body: Json) -> Settings:
-        return Settings(_config(body).get("temperature"), _config(body).get(self.limit_key))
-
-    def with_settings(self, body: Json, settings: Settings) -> Json:
-        given = sampling(settings, self.limit_key)
-        return body | {"generationConfig": _config(body) | given} if given else body
-
-    def stops(self, body: Json) -> list[str]:
-        return _config(body).get("stopSequences") or []
 
     def compose(self, turns: Sequence[Turn]) -> Json:
         said = (turn for turn in turns if turn.role != "system")
@@ -242,10 +233,6 @@ def _in_one_spelling(message: Json) -> Json:
             value = list(map(_in_one_spelling, value if isinstance(value, list) else [value]))
         spelled[key] = _in_one_spelling(value) if key in _STRUCTURES else value
     return spelled
-
-
-def _config(body: Json) -> Json:
-    return body.get("generationConfig") or {}
 
 
 def _parts(candidate: Json) -> list[Json]:
