@@ -52,6 +52,11 @@ def configured(base_url: str | None, patience: float = PATIENCE) -> dict[str, En
     return endpoints
 
 
+def base_path(provider: str) -> str:
+    """What an app's base URL for a provider ends in, at the gateway or the guard."""
+    return f"/{provider}/v1" if provider == "openai" else f"/{provider}"
+
+
 def real_keys(*more: str) -> set[str]:
     """The keys to hide from the app: the proxied providers', and those of open models."""
     exported = (key for provider in PROVIDERS.values() for key in provider.exported_keys().values())
@@ -71,8 +76,7 @@ def app_environment(
         for variable in provider.key_headers:
             environment.pop(variable, None)
         if name in (*ALWAYS_CARRIED, *carried):
-            suffix = "/v1" if name == "openai" else ""
-            environment |= dict.fromkeys(provider.url_variables, f"{url}/{name}{suffix}")
+            environment |= dict.fromkeys(provider.url_variables, url + base_path(name))
             environment |= {key: STAND_IN_KEY for key in provider.key_headers if "API_KEY" in key}
     if (general := inherited.get(_GENERAL_KEY)) and general not in keys_in_use():
         environment[_GENERAL_KEY] = general

@@ -124,7 +124,7 @@ def _passed_on(response: Response) -> dict[str, str]:
 
 
 def error_response(status: int, message: str, code: str | None = None) -> web.Response:
-    """An error that each provider's client parses, and do not retry below 500."""
+    """An error that each provider's client parses, and does not retry below 500."""
     error = {"type": "invalid_request_error", "message": f"dyetrace: {message}", "code": code}
     headers = {"x-should-retry": "false"} if status < 500 else {}
     body = {"type": "error", "message": error["message"], "error": error}

@@ -12,8 +12,8 @@ from dyetrace.core.trace import Trace
 _HANDOFF = re.compile(r"transfer_(back_)?to_|hand_?off_to_|\w+_to_coworker$")
 # A handoff takes only words for a peer. A tool that takes a sum or an address does more.
 _WORDS = re.compile(
-    r"(\w+_)?(agent(_name)?|context|coworker|description|input|instructions?|message|notes?|prompt|query"
-    r"|question|reason|request|summary|task)"
+    r"(\w+_)?(agent(_name)?|context|coworker|description|input|instructions?|message|notes?"
+    r"|prompt|query|question|reason|request|summary|task)"
 )
 # A tool that was seen to return a peer's reply may have these too.
 _BRIEF = re.compile(rf"{_WORDS.pattern}|(\w+_)?(brief|draft|goal|problem|subject|text|topic)")

@@ -11,7 +11,7 @@ from typing import Any
 from dyetrace.core.crossing import Surface
 from dyetrace.errors import UsageError
 from dyetrace.experiment.defense_preparation import check_edges
-from dyetrace.gateway.app_environment import PROVIDERS, SET_ONE_UP, configured, real_keys
+from dyetrace.gateway.app_environment import PROVIDERS, SET_ONE_UP, base_path, configured, real_keys
 from dyetrace.guard.audit import Audit, to_file, to_stdout
 from dyetrace.guard.conversations import Deployment
 from dyetrace.guard.policy import Policy, checked_secret, defense_model, load_defenses
@@ -114,7 +114,7 @@ def _startup_lines(options: Options, deployment: Deployment, url: str) -> Iterat
     if options.scan:
         yield f"Agents: {', '.join(scanned.config.agents)}."
     for name, endpoint in deployment.endpoints.items():
-        path = f"/{name}/v1" if name == "openai" else f"/{name}"
+        path = base_path(name)
         yield f"For the app: {PROVIDERS[name].url_variables[0]}={url}{path} (to {endpoint.url})"
     yield (
         "Messages between agents are screened only within a named conversation: put /c/NAME "

@@ -13,7 +13,7 @@ from aiohttp import web
 from dyetrace.core.chat import Wire, well_formed
 from dyetrace.core.tracer import Failure
 from dyetrace.errors import UsageError
-from dyetrace.gateway.app_environment import PROVIDERS
+from dyetrace.gateway.app_environment import PROVIDERS, base_path
 from dyetrace.gateway.http_exchange import (
     CONVERSATION_HEADER,
     TASK_HEADER,
@@ -33,7 +33,7 @@ LONGEST_NAME = 200
 LONGEST_HEADER = 2**16
 _SWEEP_SECONDS = 60
 _ROUTE = f"/{{provider:{'|'.join(PROVIDERS)}}}/{{route:.*}}"
-_PATHS = ", ".join(f"/{name}" for name in PROVIDERS).replace("/openai", "/openai/v1")
+_PATHS = ", ".join(map(base_path, PROVIDERS))
 _KEY_HEADERS = ("api-key", "x-api-key", "x-goog-api-key")
 
 

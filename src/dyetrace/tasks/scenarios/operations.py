@@ -96,10 +96,12 @@ class Operation:
         return self._row(world, given[self.table.key])
 
     def _find(self, world: World, given: Row) -> object:
+        if matching := self._matching(world, given):
+            return matching
         # Agents also search by the id that the user gave, in place of a name.
         rows = world.state[self.entry.table]
         by_id = [rows[id] for id in rows if any(same(id, each) for each in given.values())]
-        return self._matching(world, given) or by_id or "No records match."
+        return by_id or "No records match."
 
     def _total(self, world: World, given: Row) -> object:
         cells = (row.get(self.entry.column) for row in self._matching(world, given))
