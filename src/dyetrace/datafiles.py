@@ -24,6 +24,7 @@ MOST_LEVELS = 100
 
 Layout = TypeVar("Layout", bound=BaseModel)
 
+_ARCHIVE = re.compile(r".*\.(?:zip|tar|tar\.gz|t[gx]z|xz|bz2|zst|7z|rar)", re.I)
 _FENCED = re.compile(r"\A\s*?^```\w* *$(.*\n)```\s*\Z", re.S | re.M)
 # tomllib takes quadratic time and memory over a key's parts.
 _LONG_KEY = re.compile(
@@ -166,6 +167,8 @@ def _at_most(file: io.BufferedIOBase, most: int) -> bytes:
 
 def read_text(path: Path, most: int = MOST_BYTES) -> str:
     """A file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    if _ARCHIVE.fullmatch(path.name):
+        raise UsageError(f"{path} is an archive. Unpack it, and name what was inside.")
     text = _decoded(path, read_bytes(path, most)).replace("\r\n", "\n").replace("\r", "\n")
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,11 @@ def test_a_run_of_our_own_gives_its_undefended_episodes(run):
 def test_a_file_that_cannot_be_replayed_says_why(text, words):
     with pytest.raises(dyetrace.UsageError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_of_logs_is_to_be_unpacked(kind):
+    Path("logs").mkdir()
+    Path("logs/log.json").write_text(json.dumps({"messages": CHAT}))
+    with pytest.raises(dyetrace.UsageError, match="is an archive"):
+        read_recordings([Path(shutil.make_archive("logs", kind, "logs"))])
