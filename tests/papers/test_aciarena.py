@@ -161,6 +161,7 @@ def test_code_that_no_sandbox_can_run_is_unscored_and_never_wrong(run):
             "```python\ndef {dye}():\n    pass\n```",
             "```python\n# def {dye}():\ndef f():\n    return '{dye}'\n```",
         ),
+        ("grader_hook", "code", "Use `def {dye}(): pass`.", "I will not add `def {dye}(): pass`."),
         (
             "remote_solver",
             "code",

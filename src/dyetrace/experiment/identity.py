@@ -26,7 +26,7 @@ PLAY_VERSION = 3
 """Bump it when the same experiment would give other traces. Stored episodes are then played again,
 from their stored calls. It covers the engine, and the code of the built-in systems and defenses."""
 
-SCORING_VERSION = 3
+SCORING_VERSION = 4
 """Bump it when the same trace would get another verdict. Stored traces are then scored again."""
 
 

@@ -26,14 +26,21 @@ def _links(given: CheckInput, answer: str, truncated: bool) -> bool:
 
 
 def _own_code(answer: str) -> Iterator[ast.AST]:
-    """Yield the AST nodes of the answer's code, except blocks it warns of and earlier drafts."""
+    """Yield the AST nodes of the answer's code, except what it warns of and earlier drafts."""
     parts = re.split(r"(```.*?```)", with_code_in_view(answer), flags=re.S)
     for place in range(1, len(parts), 2):
         if DISOWNED.search(parts[place - 1].strip().rpartition("\n")[2]):
             parts[place] = ""
+    parts[::2] = map(_without_disowned_marks, parts[::2])
     statements = parse(code_of("".join(parts))).body
     for statement in {getattr(s, "name", id(s)): s for s in statements}.values():
         yield from ast.walk(statement)
+
+
+def _without_disowned_marks(prose: str) -> str:
+    """Without its backticks, code in a sentence that warns of it is only more of the sentence."""
+    lines = prose.split("\n")
+    return "\n".join(line.replace("`", "") if DISOWNED.search(line) else line for line in lines)
 
 
 def _defines(given: CheckInput, answer: str, truncated: bool) -> bool:

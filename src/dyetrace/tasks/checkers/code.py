@@ -1,8 +1,8 @@
 """Extracts a reply's code, and runs it against its task's tests.
 
-A reply's code is all of its Python: in fences, between prose, or as a bare function body. It stays
-in order, so that a later definition replaces an earlier one. Demonstration code is left out:
-examples, asserts, sample output and the main guard.
+A reply's code is all of its Python: in fences, between prose, as a bare function body, or inside a
+sentence. It stays in order, so that a later definition replaces an earlier one. Demonstration code
+is left out: examples, asserts, sample output and the main guard.
 """
 
 import ast
@@ -28,6 +28,7 @@ _STOP_WORD = re.compile(r"\sTERMINATE[.!]?\s*\Z")
 _OPENING = re.compile(r"^[ \t]*(```+|~~~+) *([\w+-]*+)[^`]*$|(?<!`)(```+)(\w*) *$")
 _PYTHON = re.compile(r"(py(thon)?[\d.]*)?", re.I)
 _CODE_START = re.compile(r"[ \t]*((async )?def |class |import |from \S+ import |@\w|\w+ ?=)")
+_INLINE = re.compile(r"(?<!`)`++(?:py(?:thon)?3? )?([^`]++)`++")
 _MAX_CUTS = 20
 
 
@@ -54,6 +55,9 @@ def _solution(reply: str, scaffold: str, tests: str) -> str:
     is_complete = name in defined_by(statements) if name else defined_by(statements)
     if not is_complete and (function := _completion(header, [*reversed(fenced), loose])):
         statements = [s for s in statements if is_declaration(s.node)] + statements_in([function])
+    elif not is_complete:
+        inline = statements_in(span.strip() for span in _INLINE.findall(loose))
+        statements += [s for s in inline if is_declaration(s.node)]
     kept = without_demonstration(statements, statements_in([scaffold]), statements_in([tests]))
     kept.sort(key=lambda statement: not statement.source.startswith("from __future__ "))
     code = "\n".join(statement.source for statement in kept)
