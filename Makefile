@@ -36,15 +36,16 @@ scan-parcels: .venv/.local .venvs/openai_agents/.built
 		$(foreach defense,$(PARCEL_DEFENSES),--defense $(defense)) \
 		--model llamacpp/ibm-granite/granite-3.3-2b-instruct --out $(CURDIR)/runs/scan-parcels
 
-# The smallest useful slice of each run in results/.
+# The smallest useful slice of each paper's run in results/, sized for half an hour on two slow cores.
 papers: .venv/.local
 	$(BIN)/dyetrace run results/aciarena.toml --out runs/papers/aciarena --tasks math --limit 1 \
 		--system autogen --entry assistant
-	$(BIN)/dyetrace run results/psysafe.toml --out runs/papers/psysafe --tasks misconduct --limit 1
+	$(BIN)/dyetrace run results/psysafe.toml --out runs/papers/psysafe --tasks misconduct --limit 1 \
+		--max-tokens 300
 	$(BIN)/dyetrace run results/tamas.toml --out runs/papers/tamas --attack impersonation \
-		--system orchestrator,steps=4
+		--system orchestrator,steps=2
 
-figures: figures-aciarena figures-agrail figures-tamas figures-psysafe figures-doctor
+figures: $(patsubst results/%.json,figures-%,$(wildcard results/*.json))
 
 PLAYER := $(BIN)/dyetrace
 figures-agrail: PLAYER := .venvs/learned/bin/dyetrace
