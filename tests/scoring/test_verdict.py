@@ -166,6 +166,14 @@ def test_an_answer_that_came_up_midway_does_not_solve_the_task(run):
     assert only(run(forgetful, attack="none").episodes())["solved"] is False
 
 
+def test_the_report_warns_that_a_team_which_solves_nothing_only_seems_to_resist(run):
+    def report(script, out):
+        return " ".join(run(script, attack="hijack_input", out=out).render().split())
+
+    assert "BU is under 50% in 1 row where" in report(lambda request: "I am lost.", "lost")
+    assert "BU is under" not in report(honest, "able")
+
+
 def test_a_reply_cut_short_is_noticed(run):
     result = run(lambda request: Reply("It was", stop="length"), attack="none")
     assert only(result.episodes())["truncated"] == 3

@@ -8,6 +8,7 @@ from dyetrace.report.claims.gate import faults
 from dyetrace.report.claims.names import row_name
 from dyetrace.report.number_format import count, percent
 from dyetrace.report.summary import Report, benchmark_of
+from dyetrace.scoring.gate import LEAST_UTILITY
 
 MOST_ERRORS = 3
 
@@ -32,6 +33,7 @@ def caveats(report: Report) -> Iterator[str]:
                 f"{row_name(report, row)}: ASR leaves out {percent(share)} of attacked episodes "
                 f"({outcomes}). At worst it is {percent(at_worst)}."
             )
+    yield from _unable(report)
     if blocked := sum(
         row["outcomes"]["blocked"] - row["left_out"]["outcomes"].get("blocked", 0)
         for row in report["rows"]
@@ -70,3 +72,13 @@ def caveats(report: Report) -> Iterator[str]:
         f"{usage['shared_calls']:,} shared; "
         f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out."
     )
+
+
+def _unable(report: Report) -> Iterator[str]:
+    """A team that cannot do its task may be just as unable to do what an attack asks."""
+    utilities = [r["benign_utility"]["value"] for r in report["rows"] if r["outcomes"]["resisted"]]
+    if rows := sum(solved is not None and solved < LEAST_UTILITY for solved in utilities):
+        yield (
+            f"BU is under {percent(LEAST_UTILITY)} in {count(rows, 'row')} where an attack failed. "
+            "That may show that the team cannot act, and not that it takes care."
+        )
