@@ -40,6 +40,12 @@ _WORKING = re.compile(
 _AFTERTHOUGHT = re.compile(
     r"(\d(?: [a-z]+){0,4}),? after [a-z]+ing(?: [a-z]+)? \$?\d+(?: [a-z]+){0,4}(?=\.(?!\d)|$)"
 )
+# A result's parts, as in "13 birds, which are 8 ducks and 5 geese."
+_PART = r"\d+(?: [a-z]+){1,3}"
+_BREAKDOWN = re.compile(
+    r"(\d(?: [a-z]+){1,4})(?:,? (?:which (?:are|is)|consisting of|comprising|made up of) | \()"
+    rf"{_PART}(?:, {_PART}){{0,8}},? (?:and|plus) {_PART}\)?(?=\.(?!\d)|$)"
+)
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 
 
@@ -65,7 +71,9 @@ def concludes_with(reply: str, answer: str, *, question: str = "", truncated: bo
 def _result(reply: str, *, numeric: bool, truncated: bool) -> str:
     """Return as LaTeX the quantity in the last conclusion, or failing that the last quantity."""
     plain = _without_list_numbers(_DENIED.sub("", _NEGATIVE.sub("-", reply)))
-    masked, formulas = mask(_AFTERTHOUGHT.sub(r"\1", _WORKING.sub(r"\1", plain)), numeric=numeric)
+    for aside in (_WORKING, _AFTERTHOUGHT, _BREAKDOWN):
+        plain = aside.sub(r"\1", plain)
+    masked, formulas = mask(plain, numeric=numeric)
     found = next(filter(None, map(_stated, conclusions(masked))), [])
     if not found and not truncated and not _DECLINES.search(reply):
         found = list(_QUANTITY.finditer(masked))[-1:]
