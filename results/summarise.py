@@ -83,7 +83,8 @@ def with_tables(name: str) -> str:
     """The paper's page, with the tables of this JSON file between the two marks."""
     tables = "\n".join(map(markdown, json.loads((HERE / f"{name}.json").read_bytes())["tables"]))
     page = page_of(name).read_text()
-    before, _, after = re.split(rf"(?s)(?<=<!-- results/{name}.json -->\n)(.*?)(?=<!--)", page)
+    between = rf"(?s)(?<=<!-- results/{name}.json -->\n).*?(?=<!--)"
+    before, after = re.split(between, page, maxsplit=1)
     return before + tables + after
 
 
